@@ -1,0 +1,35 @@
+"""An FP32 graph in each precision."""
+
+import logging
+import warnings
+from pathlib import Path
+
+import onnx
+from onnxruntime.quantization import QuantType, quantize_dynamic
+from onnxruntime.transformers.float16 import convert_float_to_float16
+from onnxruntime.transformers.onnx_model import OnnxModel
+
+from owcl_stream.backbone.bundle import Precision
+
+
+def write(fp32: onnx.ModelProto, precision: Precision, path: Path) -> None:
+    graph = onnx.ModelProto()
+    graph.CopyFrom(fp32)
+    del graph.graph.value_info[:]  # the exporter's shapes can contradict the converters' own
+    logging.getLogger().setLevel(logging.ERROR)  # the quantiser advises on the root logger
+    if precision == "int8":
+        quantize_dynamic(
+            graph,
+            path,
+            op_types_to_quantize=["MatMul"],
+            per_channel=True,
+            reduce_range=True,  # 7-bit weights: 8 bits overflow on x86 processors without VNNI
+            weight_type=QuantType.QInt8,
+        )
+        return
+    if precision == "fp16":
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # one for every weight that rounds to zero
+            graph = convert_float_to_float16(graph, keep_io_types=True)
+        OnnxModel.graph_topological_sort(graph.graph)
+    onnx.save(graph, path)

@@ -1,0 +1,75 @@
+"""A transformers ViT or DINOv2, rebuilt in the form that exports best.
+
+It takes uint8 images, cuts patches with a matrix product, and sends only the class token through
+the last block. The export's parity check holds it to the original.
+"""
+
+import copy
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from owcl_stream.backbone.bundle import Preprocessing
+
+
+class Block(nn.Module):
+    """Parts are found by kind and order, as transformers changes their names between releases."""
+
+    def __init__(self, original: nn.Module, heads: int, is_last: bool) -> None:
+        super().__init__()
+        parts = list(copy.deepcopy(original).modules())
+        linears = [part for part in parts if isinstance(part, nn.Linear)]
+        self.query, self.key, self.value, self.out, self.up, self.down = linears
+        self.norm1, self.norm2 = (part for part in parts if isinstance(part, nn.LayerNorm))
+        self.heads, self.is_last = heads, is_last
+        self.gain = nn.Parameter(torch.ones(self.down.in_features))  # see `smoothing`
+        scale_outputs(self.query, torch.tensor([(self.query.out_features / heads) ** -0.5]))
+        layer_scales = [p for name, p in original.named_parameters() if name.endswith("lambda1")]
+        for linear, scale in zip((self.out, self.down), layer_scales, strict=False):
+            scale_outputs(linear, scale)
+
+    def forward(self, tokens: Tensor) -> Tensor:  # (batch, tokens, width)
+        asking = normed = self.norm1(tokens)
+        if self.is_last:
+            tokens, asking = tokens[:, :1], normed[:, :1]
+        query = self.query(asking).unflatten(-1, (self.heads, -1)).transpose(1, 2)
+        key = self.key(normed).unflatten(-1, (self.heads, -1)).permute(0, 2, 3, 1)
+        value = self.value(normed).unflatten(-1, (self.heads, -1)).transpose(1, 2)
+        tokens = tokens + self.out(((query @ key).softmax(-1) @ value).transpose(1, 2).flatten(2))
+        return tokens + self.down(functional.gelu(self.up(self.norm2(tokens))) * self.gain)
+
+
+class Encoder(nn.Module):
+    def __init__(self, original: Any, preprocessing: Preprocessing) -> None:
+        super().__init__()
+        projection = original.embeddings.patch_embeddings.projection
+        self.patch = projection.kernel_size[0]
+        self.grid = preprocessing.size // self.patch
+        # Normalisation is a scale and a shift for each value in one row of pixels.
+        mean, std = torch.tensor(preprocessing.mean), torch.tensor(preprocessing.std)
+        self.scale = nn.Parameter((1 / (255 * std)).repeat(preprocessing.size))
+        self.shift = nn.Parameter((-mean / std).repeat(preprocessing.size))
+        self.weight = nn.Parameter(projection.weight.permute(2, 3, 1, 0).flatten(0, 2).clone())
+        # A zero image embeds as the class token, the positions and the projection's bias.
+        blank = torch.zeros(1, 3, preprocessing.size, preprocessing.size)
+        self.offset = nn.Parameter(original.embeddings(blank))
+        layers = next(part for part in original.modules() if isinstance(part, nn.ModuleList))
+        heads = original.config.num_attention_heads
+        self.blocks = nn.Sequential(*(Block(one, heads, one is layers[-1]) for one in layers))
+        self.norm = original.layernorm
+
+    def forward(self, images: Tensor) -> Tensor:  # uint8 (batch, size, size, 3) → (batch, width)
+        grid, patch = self.grid, self.patch
+        pixels = images.float().flatten(2) * self.scale + self.shift
+        patches = pixels.reshape(-1, grid, patch, grid, patch * 3).transpose(2, 3)
+        tokens = patches.reshape(-1, grid * grid, patch * patch * 3) @ self.weight
+        return self.norm(self.blocks(functional.pad(tokens, (0, 0, 1, 0)) + self.offset)[:, 0])
+
+
+def scale_outputs(layer: nn.Linear | nn.LayerNorm, scale: Tensor) -> None:
+    """Multiply each output channel of the layer by its scale, in the weights."""
+    layer.weight.data *= scale[:, None] if layer.weight.ndim == 2 else scale
+    if layer.bias is not None:
+        layer.bias.data *= scale

@@ -1,0 +1,1 @@
+"""From pixels to embeddings: the bundle, the preprocessing and the ONNX Runtime session."""

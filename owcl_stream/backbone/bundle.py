@@ -1,0 +1,107 @@
+"""A bundle: a folder with one ONNX image encoder in several precisions, and its manifest."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from platformdirs import user_cache_path
+
+from owcl_stream.arrays import Floats, unit
+from owcl_stream.errors import OwclError
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+INPUT = "images"  # uint8 (batch, size, size, 3), RGB
+OUTPUT = "embeddings"  # float32 (batch, embedding_size)
+DEFAULT_MODEL = "google/vit-base-patch16-224-in21k"
+
+Precision = Literal["fp32", "fp16", "int8"]
+Channels = tuple[float, float, float]
+
+
+class Preprocessing(msgspec.Struct, frozen=True):
+    size: int
+    mean: Channels
+    std: Channels
+
+
+class ModelFile(msgspec.Struct, frozen=True):
+    sha256: str
+    agreement: float  # the least cosine to the original model over the check photographs
+
+
+class Manifest(msgspec.Struct, frozen=True):
+    format: int
+    origin: str
+    fingerprint: str  # of weights and preprocessing: equal fingerprints, compatible bundles
+    preprocessing: Preprocessing
+    embedding_size: int
+    dynamic_batch: bool
+    unrelated_cosine: float  # the mean cosine between photographs of different things
+    models: dict[Precision, ModelFile]
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+class ExportJob(msgspec.Struct, frozen=True):
+    """What `owcl export` asks of the calibration package, which runs in a child process."""
+
+    model: str
+    out: str
+    precisions: list[Precision] = []
+    size: int | None = None
+    mean: Channels | None = None
+    std: Channels | None = None
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, folder: Path) -> "Bundle":
+        try:
+            text = (folder / MANIFEST).read_bytes()
+            version = msgspec.json.decode(text, type=_Versioned).format
+            if version > FORMAT:
+                raise OwclError(f"the bundle {folder} has the newer format {version}; upgrade owcl")
+            return cls(folder.resolve(), msgspec.json.decode(text, type=Manifest))
+        except (FileNotFoundError, NotADirectoryError):
+            raise OwclError(
+                f"there is no bundle at {folder}; name one with --model, or make one with "
+                "`owcl export`"
+            ) from None
+        except msgspec.DecodeError as error:
+            raise OwclError(f"{folder / MANIFEST} is damaged ({error}); export it again") from None
+
+    def checked_model(self, precision: Precision) -> Path:
+        path = self.folder / f"{precision}.onnx"
+        if not path.is_file() or sha256(path) != self.manifest.models[precision].sha256:
+            raise OwclError(f"{path} is missing or damaged; copy or export the bundle again")
+        return path
+
+    def likeness(self, these: Floats, those: Floats) -> Floats:
+        """Cosines (A, B), rescaled so that 1 is the same view and 0 is an unrelated thing.
+
+        Models differ widely in their raw cosines. This lets one set of limits serve them all.
+        """
+        floor = self.manifest.unrelated_cosine
+        return (unit(these) @ unit(those).T - floor) / (1 - floor)
+
+
+def cache_folder(model: str) -> Path:
+    """Where the bundle of a Hugging Face model is kept."""
+    return user_cache_path("owcl") / "bundles" / model.replace("/", "--")
+
+
+def sha256(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()

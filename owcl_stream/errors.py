@@ -1,0 +1,15 @@
+"""The failures that a user can do something about."""
+
+
+class OwclError(Exception):
+    """A failure whose text is one line that names the cause and the cure."""
+
+
+class Stale(OwclError):
+    """The pipeline has gone silent, so its last verdict no longer holds."""
+
+
+def reason(error: BaseException) -> str:
+    """A library's exception as a phrase that fits in one line."""
+    text = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
+    return text.splitlines()[0].rstrip(".")

@@ -1,0 +1,85 @@
+"""How a child process is started, gets its settings, reports a failure and stops."""
+
+import logging
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from typing import NoReturn, TypeVar
+
+import msgspec
+
+from owcl_stream.errors import OwclError, reason
+
+REFUSED = 65  # the exit status of a child that has said why it cannot work: do not restart it
+_GRACE_S = 15
+
+Settings = TypeVar("Settings")
+
+
+def spawn(module: str, settings: object, stdout: int | None = None) -> "subprocess.Popen[bytes]":
+    """Start `python -m module`. It stops when its standard input closes, so it is never orphaned.
+
+    The settings go through that pipe, as the arguments would show a camera's password to `ps`.
+    """
+    child = subprocess.Popen(
+        [sys.executable, "-m", module],
+        stdin=subprocess.PIPE,
+        stdout=stdout,
+        start_new_session=True,  # Ctrl-C reaches the parent alone, which stops things in order
+    )
+    assert child.stdin
+    child.stdin.write(msgspec.json.encode(settings) + b"\n")
+    child.stdin.flush()
+    return child
+
+
+def stop(child: "subprocess.Popen[bytes]") -> None:
+    assert child.stdin
+    child.stdin.close()
+    try:
+        child.wait(_GRACE_S)
+    except subprocess.TimeoutExpired:
+        child.kill()
+        child.wait()
+
+
+def log_to_stderr() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("owcl: %(message)s"))
+    for package in ("owcl_stream", "owcl_calibration", "__main__"):
+        logging.getLogger(package).handlers = [handler]
+        logging.getLogger(package).setLevel(logging.INFO)
+
+
+def describe(error: OwclError | OSError) -> str:
+    path = getattr(error, "filename", None)
+    return f"{path}: {reason(error)}" if path else reason(error)
+
+
+def run_child(
+    work: Callable[[Settings, threading.Event], None], kind: type[Settings], grace_s: float = 10
+) -> NoReturn:
+    """A child's `main`: call `work` with the settings and an event that asks it to stop."""
+    log_to_stderr()
+    stopping = threading.Event()
+    settings = msgspec.json.decode(sys.stdin.buffer.readline(), type=kind)
+
+    def follow_parent() -> None:
+        os.read(0, 1)
+        stopping.set()
+        threading.Event().wait(grace_s)
+        os._exit(1)
+
+    threading.Thread(target=follow_parent, daemon=True).start()
+    signal.signal(signal.SIGTERM, lambda *_: stopping.set())
+    status = 0
+    try:
+        work(settings, stopping)
+    except (OwclError, OSError) as error:
+        logging.getLogger(__name__).error("%s", describe(error))
+        status = REFUSED
+    sys.stdout.flush()
+    os._exit(status)  # a thread blocked in a camera's driver must not hold up the exit

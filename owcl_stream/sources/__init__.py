@@ -1,0 +1,1 @@
+"""Where frames come from: one file for each kind of source, behind `frame.Source`."""

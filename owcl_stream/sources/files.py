@@ -1,0 +1,68 @@
+"""Images and videos on disk: one file, or all those below a folder."""
+
+import unicodedata
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from natsort import natsorted, ns
+
+from owcl_stream.errors import OwclError
+from owcl_stream.sources import images, video
+from owcl_stream.sources.frame import STILLS_FPS, Damaged, Frame, printable
+
+_SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
+
+
+def is_litter(name: str) -> bool:
+    """Whether an operating system, and no person, left this file or folder."""
+    return name.startswith(".") or name in _SYSTEM_FOLDERS
+
+
+def entries(folder: Path) -> list[Path]:
+    """A folder's entries in the order that people number them: 2 before 10."""
+    return natsorted(
+        (path for path in sorted(folder.iterdir()) if not is_litter(path.name)),
+        key=lambda path: unicodedata.normalize("NFC", path.name),
+        alg=ns.IGNORECASE | ns.PATH,
+    )
+
+
+def media(paths: Iterable[Path], above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """The images and videos among these paths and below them."""
+    for path in paths:
+        if not path.is_dir():
+            if path.suffix.lower() in images.SUFFIXES | video.SUFFIXES:
+                yield path
+        elif path.resolve() not in above:  # a link may lead back up
+            yield from media(entries(path), above | {path.resolve()})
+
+
+class Files:
+    def __init__(self, path: Path) -> None:
+        self.name = printable(path)
+        if not path.exists():
+            raise OwclError(f"{self.name} does not exist; check the path")
+        self.paths = list(media([path])) if path.is_dir() else [path]
+        if not self.paths:
+            raise OwclError(f"{self.name} holds no image or video; check the path")
+
+    def frames(self) -> Iterator[Frame | Damaged]:
+        seconds = 0.0  # one clock runs through all the files
+        for path in self.paths:
+            start = seconds + 1 / STILLS_FPS
+            for frame in _read(path):
+                if isinstance(frame, Frame):
+                    seconds = start + (frame.seconds or 0.0)
+                    frame = replace(frame, seconds=seconds)
+                yield frame
+
+
+def _read(path: Path) -> Iterable[Frame | Damaged]:
+    if path.suffix.lower() not in images.SUFFIXES:
+        return video.Video(path).frames()
+    name = printable(path)
+    try:
+        return [Frame(images.decode(path, name), file=name, still=True)]
+    except OwclError as error:
+        return [Damaged(str(error))]

@@ -1,0 +1,41 @@
+"""What every source gives."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+from owcl_stream.arrays import Image
+from owcl_stream.errors import OwclError
+
+STILLS_FPS = 20  # the rate at which still images are taken to follow one another; CORe50's own
+
+
+@dataclass(frozen=True)
+class Frame:
+    image: Image
+    seconds: float | None = None  # the time in a recording; None for a live frame
+    file: str | None = None
+    still: bool = False  # a photograph, not a frame of a video
+
+
+@dataclass(frozen=True)
+class Damaged:
+    """Stands in for a file that could not be read. The source goes on."""
+
+    message: str
+
+
+class Interrupted(OwclError):
+    """A live source has stopped. Calling `frames` again connects again."""
+
+
+class Source(Protocol):
+    name: str  # fit to show: it holds no password
+
+    def frames(self) -> Iterator[Frame | Damaged]: ...
+
+
+def printable(path: str | os.PathLike[str]) -> str:
+    """A path as valid Unicode, which a file's name need not be."""
+    return os.fsencode(path).decode(errors="replace")

@@ -1,0 +1,66 @@
+"""Still images as people have them, to and from upright 8-bit RGB."""
+
+import io
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import PIL.Image
+import PIL.ImageOps
+import pillow_heif
+
+from owcl_stream.arrays import Image
+from owcl_stream.errors import OwclError, reason
+
+MAX_PIXELS = 120_000_000
+SUFFIXES = frozenset(
+    ".avif .bmp .gif .heic .heif .jfif .jpeg .jpg .pgm .png .ppm .tif .tiff .webp".split()  # noqa: SIM905
+)
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "PPM", "TIFF", "HEIF", "AVIF")
+
+pillow_heif.register_heif_opener()
+PIL.Image.MAX_IMAGE_PIXELS = None  # MAX_PIXELS stands in for it
+
+
+def decode(file: Path | IO[bytes], name: str) -> Image:
+    """The image as a viewer shows it: turned as its EXIF says, transparent parts white."""
+    try:
+        with PIL.Image.open(file, formats=_FORMATS) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise ValueError(f"it is over the limit of {MAX_PIXELS // 10**6} megapixels")
+            return _rgb(PIL.ImageOps.exif_transpose(image))
+    except PIL.UnidentifiedImageError:
+        raise OwclError(f"{name} cannot be read: it is not an image") from None
+    except Exception as error:  # decoders meet damage with errors of every class
+        raise OwclError(f"{name} cannot be read: {reason(error)}") from None
+
+
+def _rgb(image: PIL.Image.Image) -> Image:
+    if image.mode.startswith("I"):  # 16-bit grey, which Pillow would clip to white
+        image = PIL.Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.has_transparency_data:
+        white = PIL.Image.new("RGBA", image.size, "white")
+        image = PIL.Image.alpha_composite(white, image.convert("RGBA"))
+    return np.asarray(image.convert("RGB"))
+
+
+def encode(image: Image, lossless: bool = False) -> bytes:
+    """The image as a JPEG, or as a PNG."""
+    buffer = io.BytesIO()
+    PIL.Image.fromarray(image).save(
+        buffer, "PNG" if lossless else "JPEG", quality=92, compress_level=1
+    )
+    return buffer.getvalue()
+
+
+def check_array(image: object) -> Image:
+    """An image that a program handed in, or an error that says what one looks like."""
+    array = np.asarray(image)
+    if array.ndim == 2:
+        array = np.dstack([array] * 3)
+    if array.dtype != np.uint8 or array.ndim != 3 or array.shape[2] != 3 or not array.size:
+        raise OwclError(
+            "an image is a uint8 array of shape (height, width, 3) in RGB order, or (height, "
+            f"width); this one is {array.dtype} {array.shape}"
+        )
+    return array

@@ -1,0 +1,45 @@
+"""From what the user wrote to a source."""
+
+from pathlib import Path
+
+import msgspec
+
+from owcl_stream.errors import OwclError
+from owcl_stream.sources import core50, network
+from owcl_stream.sources.camera import Camera
+from owcl_stream.sources.files import Files
+from owcl_stream.sources.frame import Source
+from owcl_stream.sources.gstreamer import GStreamer
+
+
+class SourceSpec(msgspec.Struct, frozen=True):
+    where: str
+    region: tuple[float, float, float, float] = (0.0, 0.0, 1.0, 1.0)
+    fps: float | None = None  # play a recording at this rate, as if it were live
+    takes: list[core50.Take] | None = None  # the part of a CORe50 folder to play
+
+
+def open_source(spec: SourceSpec) -> Source:
+    """The source, not yet started. What can be checked without starting it has been."""
+    where, path = spec.where, Path(spec.where)
+    if where.lower().startswith(network.SCHEMES):
+        return network.Network(where)
+    if where.isdecimal() or where.startswith(("/dev/video", "/dev/v4l/")):
+        return Camera(where)
+    if "!" in where and not _exists(path):
+        return GStreamer(where)
+    if not where or "://" in where:
+        raise OwclError(
+            f"{network.without_secrets(where)!r} is no source; an address starts with "
+            + ", ".join(network.SCHEMES)
+        )
+    if spec.takes is not None or core50.has_layout(path):
+        return core50.Core50(path, spec.takes)
+    return Files(path)
+
+
+def _exists(path: Path) -> bool:
+    try:
+        return path.exists()
+    except OSError:  # a pipeline can be longer than a file's name may be
+        return False

@@ -1,0 +1,39 @@
+"""A video file."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import av
+import numpy as np
+from av.container import InputContainer
+
+from owcl_stream.errors import reason
+from owcl_stream.sources.frame import STILLS_FPS, Damaged, Frame, printable
+
+SUFFIXES = frozenset(
+    ".3gp .avi .flv .m4v .mjpeg .mkv .mov .mp4 .mpeg .mpg .mts .ogv .webm .wmv".split()  # noqa: SIM905
+)
+
+
+def decode(container: InputContainer, live: bool, file: str | None = None) -> Iterator[Frame]:
+    """The container's frames, upright."""
+    if not container.streams.video or container.format.name == "tty":  # FFmpeg plays text files
+        raise ValueError("it holds no video")
+    for number, frame in enumerate(container.decode(container.streams.video[0])):
+        image = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
+        seconds = number / STILLS_FPS if frame.time is None else frame.time
+        yield Frame(np.asarray(image, np.uint8), None if live else seconds, file)
+
+
+class Video:
+    def __init__(self, path: Path) -> None:
+        self.name = printable(path)
+        self._path = path
+
+    def frames(self) -> Iterator[Frame | Damaged]:
+        try:
+            # An absolute path, or FFmpeg would take "12:30.mp4" for a protocol and its address.
+            with av.open(str(self._path.absolute()), metadata_errors="replace") as container:
+                yield from decode(container, live=False, file=self.name)
+        except (av.FFmpegError, ValueError) as error:
+            yield Damaged(f"{self.name} cannot be read: {reason(error)}")
