@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+import traceback
 from collections.abc import Callable
 from typing import NoReturn, TypeVar
 
@@ -81,5 +82,8 @@ def run_child(
     except (OwclError, OSError) as error:
         logging.getLogger(__name__).error("%s", describe(error))
         status = REFUSED
+    except Exception:
+        traceback.print_exc()
+        status = 1
     sys.stdout.flush()
     os._exit(status)  # a thread blocked in a camera's driver must not hold up the exit

@@ -18,6 +18,10 @@ class SourceSpec(msgspec.Struct, frozen=True):
     fps: float | None = None  # play a recording at this rate, as if it were live
     takes: list[core50.Take] | None = None  # the part of a CORe50 folder to play
 
+    @property
+    def is_live(self) -> bool:
+        return self.fps is not None or self.where.startswith("/dev/") or not _exists(Path(self.where))
+
 
 def open_source(spec: SourceSpec) -> Source:
     """The source, not yet started. What can be checked without starting it has been."""

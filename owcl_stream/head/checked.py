@@ -1,0 +1,100 @@
+"""The default head. Its threshold comes from pseudo-samples, checked against real ones."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from owcl_stream.arrays import Floats
+from owcl_stream.head.examples import Examples, Lookup, canonical
+from owcl_stream.head.prototypes import pseudo_samples
+from owcl_stream.head.ridge import Ridge, leave_out
+from owcl_stream.head.snapshot import Head, checked_score
+from owcl_stream.head.statistics import ClassSums, Statistics
+from owcl_stream.head.threshold import plateau_middle
+
+WIDTH = 2048  # M
+MOST_SAMPLES = 128  # of a class that count, so that a long video cannot drown five photographs
+_PSEUDO_SAMPLES = 500  # known, and as many unknown
+_MOST_HELD_OUT = 768  # samples, in whole classes
+_LONE_CLASS_MISSES = 0.05  # the share of a lone class's held-out views that may be flagged
+# Until there are views enough to tell, a class is taken to vary this much (summed variance).
+_PRIOR_VARIANCE, _PRIOR_WEIGHT, _MOST_WEIGHT = 0.5, 2, 9
+
+
+def fit(classes: Sequence[Examples], lookup: Lookup, statistics: Statistics) -> Head:
+    """The head for these classes. `statistics` saves work, and has no effect on the result."""
+    classes = canonical(classes, MOST_SAMPLES)
+    statistics.update(classes, lookup)
+    if not classes:
+        return Head("checked")
+    ridge = statistics.solve()
+    threshold = min(
+        _pseudo_threshold(ridge, statistics), _held_out_threshold(ridge, statistics, classes)
+    )
+    return Head(
+        "checked",
+        names=tuple(one.name for one in classes),
+        roles=tuple(one.role for one in classes),
+        threshold=threshold,
+        arrays={"weights": ridge.weights, "factor": ridge.factor},
+    )
+
+
+def _pseudo_threshold(ridge: Ridge, statistics: Statistics) -> float:
+    def score(embeddings: Floats) -> Floats:
+        rows = statistics.rows(embeddings)
+        return checked_score(rows @ ridge.weights, ridge.variance(rows))
+
+    classes = list(statistics.classes.values())
+    prototypes = np.stack([sums.prototype for sums in classes])
+    known, unknown = pseudo_samples(prototypes, _spread(classes), _PSEUDO_SAMPLES, _PSEUDO_SAMPLES)
+    return plateau_middle([score(known)], [score(unknown)])
+
+
+def _spread(classes: list[ClassSums]) -> Floats:
+    """δ (D,): how far samples lie from their prototype. No class has much more say than another."""
+    freedom = np.array([len(sums.embeddings) - 1 for sums in classes])
+    variances = np.stack([sums.scatter for sums in classes]) / np.maximum(freedom, 1)[:, None]
+    weights = np.minimum(freedom, _MOST_WEIGHT)
+    prior = _PRIOR_VARIANCE / variances.shape[1]
+    return np.sqrt((weights @ variances + _PRIOR_WEIGHT * prior) / (weights.sum() + _PRIOR_WEIGHT))
+
+
+def _held_out_threshold(ridge: Ridge, statistics: Statistics, classes: list[Examples]) -> float:
+    """Held-out sightings play the knowns, and held-out classes the unknowns."""
+    known, unknown, budget = [], [], _MOST_HELD_OUT
+    for column, examples in enumerate(classes):
+        budget -= len(examples.samples)
+        if budget < 0:
+            break
+        rows = statistics.rows(statistics.classes[examples.samples].embeddings)
+        without_fold, without_class = _held_out_scores(ridge, rows, column, _folds(examples))
+        unknown.append(without_class)
+        if len(rows) > 1:
+            known.append(without_fold)
+    if not known:
+        return np.inf
+    if len(classes) == 1:  # without it there is no head to score anything
+        return float(np.quantile(known[0], _LONE_CLASS_MISSES))
+    return plateau_middle(known, unknown)
+
+
+def _folds(examples: Examples) -> list[slice]:
+    """One for each sighting; or for each view, where a class has but one sighting."""
+    sizes = [len(sighting) for sighting in examples.sightings]
+    ends = np.cumsum(sizes if len(sizes) > 1 else [1] * sizes[0]).tolist()
+    return [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
+
+
+def _held_out_scores(
+    ridge: Ridge, rows: Floats, column: int, folds: list[slice]
+) -> tuple[Floats, Floats]:
+    """One class's scores, each without its own fold, and all without the whole class."""
+    covariance, outputs = ridge.covariance(rows), rows @ ridge.weights
+    targets = np.zeros_like(outputs)
+    targets[:, column] = 1
+
+    def without(fold: slice) -> Floats:
+        return checked_score(*leave_out(covariance[fold, fold], outputs[fold], targets[fold]))
+
+    return np.concatenate([without(fold) for fold in folds]), without(slice(None))

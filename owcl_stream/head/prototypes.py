@@ -1,0 +1,27 @@
+"""Pseudo-samples drawn about the class prototypes. They set the threshold, and train nothing."""
+
+import numpy as np
+
+from owcl_stream.arrays import Floats, unit
+from owcl_stream.head.projection import normal, uniform
+
+
+def pseudo_samples(
+    prototypes: Floats, spread: Floats, known: int, unknown: int
+) -> tuple[Floats, Floats]:
+    """Knowns from N(pₖ, δ²), and unknowns from N((pₖ + pₗ) / 2, δ²) for k ≠ l.
+
+    A lone class has no pₗ. Strangers stand in for it: random directions of the same length.
+    """
+    count, size = prototypes.shape
+    noise = normal("pseudo-samples", known + unknown, size) * spread
+    if count == 1:
+        others = unit(normal("strangers", unknown, size)) * np.linalg.norm(prototypes)
+        between = (prototypes + others) / 2
+    else:
+        pairs = count * (count - 1)
+        # Every ordered pair in turn if there are draws enough, else pairs at random.
+        pair = np.arange(unknown) if pairs <= unknown else uniform("pairs", unknown) * pairs
+        first, step = np.divmod(pair.astype(int) % pairs, count - 1)
+        between = (prototypes[first] + prototypes[(first + step + 1) % count]) / 2
+    return prototypes[np.arange(known) % count] + noise[:known], between + noise[known:]

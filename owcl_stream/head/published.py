@@ -1,0 +1,70 @@
+"""HoliTrans's head as published (Li et al.), for comparison.
+
+It counts every sample, and is refitted from them all for each lesson: λ can be as small as 10⁻⁸,
+where the rounding left by subtracting from G would show in the scores.
+"""
+
+from collections.abc import Callable, Collection, Sequence
+
+import numpy as np
+
+from owcl_stream.arrays import Floats
+from owcl_stream.head.examples import Examples, Lookup, canonical
+from owcl_stream.head.projection import project
+from owcl_stream.head.prototypes import pseudo_samples
+from owcl_stream.head.snapshot import Head
+from owcl_stream.head.threshold import ternary_search
+
+WIDTH = 2500  # M, as in the paper's CIFAR-100 experiment
+_PENALTIES = 10.0 ** np.arange(-8, 9)
+_KNOWN_PER_CLASS, _UNKNOWN_PER_PAIR, _MOST_UNKNOWN = 50, 10, 100_000
+_BLOCK = 4096
+
+
+def fit(classes: Sequence[Examples], lookup: Lookup, newest_task: Collection[str]) -> Head:
+    classes = canonical(classes)
+    if not classes:
+        return Head("published")
+    count = len(classes)
+    samples = [sample for one in classes for sample in one.samples]
+    labels = np.repeat(np.arange(count), [len(one.samples) for one in classes])
+    embeddings, targets = lookup(samples).astype(np.float64), np.eye(count)[labels]
+    rows = project(embeddings, WIDTH)
+    by_id = sorted(range(len(samples)), key=samples.__getitem__)
+    task = [index for index in by_id if samples[index] in newest_task]
+    weights = _solver(rows, targets)(_penalty(rows[task], targets[task]))
+
+    def score(points: Floats) -> Floats:
+        blocks = np.array_split(points, len(points) // _BLOCK + 1)
+        return np.concatenate([(project(block, WIDTH) @ weights).max(axis=1) for block in blocks])
+
+    prototypes = np.stack([embeddings[labels == label].mean(axis=0) for label in range(count)])
+    spread = np.sqrt(np.mean((embeddings - prototypes[labels]) ** 2, axis=0))
+    unknowns = min(_UNKNOWN_PER_PAIR * max(count * (count - 1), 1), _MOST_UNKNOWN)
+    known, unknown = pseudo_samples(prototypes, spread, _KNOWN_PER_CLASS * count, unknowns)
+    training = (rows @ weights).max(axis=1)
+    # The paper seeks r for a threshold of r × the mean training score: the same search, scaled.
+    return Head(
+        "published",
+        names=tuple(one.name for one in classes),
+        roles=tuple(one.role for one in classes),
+        threshold=ternary_search(score(known), score(unknown), training.min(), training.max()),
+        arrays={"weights": weights},
+    )
+
+
+def _solver(rows: Floats, targets: Floats) -> Callable[[float], Floats]:
+    """λ → (G + λI)⁻¹C, by the singular values of H, which stay sound where G is singular."""
+    left, values, right = np.linalg.svd(rows, full_matrices=False)
+    rotated = left.T @ targets
+    return lambda penalty: right.T @ ((values / (values**2 + penalty))[:, None] * rotated)
+
+
+def _penalty(rows: Floats, targets: Floats) -> float:
+    """The λ that, fitted to four fifths of the newest task, best predicts the rest."""
+    split = len(rows) * 4 // 5
+    if not split:
+        return 1.0
+    solve = _solver(rows[:split], targets[:split])
+    errors = [np.mean((rows[split:] @ solve(each) - targets[split:]) ** 2) for each in _PENALTIES]
+    return float(_PENALTIES[np.argmin(errors)])

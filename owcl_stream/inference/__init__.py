@@ -1,0 +1,1 @@
+"""The inference process: frames to predictions and sightings."""

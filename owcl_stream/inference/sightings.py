@@ -1,0 +1,159 @@
+"""Sightings: runs of frames that show the same thing, found from embeddings and time alone."""
+
+import secrets
+import time
+from collections import Counter, deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from owcl_stream.arrays import Floats, Image, unit
+from owcl_stream.backbone.bundle import Bundle
+from owcl_stream.head.snapshot import Head, Status, Verdict
+from owcl_stream.sources import images
+from owcl_stream.wire import requests
+from owcl_stream.wire.events import Prediction
+
+MOST_VIEWS = 8
+# Limits of likeness, where 1 is the same view and 0 an unrelated thing.
+_SAME_AS_RECENT = 0.7  # to one of the last few frames
+_SAME_AS_WHOLE = 0.6  # to the sighting's mean, so that a slow change cannot chain two things
+_SAME_VIEW = 0.93
+_RECENT = 3  # frames
+_VOTERS = 9  # frames, so that the steady verdict follows a change within five
+_MOST_GAP_S = 2.0
+_REPORT_EVERY_S = 1.0
+
+
+@dataclass(frozen=True)
+class Shot:
+    """A frame that has been cropped for the model."""
+
+    number: int
+    crop: Image
+    seconds: float  # on its source's clock
+    file: str | None = None
+    captured_at: float = field(default_factory=time.time)
+    captured_monotonic: float = field(default_factory=time.monotonic)
+
+
+def as_view(shot: Shot, embedding: Floats) -> requests.View:
+    return requests.View(embedding.tolist(), images.encode(shot.crop), shot.file)
+
+
+class Views:
+    """A few of the frames offered, as unlike one another as can be."""
+
+    def __init__(self, bundle: Bundle, most: int) -> None:
+        self._bundle, self._most = bundle, most
+        self._kept: list[tuple[Shot, Floats]] = []
+
+    def offer(self, shot: Shot, embedding: Floats) -> None:
+        embeddings = np.stack([*(kept for _, kept in self._kept), embedding])
+        likeness = self._bundle.likeness(embeddings, embeddings)
+        np.fill_diagonal(likeness, -np.inf)
+        if likeness[-1].max() >= _SAME_VIEW:
+            return
+        self._kept.append((shot, embedding))
+        if len(self._kept) > self._most:  # the later of the closest pair goes
+            del self._kept[max(np.unravel_index(likeness.argmax(), likeness.shape))]
+
+    def encoded(self) -> list[requests.View]:
+        return [as_view(shot, embedding) for shot, embedding in self._kept]
+
+
+class Sighting:
+    def __init__(self, bundle: Bundle, first: Shot) -> None:
+        self.id = secrets.token_hex(6)
+        self.first = self.last = first
+        self.frames = 0
+        self.views = Views(bundle, MOST_VIEWS)
+        self.steady: tuple[Status, str | None] = ("unknown", None)
+        self.is_question = False
+        self.reported_s: float | None = None
+        self._bundle = bundle
+        self._total = np.zeros(bundle.manifest.embedding_size)
+        self._embeddings: deque[Floats] = deque(maxlen=_VOTERS)
+        self._verdicts: deque[Verdict] = deque(maxlen=_VOTERS)
+        self._head: Head | None = None
+
+    def goes_on_with(self, shot: Shot, embedding: Floats) -> bool:
+        if abs(shot.seconds - self.last.seconds) > _MOST_GAP_S:
+            return False
+        past = np.stack([self._total, *list(self._embeddings)[-_RECENT:]])
+        whole, *recent = self._bundle.likeness(past, embedding[None])[:, 0]
+        return bool(whole >= _SAME_AS_WHOLE and max(recent) >= _SAME_AS_RECENT)
+
+    def add(self, shot: Shot, embedding: Floats, verdict: Verdict, head: Head) -> None:
+        if self._embeddings and head is not self._head:  # a lesson changes the past votes too
+            self._verdicts.extend(head.classify(np.stack(self._embeddings)))
+        self._head, self.last = head, shot
+        self.frames += 1
+        self._total += unit(embedding)
+        self._embeddings.append(embedding)
+        self._verdicts.append(verdict)
+        self.views.offer(shot, embedding)
+        votes = Counter((one.status, one.label) for one in self._verdicts)
+        self.steady = max(votes, key=lambda vote: (votes[vote], vote == self.steady))
+        questions = sum(one.is_question for one in self._verdicts)
+        self.is_question = self.steady[0] == "unknown" and 2 * questions >= votes[self.steady]
+
+
+class Watch:
+    """Follows one source from sighting to sighting."""
+
+    def __init__(self, source: str, bundle: Bundle) -> None:
+        self.source = source
+        self._bundle = bundle
+        self._sighting: Sighting | None = None
+        self._reports: deque[tuple[Sighting, bool]] = deque(maxlen=2)  # of one frame, at most
+
+    def predict(self, shot: Shot, embedding: Floats, verdict: Verdict, head: Head) -> Prediction:
+        if self._sighting and not self._sighting.goes_on_with(shot, embedding):
+            self.end_sighting()
+        sighting = self._sighting = self._sighting or Sighting(self._bundle, shot)
+        sighting.add(shot, embedding, verdict, head)
+        since = sighting.reported_s
+        if sighting.is_question and (since is None or shot.seconds - since >= _REPORT_EVERY_S):
+            sighting.reported_s = shot.seconds
+            self._reports.append((sighting, False))
+        return Prediction(
+            source=self.source,
+            frame=shot.number,
+            label=verdict.label,
+            unknown=verdict.status == "unknown",
+            status=verdict.status,
+            nearest=verdict.nearest,
+            score=verdict.score,
+            threshold=head.threshold,
+            sighting=sighting.id,
+            steady_status=sighting.steady[0],
+            steady_label=sighting.steady[1],
+            head_version=head.version,
+            captured_at=shot.captured_at,
+            latency_ms=round((time.monotonic() - shot.captured_monotonic) * 1000, 2),
+            file=shot.file,
+        )
+
+    def end_sighting(self) -> Iterator[requests.Sighting]:
+        if self._sighting and self._sighting.reported_s is not None:
+            self._reports.append((self._sighting, True))
+        self._sighting = None
+        return self.reports()
+
+    def reports(self) -> Iterator[requests.Sighting]:
+        """The unknown sightings that have begun, grown or ended with the last frame."""
+        while self._reports:
+            sighting, ended = self._reports.popleft()
+            yield requests.Sighting(
+                id=sighting.id,
+                source=self.source,
+                first_frame=sighting.first.number,
+                last_frame=sighting.last.number,
+                frames=sighting.frames,
+                first_seen=sighting.first.captured_at,
+                last_seen=sighting.last.captured_at,
+                ended=ended,
+                views=sighting.views.encoded(),
+            )

@@ -1,0 +1,1 @@
+"""What passes between processes: the messages, the sockets, the head's file and the client."""

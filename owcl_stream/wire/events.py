@@ -1,0 +1,50 @@
+"""What inference publishes. `docs/protocol.md` describes every field."""
+
+from typing import Literal
+
+import msgspec
+
+from owcl_stream.head.snapshot import Status
+
+PROTOCOL = 1
+SourceState = Literal["starting", "running", "down", "ended"]
+
+
+class Message(msgspec.Struct, frozen=True, kw_only=True, tag_field="type"):
+    protocol: int = PROTOCOL
+
+
+class Prediction(Message, frozen=True, tag="prediction"):
+    """The verdict on one region of one frame, and the steady verdict on its sighting."""
+
+    source: str
+    frame: int
+    label: str | None
+    unknown: bool
+    status: Status
+    nearest: str | None
+    score: float
+    threshold: float
+    sighting: str
+    steady_label: str | None
+    steady_status: Status
+    head_version: int
+    captured_at: float
+    latency_ms: float
+    file: str | None
+
+
+class Heartbeat(Message, frozen=True, tag="heartbeat"):
+    source: str
+    state: SourceState
+    frames: int
+    dropped: int
+    damaged: int
+    fps: float
+    provider: str
+    precision: str
+    head_version: int
+    error: str | None
+
+
+Event = Prediction | Heartbeat

@@ -1,0 +1,25 @@
+"""What a class may be called, and when two names are the same."""
+
+import unicodedata
+
+from owcl_stream.errors import OwclError
+
+MAX_LENGTH = 100
+
+
+def clean(label: str) -> str:
+    """The label as it is stored and shown."""
+    text = " ".join(unicodedata.normalize("NFC", label).split())
+    if not text:
+        raise OwclError("the label is empty; give the class a name")
+    if len(text) > MAX_LENGTH:
+        raise OwclError(f"the label {text[:20]!r}… is over the limit of {MAX_LENGTH} characters")
+    if any(unicodedata.category(character) in ("Cc", "Cs") for character in text):
+        raise OwclError(f"the label {text!r} holds a control character or is not Unicode; retype it")
+    return text
+
+
+def key(label: str) -> str:
+    """Equal for labels that differ only in case, Unicode form or spacing."""
+    folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", label).casefold())
+    return " ".join(folded.split())

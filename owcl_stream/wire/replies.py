@@ -1,0 +1,110 @@
+"""What a client is answered. `docs/protocol.md` describes every field."""
+
+import msgspec
+
+from owcl_stream.wire.events import Heartbeat, Message, Prediction
+from owcl_stream.wire.requests import View
+
+
+class Refusal(Message, frozen=True, tag="error"):
+    message: str
+
+
+class Learned(Message, frozen=True, tag="learned"):
+    """The lesson is on disk, and the head with this version, like every later one, includes it."""
+
+    lesson: str
+    head_version: int
+    samples: int
+    summary: str
+    skipped: list[str] = []
+
+
+class Dismissed(Message, frozen=True, tag="dismissed"):
+    sightings: int
+
+
+class ClassInfo(msgspec.Struct, frozen=True):
+    name: str
+    samples: int
+    sightings: int
+
+
+class Classes(Message, frozen=True, tag="classes"):
+    classes: list[ClassInfo]
+
+
+class SampleInfo(msgspec.Struct, frozen=True):
+    id: str
+    file: str | None
+    has_image: bool
+
+
+class Samples(Message, frozen=True, tag="samples"):
+    samples: list[SampleInfo]
+
+
+class SightingInfo(msgspec.Struct, frozen=True):
+    id: str
+    source: str
+    first_frame: int
+    last_frame: int
+    frames: int
+    first_seen: float
+    last_seen: float
+    ended: bool
+    views: list[str]
+
+
+class Group(msgspec.Struct, frozen=True):
+    """Unknown sightings that look like one thing. The id stands for exactly these sightings."""
+
+    id: str
+    frames: int
+    nearest: str | None
+    sightings: list[SightingInfo]
+
+
+class Unknowns(Message, frozen=True, tag="unknowns"):
+    groups: list[Group]
+
+
+class LessonInfo(msgspec.Struct, frozen=True):
+    id: str
+    time: float
+    summary: str
+    undone: bool
+
+
+class History(Message, frozen=True, tag="history"):
+    lessons: list[LessonInfo]
+
+
+class Images(Message, frozen=True, tag="images"):
+    images: dict[str, bytes]
+
+
+class LearnerStatus(Message, frozen=True, tag="status"):
+    bundle: str
+    model: str
+    embedding_size: int
+    head: str
+    head_version: int
+    threshold: float
+    classes: int
+    samples: int
+    unknowns: int
+
+
+class SourceStatus(msgspec.Struct, frozen=True):
+    heartbeat: Heartbeat
+    latest: Prediction | None
+    age_s: float | None
+
+
+class Sources(Message, frozen=True, tag="sources"):
+    sources: list[SourceStatus]
+
+
+class Recording(Message, frozen=True, tag="recording"):
+    clips: list[list[View]]

@@ -1,0 +1,116 @@
+"""The lessons and listings that `Client` and `Recognizer` both offer."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from owcl_stream.arrays import Image
+from owcl_stream.errors import OwclError
+from owcl_stream.wire import replies, requests
+from owcl_stream.wire.replies import Learned
+from owcl_stream.wire.sockets import Reply
+
+Picture = Image | bytes  # an RGB array, or the bytes of an image file
+Ids = str | Iterable[str]
+
+
+class Teacher(ABC):
+    @abstractmethod
+    def _ask(self, request: requests.ToLearner, reply: type[Reply]) -> Reply: ...
+
+    @abstractmethod
+    def _pictures(self, pictures: list[Picture]) -> dict[str, Any]:
+        """The fields of a batch that carry these pictures."""
+
+    def teach(
+        self,
+        label: str,
+        images: Picture | Iterable[Picture] = (),
+        *,
+        sightings: Ids = (),
+        embeddings: ArrayLike = (),
+    ) -> Learned:
+        """Teach one class from images, from the ids of groups or sightings, or from embeddings."""
+        batch = self._batch(images, sightings, embeddings)
+        return self._ask(requests.Teach(label, **batch), Learned)
+
+    def ignore(self, images: Picture | Iterable[Picture] = (), *, sightings: Ids = ()) -> Learned:
+        """Teach that these are of no interest, as a background or a hand is."""
+        return self._ask(requests.Ignore(**self._batch(images, sightings)), Learned)
+
+    def mark_unknown(
+        self, images: Picture | Iterable[Picture] = (), *, sightings: Ids = ()
+    ) -> Learned:
+        """Teach that these belong to none of the classes."""
+        return self._ask(requests.MarkUnknown(**self._batch(images, sightings)), Learned)
+
+    def relabel(self, samples: Ids, label: str) -> Learned:
+        return self._ask(requests.Relabel(_ids(samples), label), Learned)
+
+    def rename(self, label: str, to: str) -> Learned:
+        return self._ask(requests.Rename(label, to), Learned)
+
+    def merge(self, label: str, into: str) -> Learned:
+        return self._ask(requests.Merge(label, into), Learned)
+
+    def forget(self, label: str | None = None, *, samples: Ids = ()) -> Learned:
+        """Take a class, or some samples, out of the head. They stay on disk, for `undo`."""
+        return self._ask(requests.Forget(label, _ids(samples)), Learned)
+
+    def undo(self, lesson: str | None = None) -> Learned:
+        """Take back a lesson; by default the last that still stands."""
+        return self._ask(requests.Undo(lesson), Learned)
+
+    def purge(
+        self, label: str | None = None, *, samples: Ids = (), lesson: str | None = None
+    ) -> Learned:
+        """Erase for good the images and embeddings of a class, of samples or of a lesson."""
+        return self._ask(requests.Purge(label, _ids(samples), lesson), Learned)
+
+    def dismiss(self, sightings: Ids) -> int:
+        """Clear groups or sightings from the inbox, and learn nothing from them."""
+        return self._ask(requests.Dismiss(_ids(sightings)), replies.Dismissed).sightings
+
+    def classes(self) -> list[replies.ClassInfo]:
+        return self._ask(requests.ListClasses(), replies.Classes).classes
+
+    def samples(self, label: str) -> list[replies.SampleInfo]:
+        return self._ask(requests.ListSamples(label), replies.Samples).samples
+
+    def unknowns(self) -> list[replies.Group]:
+        """What waits for a label, the most often seen first."""
+        return self._ask(requests.ListUnknowns(), replies.Unknowns).groups
+
+    def history(self) -> list[replies.LessonInfo]:
+        return self._ask(requests.ListLessons(), replies.History).lessons
+
+    def images(self, samples: Ids) -> Iterator[tuple[str, bytes]]:
+        """The id and JPEG of each of these samples or views that has an image."""
+        ids = _ids(samples)
+        for start in range(0, len(ids), 256):
+            request = requests.GetImages(ids[start : start + 256])
+            yield from self._ask(request, replies.Images).images.items()
+
+    def status(self) -> replies.LearnerStatus:
+        return self._ask(requests.GetStatus(), replies.LearnerStatus)
+
+    def _batch(self, images: Any, sightings: Ids, embeddings: ArrayLike = ()) -> dict[str, Any]:
+        is_one = isinstance(images, bytes | str) or (
+            isinstance(images, np.ndarray) and (images.ndim == 2 or images.shape[2:] == (3,))
+        )
+        try:
+            rows = np.array(embeddings, np.float64, ndmin=2)
+        except (TypeError, ValueError):
+            raise OwclError("embeddings are rows of numbers, all of one length") from None
+        return {
+            "sightings": _ids(sightings),
+            "embeddings": rows.tolist() if rows.size else [],
+            **self._pictures([images] if is_one else list(images)),
+        }
+
+
+def _ids(ids: Ids) -> list[str]:
+    return [ids] if isinstance(ids, str) else list(ids)
