@@ -1,0 +1,25 @@
+"""owcl: names what it has been taught, says "unknown" about the rest, and learns as it runs.
+
+These names are the Python API. Everything else in the package may change between releases.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from owcl_stream.errors import OwclError, Stale
+
+if TYPE_CHECKING:
+    from owcl_stream.recognizer import Recognizer
+    from owcl_stream.wire.client import Client
+    from owcl_stream.wire.events import Prediction
+
+__all__ = ["Client", "OwclError", "Prediction", "Recognizer", "Stale"]
+
+_HOMES = {"Client": "wire.client", "Prediction": "wire.events", "Recognizer": "recognizer"}
+
+
+def __getattr__(name: str) -> object:
+    """Imports on first use, so that a client does not load ONNX Runtime."""
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

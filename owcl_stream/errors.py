@@ -9,7 +9,16 @@ class Stale(OwclError):
     """The pipeline has gone silent, so its last verdict no longer holds."""
 
 
+class Reported(OwclError):
+    """A child process has failed, and has said why on standard error."""
+
+
 def reason(error: BaseException) -> str:
     """A library's exception as a phrase that fits in one line."""
     text = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
     return text.splitlines()[0].rstrip(".")
+
+
+def describe(error: OwclError | OSError) -> str:
+    path = getattr(error, "filename", None)
+    return f"{path}: {reason(error)}" if path else reason(error)

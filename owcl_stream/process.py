@@ -1,5 +1,6 @@
 """How a child process is started, gets its settings, reports a failure and stops."""
 
+import contextlib
 import logging
 import os
 import signal
@@ -12,10 +13,11 @@ from typing import NoReturn, TypeVar
 
 import msgspec
 
-from owcl_stream.errors import OwclError, reason
+from owcl_stream.errors import OwclError, Reported, describe
 
 REFUSED = 65  # the exit status of a child that has said why it cannot work: do not restart it
 _GRACE_S = 15
+_SAFE_PATH = ["-P"] if sys.version_info >= (3, 11) else []  # no imports from the current folder
 
 Settings = TypeVar("Settings")
 
@@ -26,7 +28,7 @@ def spawn(module: str, settings: object, stdout: int | None = None) -> "subproce
     The settings go through that pipe, as the arguments would show a camera's password to `ps`.
     """
     child = subprocess.Popen(
-        [sys.executable, "-m", module],
+        [sys.executable, *_SAFE_PATH, "-m", module],
         stdin=subprocess.PIPE,
         stdout=stdout,
         start_new_session=True,  # Ctrl-C reaches the parent alone, which stops things in order
@@ -39,12 +41,29 @@ def spawn(module: str, settings: object, stdout: int | None = None) -> "subproce
 
 def stop(child: "subprocess.Popen[bytes]") -> None:
     assert child.stdin
-    child.stdin.close()
+    with contextlib.suppress(BrokenPipeError):
+        child.stdin.close()
     try:
         child.wait(_GRACE_S)
     except subprocess.TimeoutExpired:
         child.kill()
         child.wait()
+
+
+def call(module: str, settings: object) -> bytes:
+    """Run a child to its end, and return its standard output."""
+    child = spawn(module, settings, subprocess.PIPE)
+    assert child.stdout
+    try:
+        with child.stdout:
+            output = child.stdout.read()
+        child.wait()
+    finally:
+        stop(child)
+    if child.returncode:
+        kind = Reported if child.returncode == REFUSED else OwclError
+        raise kind(f"{module} failed with the exit status {child.returncode}; see standard error")
+    return output
 
 
 def log_to_stderr() -> None:
@@ -53,11 +72,6 @@ def log_to_stderr() -> None:
     for package in ("owcl_stream", "owcl_calibration", "__main__"):
         logging.getLogger(package).handlers = [handler]
         logging.getLogger(package).setLevel(logging.INFO)
-
-
-def describe(error: OwclError | OSError) -> str:
-    path = getattr(error, "filename", None)
-    return f"{path}: {reason(error)}" if path else reason(error)
 
 
 def run_child(

@@ -21,11 +21,15 @@ class State:
         self.folder = (default if folder is None else Path(folder).expanduser()).resolve()
         self.store = self.folder / "store.sqlite"
         self.head = self.folder / "head.npz"
-
-    def create(self) -> None:
         if self.folder.exists() and not self.folder.is_dir():
             raise OwclError(f"{self.folder} is a file; a state is a folder")
+
+    def create(self) -> None:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    def check_exists(self) -> None:
+        if not self.store.exists():
+            raise OwclError(f"there is no state at {self.folder}; check --state, or teach first")
 
     def store_lock(self) -> BaseFileLock:
         """Held by whoever writes the store: the learner, or a verb while there is no learner."""
@@ -38,8 +42,8 @@ class State:
     def is_running(self) -> bool:
         if not self.store.exists():
             return False
-        try:
-            with self.pipeline_lock().acquire(timeout=0):
+        try:  # another caller of this method may hold the lock for an instant
+            with self.pipeline_lock().acquire(timeout=0.005, poll_interval=0.002):
                 return False
         except Timeout:
             return True

@@ -3,15 +3,13 @@
 import time
 from collections.abc import Iterator
 from contextlib import closing
-from typing import Any
 
 from owcl_stream.errors import OwclError, Stale
-from owcl_stream.sources import images
 from owcl_stream.state import Folder, State
 from owcl_stream.wire import replies, requests, sockets
 from owcl_stream.wire.events import Heartbeat, Prediction
 from owcl_stream.wire.sockets import Reply
-from owcl_stream.wire.teacher import Picture, Teacher
+from owcl_stream.wire.teacher import Teacher
 
 _SECONDS_PER_IMAGE = 4  # the learner embeds at low priority, beside inference
 
@@ -71,20 +69,16 @@ class Client(Teacher):
 
     def _ask(self, request: requests.ToLearner, reply: type[Reply]) -> Reply:
         self._check_running()
-        to_embed = len(request.images) if isinstance(request, requests.Batch) else 0
-        timeout_s = self._timeout_s + _SECONDS_PER_IMAGE * to_embed
-        return sockets.ask(self._state.address("learner"), request, reply, timeout_s)
-
-    def _pictures(self, pictures: list[Picture]) -> dict[str, Any]:
-        return {
-            "images": [
-                one
-                if isinstance(one, bytes)
-                else images.encode(images.check_array(one), lossless=True)
-                for one in pictures
-            ]
-        }
+        return ask_learner(self._state, request, reply, self._timeout_s)
 
     def _check_running(self) -> None:
         if not self._state.is_running():
             raise OwclError(f"no pipeline is running on {self._state.folder}; start `owcl run`")
+
+
+def ask_learner(
+    state: State, request: requests.ToLearner, reply: type[Reply], timeout_s: float
+) -> Reply:
+    to_embed = len(request.images) if isinstance(request, requests.Batch) else 0
+    timeout_s += _SECONDS_PER_IMAGE * to_embed
+    return sockets.ask(state.address("learner"), request, reply, timeout_s)

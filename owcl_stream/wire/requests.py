@@ -5,6 +5,7 @@ from typing import Annotated
 
 import msgspec
 
+from owcl_stream.errors import OwclError
 from owcl_stream.wire.events import Message
 
 MAX_SAMPLES = 4096  # in one request
@@ -39,6 +40,11 @@ class Batch(LessonRequest, frozen=True, kw_only=True):
     embeddings: list[list[float]] = []
     clips: list[list[View]] = []  # each holds the views of one sighting
     part_of: Id | None = None  # an earlier lesson that this one continues
+
+    def __post_init__(self) -> None:
+        views = sum(map(len, self.clips))
+        if len(self.sightings) + len(self.images) + len(self.embeddings) + views > MAX_SAMPLES:
+            raise OwclError(f"the batch is over the limit of {MAX_SAMPLES} samples; send several")
 
 
 class Teach(Batch, frozen=True, tag="teach"):

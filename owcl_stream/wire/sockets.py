@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 import zmq
 
-from owcl_stream.errors import OwclError
+from owcl_stream.errors import OwclError, describe
 from owcl_stream.wire import codec
 from owcl_stream.wire.events import Event, Message
 from owcl_stream.wire.replies import Refusal
@@ -77,8 +77,8 @@ class Server:
     ) -> None:
         try:
             outcome = work() or later
-        except OwclError as error:
-            outcome = Refusal(str(error))
+        except (OwclError, OSError) as error:
+            outcome = Refusal(describe(error))
         if isinstance(outcome, Message):
             self._socket.send_multipart([*envelope, codec.encode(outcome)])
         elif outcome:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from owcl_stream.arrays import Image
 from owcl_stream.errors import OwclError
+from owcl_stream.sources.images import check_array, encode
 from owcl_stream.wire import replies, requests
 from owcl_stream.wire.replies import Learned
 from owcl_stream.wire.sockets import Reply
@@ -21,9 +22,8 @@ class Teacher(ABC):
     @abstractmethod
     def _ask(self, request: requests.ToLearner, reply: type[Reply]) -> Reply: ...
 
-    @abstractmethod
-    def _pictures(self, pictures: list[Picture]) -> dict[str, Any]:
-        """The fields of a batch that carry these pictures."""
+    def _encode(self, image: Image) -> bytes:
+        return encode(image, lossless=True)
 
     def teach(
         self,
@@ -108,7 +108,10 @@ class Teacher(ABC):
         return {
             "sightings": _ids(sightings),
             "embeddings": rows.tolist() if rows.size else [],
-            **self._pictures([images] if is_one else list(images)),
+            "images": [
+                one if isinstance(one, bytes) else self._encode(check_array(one))
+                for one in ([images] if is_one else images)
+            ],
         }
 
 

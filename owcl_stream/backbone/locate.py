@@ -1,0 +1,53 @@
+"""From what the user calls a model to its bundle, which is exported if it has to be."""
+
+import importlib.util
+import logging
+import re
+from pathlib import Path
+
+from owcl_stream import process
+from owcl_stream.backbone.bundle import MANIFEST, Bundle, ExportJob, cache_folder
+from owcl_stream.errors import OwclError
+
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+
+log = logging.getLogger(__name__)
+
+
+def bundle(model: str) -> Bundle:
+    """`model` is a bundle's folder, or a name on Hugging Face."""
+    if not is_hub_name(model):
+        return Bundle.open(Path(model).expanduser())
+    folder = cache_folder(model)
+    if not (folder / MANIFEST).exists():
+        if not has_calibration():
+            raise OwclError(
+                f"there is no bundle of {model} here; copy one from a workstation and name its "
+                "folder with --model, or install owcl-stream[calibration] to have it exported"
+            )
+        log.info("exporting %s; this happens once, and takes a minute or so", model)
+        export(ExportJob(model, str(folder)))
+    return Bundle.open(folder)
+
+
+def again(remembered: Bundle) -> Bundle:
+    """A bundle that was in use before. The cache may have been cleared since, or be another's."""
+    origin, folder = remembered.manifest.origin, remembered.folder
+    was_cached = not folder.exists() and folder.name == cache_folder(origin).name
+    return bundle(origin if was_cached else str(folder))
+
+
+def is_hub_name(model: str) -> bool:
+    return bool(_HUB_NAME.fullmatch(model)) and not Path(model).exists()
+
+
+def has_calibration() -> bool:
+    return all(map(importlib.util.find_spec, ("torch", "transformers", "onnxscript")))
+
+
+def export(job: ExportJob) -> Bundle:
+    """In a child process, so that this one never holds torch."""
+    if not has_calibration():
+        raise OwclError("exporting needs torch; install owcl-stream[calibration]")
+    process.call("owcl_calibration.export", job)
+    return Bundle.open(Path(job.out))

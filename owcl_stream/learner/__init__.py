@@ -1,0 +1,1 @@
+"""The learner process: lessons to store to heads."""

@@ -1,0 +1,66 @@
+"""The learner's loop. It acknowledges nothing that it has not committed."""
+
+import logging
+import os
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+from threadpoolctl import threadpool_limits
+
+from owcl_stream import process
+from owcl_stream.errors import OwclError
+from owcl_stream.learner.desk import Desk
+from owcl_stream.learner.settings import Settings
+from owcl_stream.state import State
+from owcl_stream.wire import requests, sockets
+from owcl_stream.wire.events import Message
+
+_POLL_MS = 20
+
+log = logging.getLogger(__name__)
+
+
+def learn(settings: Settings, stopping: threading.Event) -> None:
+    threadpool_limits(1)  # the other cores are inference's
+    state = State(settings.state)
+    background = ThreadPoolExecutor(1, initializer=_give_way)
+
+    def answer(request: requests.ToLearner) -> Message | sockets.Pending:
+        if not (isinstance(request, requests.Batch) and request.images):
+            return desk.answer(request)
+        embedded = background.submit(desk.embedder.embed, request.images)
+        return lambda: desk.answer(request, embedded.result()) if embedded.done() else None
+
+    with state.store_lock():
+        desk = Desk(state, settings.device)
+        desk.memory.warm_up()
+        inference = sockets.Receiver(state.address("sightings"), requests.Sighting)
+        clients = sockets.Server(state.address("learner"), requests.ToLearner, answer)
+        with closing(desk.memory.store), closing(inference), closing(clients):
+            while not stopping.is_set():
+                _file(inference, desk)
+                clients.serve(_POLL_MS)
+            while _file(inference, desk):  # what inference sent as it stopped
+                pass
+    sockets.flush()
+
+
+def _file(inference: sockets.Receiver, desk: Desk) -> int:
+    sightings = {sighting.id: sighting for sighting in inference.waiting()}
+    for sighting in sightings.values():
+        try:
+            desk.inbox.put(sighting)
+        except OwclError as error:
+            log.warning("a sighting was not kept: %s", error)
+    return len(sightings)
+
+
+def _give_way() -> None:
+    if sys.platform == "linux":  # where a priority is one thread's, and that of those it starts
+        os.nice(10)
+
+
+if __name__ == "__main__":
+    process.run_child(learn, Settings)

@@ -1,0 +1,62 @@
+"""Binding a state to its bundle and to a kind of head."""
+
+from contextlib import closing
+from typing import get_args
+
+import msgspec
+
+from owcl_stream.backbone import locate
+from owcl_stream.backbone.bundle import DEFAULT_MODEL, Bundle
+from owcl_stream.errors import OwclError
+from owcl_stream.head.snapshot import Kind
+from owcl_stream.learner.memory import Memory
+from owcl_stream.learner.store import Setup, Store, read_setup
+from owcl_stream.state import State
+from owcl_stream.wire.requests import new_id
+
+
+def bundle_for(state: State, model: str | None) -> Bundle:
+    """The bundle that is named, or the state's own, or the default. The state is not changed."""
+    setup = read_setup(state.store)
+    if not setup:
+        return locate.bundle(model or DEFAULT_MODEL)
+    bundle = locate.bundle(model) if model else locate.again(setup.bundle)
+    with closing(Store(state.store)) as store:
+        _check(state, store, setup, bundle)
+    return bundle
+
+
+def bind(state: State, bundle: Bundle, head: Kind | None = None) -> None:
+    """Create the state if it is new, and see that its head's file is up to date."""
+    if head not in (None, *get_args(Kind)):
+        raise OwclError(f"there is no head {head!r}; use {' or '.join(get_args(Kind))}")
+    if state.is_running():
+        if (setup := read_setup(state.store)) and head not in (None, setup.head):
+            raise OwclError(f"the pipeline runs the {setup.head} head; stop it to change that")
+        return
+    state.create()
+    with state.store_lock(), closing(Store(state.store)) as store:
+        folder = str(bundle.folder)
+        if setup := store.setup():
+            _check(state, store, setup, bundle)
+            changed = msgspec.structs.replace(
+                setup,
+                bundle_folder=folder,
+                manifest=bundle.manifest,
+                head=head or setup.head,
+                head_version=setup.head_version + (head not in (None, setup.head)),
+            )
+            if changed != setup:
+                store.set_setup(changed)
+        else:
+            store.create(Setup(new_id(), folder, bundle.manifest, head or "checked", 0))
+        Memory(state).store.close()
+
+
+def _check(state: State, store: Store, setup: Setup, bundle: Bundle) -> None:
+    is_free = store.is_empty() and not state.is_running()
+    if bundle.manifest.fingerprint != setup.manifest.fingerprint and not is_free:
+        raise OwclError(
+            f"the state {state.folder} was made with another bundle ({setup.manifest.origin}) "
+            f"than {bundle.folder}; give that one with --model, or use another --state"
+        )

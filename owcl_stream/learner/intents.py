@@ -1,0 +1,141 @@
+"""From a request, which speaks in labels, to an action, which speaks in ids; or to a refusal."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from owcl_stream.errors import OwclError
+from owcl_stream.learner import lessons
+from owcl_stream.learner.knowledge import Knowledge
+from owcl_stream.learner.lessons import Action, Lesson
+from owcl_stream.wire import labels, requests
+from owcl_stream.words import count
+
+
+@dataclass(frozen=True)
+class Intent:
+    action: Action
+    summary: str
+
+
+def teach(request: requests.Batch, sightings: list[list[str]], known: Knowledge) -> Intent:
+    if isinstance(request, requests.Teach):
+        class_id, name = _class_for(request.label, known)
+    else:
+        class_id, name = "ignored" if isinstance(request, requests.Ignore) else "unknown", ""
+    action = lessons.Teach(class_id, name, sightings)
+    return Intent(action, describe_teaching([action]))
+
+
+def describe_teaching(parts: Sequence[lessons.Teach]) -> str:
+    samples = count(len({sample for part in parts for sample in part.samples}), "sample")
+    names = list(dict.fromkeys(part.name for part in parts))
+    if names == [""]:
+        return f"marked {samples} as {parts[0].class_id}"
+    return f"taught {names[0] if len(names) == 1 else count(len(names), 'class')} from {samples}"
+
+
+def correct(request: requests.LessonRequest, known: Knowledge, origin: str) -> Intent:
+    match request:
+        case requests.Relabel(samples=samples, label=label):
+            class_id, name = _class_for(label, known)
+            action = lessons.Relabel(class_id, name, _counting(samples, known))
+            return Intent(action, f"relabelled {count(len(action.samples), 'sample')} as {name}")
+        case requests.Rename(label=label, to=to):
+            class_id, name = existing(label, known), labels.clean(to)
+            if known.class_named(name) not in (None, class_id):
+                raise OwclError(f"there is a class {name!r} already; `owcl merge` joins the two")
+            return Intent(lessons.Rename(class_id, name), f"renamed {known.names[class_id]} {name}")
+        case requests.Merge(label=label, into=into):
+            class_id, other = existing(label, known), existing(into, known)
+            if class_id == other:
+                raise OwclError(f"{label!r} and {into!r} are one class already")
+            summary = f"merged {known.names[class_id]} into {known.names[other]}"
+            return Intent(lessons.Merge(class_id, other, known.names[other]), summary)
+        case requests.Forget(label=str(label), samples=[]):
+            class_id = existing(label, known)
+            return Intent(lessons.Forget(class_id, []), f"forgot {known.names[class_id]}")
+        case requests.Forget(label=None, samples=[_, *_] as samples):
+            samples = _counting(samples, known)
+            return Intent(lessons.Forget(None, samples), f"forgot {count(len(samples), 'sample')}")
+        case requests.Undo(lesson=id):
+            lesson = _undoable(id, known, origin)
+            return Intent(lessons.Undo(lesson.id), f"undid: {describe(lesson, known)}")
+    raise OwclError("name either a class or some samples to forget")
+
+
+def purge(request: requests.Purge, known: Knowledge) -> list[str]:
+    """The samples to erase. A label takes in those that were forgotten or undone under it."""
+    match request:
+        case requests.Purge(label=str(label), samples=[], lesson=None):
+            key = labels.key(labels.clean(label))
+            names = known.shelved | {id: known.names[owner] for id, owner in known.owners.items()}
+            wanted = {name for name in set(names.values()) if labels.key(name) == key}
+            samples = [id for id, name in names.items() if name in wanted]
+            cure = f"no samples are kept under {label!r}; see `owcl classes`"
+        case requests.Purge(label=None, samples=[], lesson=str(id)):
+            parts = known.taught_by(_lesson(id, known).id)
+            samples = [sample for part in parts for sample in part.samples]
+            cure = f"the lesson {id} holds no samples; see `owcl history`"
+        case requests.Purge(label=None, samples=[_, *_], lesson=None):
+            return list(dict.fromkeys(request.samples))
+        case _:
+            raise OwclError("name one of a class, some samples or a lesson to purge")
+    if kept := [sample for sample in dict.fromkeys(samples) if sample not in known.erased]:
+        return kept
+    raise OwclError(cure)
+
+
+def describe(lesson: Lesson, known: Knowledge) -> str:
+    """A lesson, with all its parts."""
+    parts = known.taught_by(lesson.id) if isinstance(lesson.action, lessons.Teach) else []
+    return describe_teaching(parts) if parts else lesson.summary
+
+
+def existing(label: str, known: Knowledge) -> str:
+    if class_id := known.class_named(labels.clean(label)):
+        return class_id
+    raise OwclError(f"there is no class {label!r}; see `owcl classes`")
+
+
+def whole_of(request: requests.Batch, known: Knowledge) -> str | None:
+    """The id of the lesson that this batch continues."""
+    if not request.part_of:
+        return None
+    lesson = _lesson(request.part_of, known)
+    if not isinstance(lesson.action, lessons.Teach) or not known.stands(lesson):
+        raise OwclError(f"the lesson {lesson.id} is undone or is no batch; start a new one")
+    return lesson.id
+
+
+def _class_for(label: str, known: Knowledge) -> tuple[str, str]:
+    name = labels.clean(label)
+    class_id = known.class_named(name) or requests.new_id()
+    return class_id, known.names.get(class_id, name)
+
+
+def _counting(samples: list[str], known: Knowledge) -> list[str]:
+    if not samples:
+        raise OwclError("no samples were named; see `owcl samples`")
+    for sample in samples:
+        if sample not in known.owners:
+            raise OwclError(f"no class has the sample {sample}; see `owcl samples`")
+    return list(dict.fromkeys(samples))
+
+
+def _lesson(id: str, known: Knowledge) -> Lesson:
+    if id not in known.by_id:
+        raise OwclError(f"there is no lesson {id}; see `owcl history`")
+    return known.by_id.get(known.by_id[id].whole, known.by_id[id])
+
+
+def _undoable(id: str | None, known: Knowledge, origin: str) -> Lesson:
+    own = (one for one in reversed(known.log) if one.origin == origin and known.stands(one))
+    id = id or next((one.id for one in own if not isinstance(one.action, lessons.Undo)), None)
+    if not id:
+        raise OwclError("there is no lesson to undo")
+    lesson = _lesson(id, known)
+    if isinstance(lesson.action, lessons.Purge):
+        raise OwclError("a purge cannot be undone; name another lesson from `owcl history`")
+    if not known.stands(lesson):
+        raise OwclError(f"the lesson {id} is undone already; see `owcl history`")
+    return lesson

@@ -1,0 +1,113 @@
+"""What a set of lessons amounts to, whatever order they arrived in."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from owcl_stream.head.examples import Examples
+from owcl_stream.learner import lessons
+from owcl_stream.learner.lessons import RESERVED, Lesson
+from owcl_stream.wire import labels
+
+_Sighting = tuple[str, int]  # a lesson's id, and a place in it
+
+
+class Knowledge:
+    """The fold of the lessons in (counter, origin) order. A class lasts while it has samples."""
+
+    def __init__(self, log: Iterable[Lesson]) -> None:
+        self.log = sorted(log, key=lambda lesson: (lesson.counter, lesson.origin, lesson.id))
+        self.by_id = {lesson.id: lesson for lesson in self.log}
+        self.names: dict[str, str] = {}  # by class id
+        self.members: dict[str, dict[str, _Sighting]] = {}  # by class id, then sample id
+        self.owners: dict[str, str] = {}  # the class id of each sample that counts
+        self.shelved: dict[str, str] = {}  # the last label of each sample forgotten or undone
+        self.erased: set[str] = set()
+        self._merged: dict[str, str] = {}
+        self._undone: set[str] = set()
+        for lesson in reversed(self.log):  # backwards, as an undo can itself be undone
+            if isinstance(lesson.action, lessons.Undo) and self.stands(lesson):
+                self._undone.add(lesson.action.lesson)
+        for lesson in self.log:
+            if isinstance(lesson.action, lessons.Teach):
+                self.erased.difference_update(lesson.action.samples)
+                if not self.stands(lesson):
+                    self.shelved |= dict.fromkeys(lesson.action.samples, lesson.action.name)
+            if self.stands(lesson):
+                self._apply(lesson)
+
+    def stands(self, lesson: Lesson) -> bool:
+        return isinstance(lesson.action, lessons.Purge) or self._undone.isdisjoint(
+            (lesson.id, lesson.whole)
+        )
+
+    def class_named(self, label: str) -> str | None:
+        key = labels.key(label)
+        return next((id for id, name in self.names.items() if key and labels.key(name) == key), None)
+
+    def examples(self, class_id: str) -> Examples:
+        sightings = defaultdict(list)
+        for sample, sighting in self.members[class_id].items():
+            sightings[sighting].append(sample)
+        role = RESERVED.get(class_id, "named")
+        return Examples(self.names[class_id], role, tuple(map(tuple, sightings.values())))
+
+    def taught_by(self, whole: str) -> list[lessons.Teach]:
+        """What a lesson and its parts teach."""
+        actions = (lesson.action for lesson in self.log if lesson.whole == whole)
+        return [action for action in actions if isinstance(action, lessons.Teach)]
+
+    def newest_task(self) -> set[str]:
+        for lesson in reversed(self.log):
+            if isinstance(lesson.action, lessons.Teach) and self.stands(lesson):
+                return {sample for part in self.taught_by(lesson.whole) for sample in part.samples}
+        return set()
+
+    def _apply(self, lesson: Lesson) -> None:
+        match lesson.action:
+            case lessons.Teach(class_id, name, sightings):
+                places = {s: (lesson.id, at) for at, views in enumerate(sightings) for s in views}
+                self._put(places, class_id, name)
+            case lessons.Relabel(class_id, name, samples):
+                self._put(self._places(samples), class_id, name)
+            case lessons.Rename(class_id, name) if self._root(class_id) in self.members:
+                class_id = self._root(class_id)
+                self._put(self._take(self.members[class_id]), class_id, name)
+            case lessons.Merge(class_id, into, name) if self._root(class_id) != self._root(into):
+                class_id = self._root(class_id)
+                self._merged[class_id] = self._root(into)
+                self._put(self._take(self.members.get(class_id, ())), into, name)
+            case lessons.Forget(class_id, samples):
+                self._take([*samples, *self.members.get(self._root(class_id or ""), ())])
+            case lessons.Purge(samples):
+                self._take(samples)
+                self.erased.update(samples)
+
+    def _root(self, class_id: str) -> str:
+        while class_id in self._merged:
+            class_id = self._merged[class_id]
+        return class_id
+
+    def _places(self, samples: Iterable[str]) -> dict[str, _Sighting]:
+        return {s: self.members[self.owners[s]][s] for s in samples if s in self.owners}
+
+    def _take(self, samples: Iterable[str]) -> dict[str, _Sighting]:
+        places = self._places(samples)
+        for sample in places:
+            class_id = self.owners.pop(sample)
+            self.shelved[sample] = self.names[class_id]
+            del self.members[class_id][sample]
+            if not self.members[class_id]:
+                del self.members[class_id], self.names[class_id]
+        return places
+
+    def _put(self, places: dict[str, _Sighting], class_id: str, name: str) -> None:
+        class_id = self._root(class_id)
+        if class_id not in self.names and (namesake := self.class_named(name)):
+            self._merged[class_id] = namesake  # classes with equal names are one
+            class_id = namesake
+        name = self.names.get(class_id, name)
+        self._take(places)
+        if places:
+            self.names[class_id] = name
+            self.members.setdefault(class_id, {}).update(places)
+            self.owners |= dict.fromkeys(places, class_id)

@@ -1,0 +1,87 @@
+"""Lessons as the log holds them. They name classes and samples by ids that never change."""
+
+import hashlib
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+
+from owcl_stream.arrays import Floats
+from owcl_stream.head.examples import Role
+
+# Two class ids are reserved. Their classes have no name, and these roles.
+RESERVED: dict[str, Role] = {"ignored": "ignored", "unknown": "unknown"}
+
+
+@dataclass(frozen=True)
+class Sample:
+    embedding: Floats  # (D,) float32, raw
+    image: bytes | None = None
+    file: str | None = None
+
+    @property
+    def id(self) -> str:
+        """Follows from the embedding, so that a picture taught twice counts once."""
+        return hashlib.sha256(np.asarray(self.embedding, "<f4").tobytes()).hexdigest()[:24]
+
+
+class _Action(msgspec.Struct, frozen=True, tag=str.lower):
+    pass
+
+
+class Teach(_Action, frozen=True):
+    class_id: str
+    name: str  # used if no such class exists when the lesson's turn comes
+    sightings: list[list[str]]
+
+    @property
+    def samples(self) -> list[str]:
+        return [sample for sighting in self.sightings for sample in sighting]
+
+
+class Relabel(_Action, frozen=True):
+    class_id: str
+    name: str
+    samples: list[str]
+
+
+class Rename(_Action, frozen=True):
+    class_id: str
+    name: str
+
+
+class Merge(_Action, frozen=True):
+    class_id: str
+    into: str
+    name: str  # of `into`
+
+
+class Forget(_Action, frozen=True):
+    class_id: str | None
+    samples: list[str]
+
+
+class Undo(_Action, frozen=True):
+    lesson: str
+
+
+class Purge(_Action, frozen=True):
+    samples: list[str]
+
+
+Action = Teach | Relabel | Rename | Merge | Forget | Undo | Purge
+
+
+class Lesson(msgspec.Struct, frozen=True):
+    id: str
+    origin: str  # the state in which it was given
+    counter: int  # Lamport's: above that of every lesson which its origin knew
+    time: float
+    action: Action
+    summary: str = ""
+    part_of: str | None = None  # undone along with that lesson
+
+    @property
+    def whole(self) -> str:
+        """The id under which the operator knows it."""
+        return self.part_of or self.id

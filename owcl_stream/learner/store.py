@@ -1,0 +1,148 @@
+"""The store: one SQLite database with the log of lessons, their samples and the inbox."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from owcl_stream.arrays import Floats
+from owcl_stream.backbone.bundle import Bundle, Manifest
+from owcl_stream.errors import OwclError, reason
+from owcl_stream.head.snapshot import Kind
+from owcl_stream.learner.lessons import Lesson, Sample
+
+FORMAT = 1
+_SAMPLE = "embedding BLOB NOT NULL, file TEXT, image BLOB"
+_TABLES = (
+    "setup (json TEXT NOT NULL)",
+    "lessons (id TEXT PRIMARY KEY, json TEXT NOT NULL)",
+    f"samples (id TEXT PRIMARY KEY, {_SAMPLE})",
+    "sightings (id TEXT PRIMARY KEY, json TEXT NOT NULL)",
+    "views (id TEXT NOT NULL, sighting TEXT NOT NULL REFERENCES sightings ON DELETE CASCADE, "
+    f"{_SAMPLE}, UNIQUE (sighting, id), UNIQUE (id, sighting))",
+    "groups (id TEXT PRIMARY KEY, json TEXT NOT NULL)",
+)
+
+
+class Setup(msgspec.Struct, frozen=True):
+    """What a state remembers of itself."""
+
+    origin: str
+    bundle_folder: str
+    manifest: Manifest
+    head: Kind
+    head_version: int
+
+    @property
+    def bundle(self) -> Bundle:
+        return Bundle(Path(self.bundle_folder), self.manifest)
+
+
+class Store:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        with self._explained():
+            self._db = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+        if (found := self._format()) > FORMAT:
+            raise OwclError(f"{path} has the newer format {found}; upgrade owcl")
+        for pragma in ("synchronous = FULL", "secure_delete = ON", "foreign_keys = ON"):
+            self.run(f"PRAGMA {pragma}")
+
+    def close(self) -> None:
+        self._db.close()
+
+    def run(self, statement: str, *values: object) -> list[Any]:
+        with self._explained():
+            return self._db.execute(statement, values).fetchall()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All or nothing, and on the disk when it ends."""
+        self.run("BEGIN IMMEDIATE")
+        with self._explained(), self._db:
+            yield
+
+    def create(self, setup: Setup) -> None:
+        self.run("PRAGMA journal_mode = WAL")
+        with self.transaction():
+            for table in _TABLES:
+                self.run(f"CREATE TABLE {table}")
+            self.run("INSERT INTO setup VALUES (?)", as_json(setup))
+            self.run(f"PRAGMA user_version = {FORMAT}")
+
+    def setup(self) -> Setup | None:
+        return self.decoded(Setup, "SELECT json FROM setup")[0] if self._format() else None
+
+    def set_setup(self, setup: Setup) -> None:
+        self.run("UPDATE setup SET json = ?", as_json(setup))
+
+    def is_empty(self) -> bool:
+        return not self.run("SELECT 1 FROM lessons UNION ALL SELECT 1 FROM sightings LIMIT 1")
+
+    def lessons(self) -> list[Lesson]:
+        return self.decoded(Lesson, "SELECT json FROM lessons")
+
+    def add(self, lesson: Lesson, samples: Iterable[Sample]) -> None:
+        self.run("INSERT INTO lessons VALUES (?, ?)", lesson.id, as_json(lesson))
+        for sample in samples:
+            self.run("INSERT OR IGNORE INTO samples VALUES (?, ?, ?, ?)", sample.id, *row(sample))
+
+    def erase(self, samples: Iterable[str]) -> None:
+        for sample in samples:
+            self.run("DELETE FROM samples WHERE id = ?", sample)
+
+    def scrub(self) -> None:
+        """Empty the write-ahead log, which still holds what has been erased."""
+        self.run("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def embeddings(self, samples: Sequence[str]) -> Floats:
+        rows = (self.run("SELECT embedding FROM samples WHERE id = ?", id) for id in samples)
+        return np.stack([as_embedding(found[0][0]) for found in rows])
+
+    def sample(self, id: str) -> Sample | None:
+        """A sample, or a view in the inbox."""
+        for table in ("samples", "views"):
+            for found in self.run(f"SELECT embedding, image, file FROM {table} WHERE id = ?", id):
+                return Sample(as_embedding(found[0]), *found[1:])
+        return None
+
+    def decoded(self, kind: Any, statement: str, *values: object) -> list[Any]:
+        with self._explained():
+            return [msgspec.json.decode(text, type=kind) for (text,) in self.run(statement, *values)]
+
+    def _format(self) -> int:
+        return self.run("PRAGMA user_version")[0][0]
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, msgspec.DecodeError) as error:
+            raise OwclError(
+                f"{self._path} cannot be used: {reason(error)}; check the disk, or restore the "
+                "file from a backup"
+            ) from None
+
+
+def read_setup(path: Path) -> Setup | None:
+    """None if there is no store yet. Safe beside a running learner."""
+    if not path.exists():
+        return None
+    with closing(Store(path)) as store:
+        return store.setup()
+
+
+def as_json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def as_embedding(blob: bytes) -> Floats:
+    return np.frombuffer(blob, "<f4")
+
+
+def row(sample: Sample) -> tuple[bytes, str | None, bytes | None]:
+    return np.asarray(sample.embedding, "<f4").tobytes(), sample.file, sample.image

@@ -1,0 +1,59 @@
+"""The whole loop inside one program, for one that has its own frames."""
+
+import itertools
+import os
+import time
+
+from owcl_stream.arrays import Image
+from owcl_stream.backbone.preprocess import crop
+from owcl_stream.backbone.session import Device
+from owcl_stream.head.snapshot import Kind
+from owcl_stream.inference.sightings import Shot, Watch
+from owcl_stream.learner import binding
+from owcl_stream.learner.batches import Embedder
+from owcl_stream.learner.link import Link
+from owcl_stream.sources import images
+from owcl_stream.state import Folder, State
+from owcl_stream.wire import requests
+from owcl_stream.wire.events import Prediction
+from owcl_stream.wire.headfile import Follower
+from owcl_stream.wire.sockets import Reply
+from owcl_stream.wire.teacher import Teacher
+
+
+class Recognizer(Teacher):
+    """Teaches and classifies RGB arrays. It shares its state with the verbs and the pipeline."""
+
+    def __init__(
+        self,
+        state: Folder | None = None,
+        *,
+        model: Folder | None = None,
+        device: Device = "auto",
+        head: Kind | None = None,
+    ) -> None:
+        place = State(state)
+        bundle = binding.bundle_for(place, None if model is None else os.fspath(model))
+        embedder = Embedder(bundle, device)
+        self._backbone = embedder.backbone
+        binding.bind(place, bundle, head)
+        self._link, self._heads = Link(place, embedder), Follower(place.head)
+        self._watch, self._numbers = Watch("recognizer", bundle), itertools.count()
+
+    @property
+    def provider(self) -> str:
+        """`tensorrt`, `cuda` or `cpu`: the one really in use."""
+        return self._backbone.provider
+
+    def classify(self, image: Image) -> Prediction:
+        """The prediction for one frame. Frames given one after another form sightings."""
+        picture = crop(images.check_array(image), self._backbone.size)
+        shot = Shot(next(self._numbers), picture, time.monotonic())
+        embeddings, head = self._backbone.embed([shot.crop]), self._heads.refresh()
+        return self._watch.predict(shot, embeddings[0], head.classify(embeddings)[0], head)
+
+    def _ask(self, request: requests.ToLearner, reply: type[Reply]) -> Reply:
+        return self._link.send(request, reply)
+
+    def _encode(self, image: Image) -> bytes:
+        return super()._encode(crop(image, self._backbone.size))
