@@ -66,6 +66,12 @@ def call(module: str, settings: object) -> bytes:
     return output
 
 
+def give_way() -> None:
+    """Leave the processor to inference: lower this thread's priority, and that of those it starts."""
+    if sys.platform == "linux":  # elsewhere a priority is the whole process's
+        os.nice(10)
+
+
 def log_to_stderr() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("owcl: %(message)s"))

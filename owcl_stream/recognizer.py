@@ -6,6 +6,7 @@ import time
 
 from owcl_stream.arrays import Image
 from owcl_stream.backbone.preprocess import crop
+from owcl_stream.backbone.providers import Provider
 from owcl_stream.backbone.session import Device
 from owcl_stream.head.snapshot import Kind
 from owcl_stream.inference.sightings import Shot, Watch
@@ -41,7 +42,7 @@ class Recognizer(Teacher):
         self._watch, self._numbers = Watch("recognizer", bundle), itertools.count()
 
     @property
-    def provider(self) -> str:
+    def provider(self) -> Provider:
         """`tensorrt`, `cuda` or `cpu`: the one really in use."""
         return self._backbone.provider
 

@@ -12,7 +12,9 @@ WHOLE_FRAME: Region = (0.0, 0.0, 1.0, 1.0)
 
 def check_region(region: Region) -> Region:
     left, top, width, height = region
-    if not all(0 <= at < 1 and 0 < size <= 1.000001 - at for at, size in ((left, width), (top, height))):
+    if not all(
+        0 <= at < 1 and 0 < size <= 1.000001 - at for at, size in ((left, width), (top, height))
+    ):
         raise OwclError(
             f"the region {','.join(f'{number:g}' for number in region)} is not inside the frame; "
             "give left,top,width,height as shares of it, such as 0.25,0.25,0.5,0.5"

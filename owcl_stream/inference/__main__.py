@@ -29,7 +29,9 @@ def infer(settings: Settings, stopping: threading.Event) -> None:
     feeds = Feeds(settings.sources, bundle.manifest.preprocessing.size)
     all_live = all(spec.is_live for spec in settings.sources)
     backbone = Backbone(bundle, settings.device, backlog=len(feeds.all) if all_live else None)
-    log.info("running %s in %s on %s", bundle.manifest.origin, backbone.precision, backbone.provider)
+    log.info(
+        "running %s in %s on %s", bundle.manifest.origin, backbone.precision, backbone.provider
+    )
     heads = Follower(state.head)
     watches = {feed: Watch(feed.name, bundle) for feed in feeds.all}
     control = Control(feeds, backbone, heads)

@@ -1,8 +1,6 @@
 """The learner's loop. It acknowledges nothing that it has not committed."""
 
 import logging
-import os
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -25,7 +23,7 @@ log = logging.getLogger(__name__)
 def learn(settings: Settings, stopping: threading.Event) -> None:
     threadpool_limits(1)  # the other cores are inference's
     state = State(settings.state)
-    background = ThreadPoolExecutor(1, initializer=_give_way)
+    background = ThreadPoolExecutor(1, initializer=process.give_way)
 
     def answer(request: requests.ToLearner) -> Message | sockets.Pending:
         if not (isinstance(request, requests.Batch) and request.images):
@@ -55,11 +53,6 @@ def _file(inference: sockets.Receiver, desk: Desk) -> int:
         except OwclError as error:
             log.warning("a sighting was not kept: %s", error)
     return len(sightings)
-
-
-def _give_way() -> None:
-    if sys.platform == "linux":  # where a priority is one thread's, and that of those it starts
-        os.nice(10)
 
 
 if __name__ == "__main__":

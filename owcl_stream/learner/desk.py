@@ -51,7 +51,9 @@ class Desk:
                     [replies.SampleInfo(s.id, s.file, bool(s.image)) for s in self._read(members)]
                 )
             case requests.GetImages():
-                return replies.Images({s.id: s.image for s in self._read(request.samples) if s.image})
+                return replies.Images(
+                    {s.id: s.image for s in self._read(request.samples) if s.image}
+                )
             case requests.ListLessons():
                 return self._history()
             case requests.GetStatus():
@@ -78,7 +80,9 @@ class Desk:
         for sample in request.samples:
             if not self.memory.store.sample(sample):
                 raise OwclError(f"there is no sample {sample}; see `owcl samples`")
-        self.inbox.erase(set(samples), known.names.get(known.class_named(request.label or "") or ""))
+        self.inbox.erase(
+            set(samples), known.names.get(known.class_named(request.label or "") or "")
+        )
         summary = f"erased {count(len(samples), 'sample')} for good"
         lesson = self._learn(request.id, Intent(lessons.Purge(samples), summary))
         self.memory.store.scrub()

@@ -127,7 +127,9 @@ class Inbox:
         version = self._memory.head.version
         nearest = Counter(self._verdicts[version, id].nearest for s in sightings for id in s.views)
         id = hashlib.sha256(as_json(sorted(one.id for one in sightings)).encode()).hexdigest()[:10]
-        return Group(id, sum(one.frames for one in sightings), nearest.most_common()[0][0], sightings)
+        return Group(
+            id, sum(one.frames for one in sightings), nearest.most_common()[0][0], sightings
+        )
 
     def _trim(self, table: str, most: int) -> None:
         oldest = f"SELECT rowid FROM {table} ORDER BY rowid DESC LIMIT -1 OFFSET ?"

@@ -42,7 +42,9 @@ class Knowledge:
 
     def class_named(self, label: str) -> str | None:
         key = labels.key(label)
-        return next((id for id, name in self.names.items() if key and labels.key(name) == key), None)
+        return next(
+            (id for id, name in self.names.items() if key and labels.key(name) == key), None
+        )
 
     def examples(self, class_id: str) -> Examples:
         sightings = defaultdict(list)

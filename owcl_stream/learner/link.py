@@ -35,7 +35,9 @@ class Link(Teacher):
                     return cast(Reply, self._answer(request))
             except Timeout:
                 if time.monotonic() > deadline:
-                    raise OwclError(f"another program is writing {self._state.folder}; wait") from None
+                    raise OwclError(
+                        f"another program is writing {self._state.folder}; wait"
+                    ) from None
         return ask_learner(self._state, request, reply, _TIMEOUT_S)
 
     _ask = send

@@ -112,7 +112,9 @@ class Store:
 
     def decoded(self, kind: Any, statement: str, *values: object) -> list[Any]:
         with self._explained():
-            return [msgspec.json.decode(text, type=kind) for (text,) in self.run(statement, *values)]
+            return [
+                msgspec.json.decode(text, type=kind) for (text,) in self.run(statement, *values)
+            ]
 
     def _format(self) -> int:
         return self.run("PRAGMA user_version")[0][0]

@@ -71,10 +71,13 @@ class Core50:
                 )
         return names
 
+    def file_name(self, member: str) -> str:
+        return printable(self._root / member)
+
     def frames(self) -> Iterator[Frame | Damaged]:
         members = (member for take in self._takes for member in self.files[take])
         for number, member in enumerate(members):
-            name = printable(self._root / member)
+            name = self.file_name(member)
             try:
                 image = images.decode(io.BytesIO(self._read(member)), name)
             except OwclError as error:

@@ -20,7 +20,9 @@ class SourceSpec(msgspec.Struct, frozen=True):
 
     @property
     def is_live(self) -> bool:
-        return self.fps is not None or self.where.startswith("/dev/") or not _exists(Path(self.where))
+        return (
+            self.fps is not None or self.where.startswith("/dev/") or not _exists(Path(self.where))
+        )
 
 
 def open_source(spec: SourceSpec) -> Source:

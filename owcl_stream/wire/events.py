@@ -33,6 +33,10 @@ class Prediction(Message, frozen=True, tag="prediction"):
     latency_ms: float
     file: str | None
 
+    @property
+    def published_at(self) -> float:
+        return self.captured_at + self.latency_ms / 1000
+
 
 class Heartbeat(Message, frozen=True, tag="heartbeat"):
     source: str

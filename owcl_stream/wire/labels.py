@@ -15,7 +15,9 @@ def clean(label: str) -> str:
     if len(text) > MAX_LENGTH:
         raise OwclError(f"the label {text[:20]!r}… is over the limit of {MAX_LENGTH} characters")
     if any(unicodedata.category(character) in ("Cc", "Cs") for character in text):
-        raise OwclError(f"the label {text!r} holds a control character or is not Unicode; retype it")
+        raise OwclError(
+            f"the label {text!r} holds a control character or is not Unicode; retype it"
+        )
     return text
 
 

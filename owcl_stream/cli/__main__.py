@@ -1,0 +1,3 @@
+from owcl_stream.cli.main import main
+
+main()

@@ -1,0 +1,57 @@
+"""`owcl classify`."""
+
+import logging
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from owcl_stream.backbone.session import Backbone
+from owcl_stream.cli import options, output
+from owcl_stream.cli.options import DeviceOption, JsonOption, ModelOption, RoiOption, StateOption
+from owcl_stream.cli.reader import Reader
+from owcl_stream.inference.sightings import Watch
+from owcl_stream.learner import binding
+from owcl_stream.sources.files import Files
+from owcl_stream.state import State
+from owcl_stream.wire.events import Prediction
+from owcl_stream.wire.headfile import Follower
+
+log = logging.getLogger(__name__)
+
+
+def classify(
+    paths: Annotated[list[Path], typer.Argument(help="Images, videos, or folders of them.")],
+    roi: RoiOption = None,
+    state: StateOption = None,
+    model: ModelOption = None,
+    device: DeviceOption = "auto",
+    as_json: JsonOption = False,
+) -> None:
+    """Give one prediction for each image or video frame, in the order of the input."""
+    sources, region, place = [Files(path) for path in paths], options.region(roi), State(state)
+    bundle = binding.bundle_for(place, model)
+    reader = Reader(Backbone(bundle, device), region)
+    if place.store.exists():
+        binding.bind(place, bundle)
+    head = Follower(place.head).head
+    if not head.names:
+        log.warning("nothing has been taught in %s, so everything is unknown", place.folder)
+    watches = {source: Watch(source.name, bundle) for source in sources}
+    predictions = 0
+    for source, shot, embedding in reader.frames(sources):
+        one = watches[source].predict(shot, embedding, head.classify(embedding[None])[0], head)
+        predictions += 1
+        if output.is_for_people(as_json):
+            output.say(_line(one))
+        else:
+            output.print_json(one)
+    if not predictions:
+        raise typer.Exit(1)
+    output.finish(len(reader.skipped))
+
+
+def _line(one: Prediction) -> str:
+    verdict = output.verdict(one.status, one.label)
+    nearest = f", nearest {one.nearest}" if one.nearest and not one.label else ""
+    return f"{verdict:<20} {one.file}  (score {one.score:.2f} against {one.threshold:.2f}{nearest})"

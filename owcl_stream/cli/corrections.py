@@ -1,0 +1,92 @@
+"""The verbs that change what has been taught, or clear the inbox."""
+
+from typing import Annotated
+
+import typer
+
+from owcl_stream.cli import output
+from owcl_stream.cli.options import JsonOption, StateOption
+from owcl_stream.learner.link import Link
+from owcl_stream.state import State
+from owcl_stream.wire.replies import Dismissed
+
+Class = Annotated[str, typer.Argument(metavar="CLASS", help="A name from `owcl classes`.")]
+AnyClass = Annotated[str | None, typer.Argument(metavar="[CLASS]", help="A whole class.")]
+Samples = Annotated[
+    list[str] | None,
+    typer.Option("--sample", metavar="ID", help="One sample from `owcl samples`. Repeatable."),
+]
+
+
+def undo(
+    lesson: Annotated[
+        str | None, typer.Argument(help="An id from `owcl history`.", show_default="the last")
+    ] = None,
+    state: StateOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Take back a lesson, as if it had never been given."""
+    output.learned(Link(State(state)).undo(lesson), as_json)
+
+
+def rename(
+    name: Class,
+    new: Annotated[str, typer.Argument(help="Its new name.")],
+    state: StateOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Give a class another name."""
+    output.learned(Link(State(state)).rename(name, new), as_json)
+
+
+def merge(
+    name: Class,
+    into: Annotated[str, typer.Argument(help="The class that takes its samples.")],
+    state: StateOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Make two classes one."""
+    output.learned(Link(State(state)).merge(name, into), as_json)
+
+
+def relabel(
+    samples: Annotated[list[str], typer.Argument(help="Ids from `owcl samples`.")],
+    name: Annotated[str, typer.Argument(help="Their right class, new or known.")],
+    state: StateOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Move samples to another class."""
+    output.learned(Link(State(state)).relabel(samples, name), as_json)
+
+
+def forget(
+    name: AnyClass = None,
+    samples: Samples = None,
+    state: StateOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Take a class, or some samples, out of the head. `undo` brings them back."""
+    output.learned(Link(State(state)).forget(name, samples=samples or ()), as_json)
+
+
+def purge(
+    name: AnyClass = None,
+    samples: Samples = None,
+    lesson: Annotated[
+        str | None, typer.Option(metavar="ID", help="All that one lesson taught.")
+    ] = None,
+    state: StateOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Erase images and embeddings for good. There is no undo."""
+    output.learned(Link(State(state)).purge(name, samples=samples or (), lesson=lesson), as_json)
+
+
+def dismiss(
+    ids: Annotated[list[str], typer.Argument(help="Groups or sightings from `owcl unknowns`.")],
+    state: StateOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Clear unknowns from the inbox, and learn nothing from them."""
+    sightings = Link(State(state)).dismiss(ids)
+    output.record(Dismissed(sightings), {"sightings dismissed": sightings}, as_json)

@@ -1,0 +1,112 @@
+"""`owcl demo`: a film of photographs goes through the real pipeline, and an operator names two."""
+
+import itertools
+import shutil
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from owcl_stream.backbone import locate
+from owcl_stream.backbone.bundle import DEFAULT_MODEL
+from owcl_stream.cli.options import DeviceOption, ModelOption
+from owcl_stream.cli.output import say
+from owcl_stream.cli.supervisor import supervise
+from owcl_stream.sources import photos
+from owcl_stream.sources.spec import SourceSpec
+from owcl_stream.state import State
+from owcl_stream.wire.client import Client
+from owcl_stream.wire.events import Heartbeat, Prediction
+from owcl_stream.words import count
+
+_SCENES = ("cat", "coffee", "rocket", "cat", "coffee")
+_TO_LABEL = ("cat", "coffee")
+_FPS, _SCENE_FRAMES = 4, 20
+_PATIENCE = 9  # frames that the operator watches before answering
+
+
+def demo(model: ModelOption = None, device: DeviceOption = "auto") -> None:
+    """Show the whole loop in half a minute, with no camera and no data set."""
+    bundle = locate.bundle(model or DEFAULT_MODEL)
+    with tempfile.TemporaryDirectory(prefix="owcl-demo-") as folder:
+        film, state = Path(folder, "film.mp4"), State(Path(folder, "state"))
+        scenes = (photos.film(name, _SCENE_FRAMES, seed) for seed, name in enumerate(_SCENES))
+        photos.write_video(film, itertools.chain.from_iterable(scenes), _FPS)
+        say("A hand-held camera passes over some photographs. owcl has been taught nothing.")
+        story = _Story(Client(state.folder))
+        with supervise(state, bundle, device, [SourceSpec(str(film), fps=_FPS)]) as pipeline:
+            for prediction in pipeline.predictions():
+                story.follow(prediction)
+    story.sum_up(*pipeline.heartbeats.values())
+    _invite(model)
+
+
+class _Story:
+    """Tells what the pipeline really says, and plays the operator."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._told: tuple[int, str | None] = (-1, None)
+        self._labelled: dict[str, tuple[int, float]] = {}  # the head that knows it, and since when
+        self._delays_s: list[float] = []
+        self._named: list[bool] = []  # for each frame of a thing that had been labelled
+        self._flagged: list[bool] = []  # for each other frame
+
+    def follow(self, one: Prediction) -> None:
+        scene, frame = divmod(one.frame, _SCENE_FRAMES)
+        shown = _SCENES[scene]
+        if scene != self._told[0]:
+            say("")
+            say(f"The camera sees the {shown}{' again' * (shown in _SCENES[:scene])}.")
+        if (scene, one.steady_label) != self._told:
+            self._told = (scene, one.steady_label)
+            say(f"  frame {one.frame:3}  owcl: {one.steady_label or 'unknown'}")
+        if shown in self._labelled and one.head_version >= self._labelled[shown][0]:
+            if len(self._delays_s) < len(self._labelled):
+                self._delays_s.append(one.published_at - self._labelled[shown][1])
+            self._named.append(one.label == shown)
+        else:
+            self._flagged.append(one.unknown)
+        if shown in _TO_LABEL and shown not in self._labelled and frame >= _PATIENCE:
+            self._label(one, shown)
+
+    def _label(self, one: Prediction, name: str) -> None:
+        for group in self._client.unknowns():
+            if any(sighting.id == one.sighting for sighting in group.sightings):
+                sent_at = time.time()
+                receipt = self._client.teach(name, sightings=group.id)
+                self._labelled[name] = (receipt.head_version, sent_at)
+                say(f"             operator: owcl label {group.id} {name}")
+
+    def sum_up(self, beat: Heartbeat) -> None:
+        delays = " and ".join(f"{delay:.2f} s" for delay in self._delays_s)
+        say("")
+        say("What happened:")
+        say(
+            f"  {sum(self._flagged)} of {len(self._flagged)} frames of untaught things were unknown."
+        )
+        say(
+            f"  {count(len(self._delays_s), 'label')} took effect"
+            + f", in {delays}" * bool(delays)
+            + "."
+        )
+        say(
+            f"  {sum(self._named)} of {len(self._named)} frames of labelled things were recognised."
+        )
+        say(
+            f"  Inference went on throughout: {count(beat.frames, 'frame')}, {beat.dropped} "
+            f"dropped, in {beat.precision} on {beat.provider}."
+        )
+
+
+def _invite(model: str | None) -> None:
+    installed = Path(sys.executable).with_name("owcl")
+    if installed.is_relative_to(Path.cwd()):
+        installed = installed.relative_to(Path.cwd())
+    owcl = "owcl" if shutil.which("owcl") else installed
+    say("")
+    say("To use a webcam, start the pipeline:")
+    say(f"  {owcl} run --source 0" + (f" --model {model}" if model else ""))
+    say("Then, in a second terminal, see what it does not know, and name it:")
+    say(f"  {owcl} unknowns")
+    say(f"  {owcl} label ID mug")

@@ -1,0 +1,90 @@
+"""`owcl export`."""
+
+import math
+from pathlib import Path
+from typing import Annotated, get_args
+
+import msgspec
+import typer
+
+from owcl_stream.backbone import locate
+from owcl_stream.backbone.bundle import DEFAULT_MODEL, Channels, ExportJob, Precision, cache_folder
+from owcl_stream.cli import options, output
+from owcl_stream.cli.options import JsonOption
+from owcl_stream.errors import OwclError
+
+_FOR_ONNX = "For an .onnx file"
+
+
+def export(
+    model: Annotated[
+        str,
+        typer.Argument(
+            help="A ViT or DINOv2, by its name on Hugging Face or as a folder; or an .onnx file."
+        ),
+    ] = DEFAULT_MODEL,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="The bundle's folder.", show_default="in your cache"),
+    ] = None,
+    precision: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="fp32|fp16|int8",
+            help="Write only this precision. Repeatable.",
+            show_default="all; fp32 for an .onnx file",
+        ),
+    ] = None,
+    size: Annotated[
+        int | None,
+        typer.Option(min=1, max=4096, help="The side of its images.", rich_help_panel=_FOR_ONNX),
+    ] = None,
+    mean: Annotated[
+        str | None,
+        typer.Option(metavar="R,G,B", help="Taken from pixels in 0..1.", rich_help_panel=_FOR_ONNX),
+    ] = None,
+    std: Annotated[
+        str | None,
+        typer.Option(metavar="R,G,B", help="They are then divided by.", rich_help_panel=_FOR_ONNX),
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Make a bundle, and check each of its precisions against the original on real photographs."""
+    if wrong := set(precision or []) - set(get_args(Precision)):
+        raise OwclError(f"there is no precision {wrong.pop()!r}; use fp32, fp16 or int8")
+    if not locate.is_hub_name(model) or model.lower().endswith(".onnx"):
+        if not Path(model).exists():
+            raise OwclError(
+                f"{model} does not exist; give a path, or a name such as {DEFAULT_MODEL}"
+            )
+        if not out:
+            raise OwclError(f"say with --out where the bundle of {model} is to go")
+    job = ExportJob(
+        model,
+        str(out.expanduser() if out else cache_folder(model)),
+        [one for one in get_args(Precision) if one in (precision or [])],
+        size,
+        _channels(mean, "--mean"),
+        _channels(std, "--std"),
+    )
+    bundle = locate.export(job)
+    shown = {
+        "bundle": bundle.folder,
+        "model": bundle.manifest.origin,
+        **{
+            name: f"agrees with the original to a cosine of {file.agreement:.4f}"
+            for name, file in bundle.manifest.models.items()
+        },
+    }
+    output.record(
+        {"bundle": str(bundle.folder)} | msgspec.to_builtins(bundle.manifest), shown, as_json
+    )
+
+
+def _channels(text: str | None, option: str) -> Channels | None:
+    if text is None:
+        return None
+    red, green, blue = options.numbers(text, 3, option)
+    if not math.isfinite(red + green + blue) or (option == "--std" and not red * green * blue):
+        raise OwclError(f"{option} {text} cannot normalise an image; see the model's documentation")
+    return red, green, blue

@@ -1,0 +1,126 @@
+"""The verbs that only look: `unknowns`, `classes`, `samples`, `history` and `status`."""
+
+import logging
+from collections.abc import Iterable
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import typer
+
+from owcl_stream.cli import output
+from owcl_stream.cli.corrections import Class
+from owcl_stream.cli.options import JsonOption, StateOption
+from owcl_stream.learner.link import Link
+from owcl_stream.state import State
+from owcl_stream.wire.client import Client
+from owcl_stream.wire.events import Heartbeat
+from owcl_stream.words import count
+
+ExportOption = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Write the pictures into this folder.")
+]
+
+log = logging.getLogger(__name__)
+
+
+def unknowns(
+    export: ExportOption = None, state: StateOption = None, as_json: JsonOption = False
+) -> None:
+    """List the groups of unknown sightings that wait for a label, the most seen first."""
+    link = _link(state)
+    groups = link.unknowns()
+    if export:
+        for group in groups:
+            views = (view for sighting in group.sightings for view in sighting.views)
+            _write_images(link, views, export / group.id)
+    shown = (
+        {
+            "id": group.id,
+            "frames": group.frames,
+            "sightings": len(group.sightings),
+            "last seen": _moment(max(one.last_seen for one in group.sightings)),
+            "nearest": group.nearest,
+            "source": ", ".join(dict.fromkeys(one.source for one in group.sightings)),
+        }
+        for group in groups
+    )
+    output.rows(groups, shown, as_json)
+    if output.is_for_people(as_json):
+        log.info("name one with `owcl label ID NAME`" if groups else "nothing waits for a label")
+
+
+def classes(state: StateOption = None, as_json: JsonOption = False) -> None:
+    """List the classes that have been taught."""
+    found = _link(state).classes()
+    output.rows(found, map(msgspec.structs.asdict, found), as_json)
+    if not found and output.is_for_people(as_json):
+        log.info("no class has been taught; see `owcl teach --help`")
+
+
+def samples(
+    name: Class, export: ExportOption = None, state: StateOption = None, as_json: JsonOption = False
+) -> None:
+    """List the samples of one class."""
+    link = Link(State(state))
+    found = link.samples(name)
+    if export:
+        _write_images(link, (one.id for one in found), export)
+    output.rows(found, ({"id": one.id, "file": one.file} for one in found), as_json)
+
+
+def history(state: StateOption = None, as_json: JsonOption = False) -> None:
+    """List the lessons, the oldest first."""
+    found = _link(state).history()
+    shown = (
+        {"id": one.id, "time": _moment(one.time), "lesson": one.summary + " (undone)" * one.undone}
+        for one in found
+    )
+    output.rows(found, shown, as_json)
+
+
+def status(state: StateOption = None, as_json: JsonOption = False) -> None:
+    """Say what the state holds, and how the pipeline and its sources are doing."""
+    place = State(state)
+    known, running = _link(state).status(), place.is_running()
+    sources = Client(state, timeout_s=15).sources() if running else []
+    shown = {
+        "state": place.folder,
+        "pipeline": "running" if running else "not running",
+        "model": known.model,
+        "bundle": known.bundle,
+        "head": f"{known.head}, version {known.head_version}, threshold {known.threshold:.2f}",
+        "taught": f"{count(known.classes, 'class')} from {count(known.samples, 'sample')}",
+        "unknowns": f"{count(known.unknowns, 'group')} waiting",
+        **{f"source {beat.source}": _health(beat) for beat in sources},
+    }
+    fields = {"state": str(place.folder), "running": running, "sources": sources}
+    output.record(msgspec.to_builtins(known) | fields, shown, as_json)
+
+
+def _link(state: Path | None) -> Link:
+    """A state that is yet to be used lists nothing. A mistyped one is an error."""
+    place = State(state)
+    if not place.store.exists() and (state is None or place.folder.is_dir()):
+        log.info("nothing has been taught or seen in %s yet", place.folder)
+        raise typer.Exit(0)
+    return Link(place)
+
+
+def _write_images(link: Link, samples: Iterable[str], folder: Path) -> None:
+    folder = folder.expanduser()
+    folder.mkdir(parents=True, exist_ok=True)
+    for id, jpeg in link.images(samples):
+        (folder / f"{id}.jpg").write_bytes(jpeg)
+
+
+def _health(beat: Heartbeat) -> str:
+    return (
+        f"{beat.error or beat.state}; {beat.fps} frames a second in {beat.precision} on "
+        f"{beat.provider}; {count(beat.frames, 'frame')}, {beat.dropped} dropped"
+    )
+
+
+def _moment(time: float) -> str:
+    return f"{datetime.fromtimestamp(time):%Y-%m-%d %H:%M:%S}"

@@ -1,0 +1,64 @@
+"""The options that several verbs share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from owcl_stream.backbone.bundle import DEFAULT_MODEL
+from owcl_stream.backbone.preprocess import WHOLE_FRAME, Region, check_region
+from owcl_stream.backbone.session import Device
+from owcl_stream.errors import OwclError
+from owcl_stream.head.snapshot import Kind
+
+StateOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--state",
+        metavar="DIR",
+        help="The folder that holds what has been taught.",
+        show_default="in your data folder",
+    ),
+]
+ModelOption = Annotated[
+    str | None,
+    typer.Option(
+        "--model",
+        metavar="BUNDLE",
+        help="A bundle's folder, or a model's name on Hugging Face.",
+        show_default=f"the state's, or {DEFAULT_MODEL}",
+    ),
+]
+DeviceOption = Annotated[Device, typer.Option("--device", help="Where the model runs.")]
+HeadOption = Annotated[
+    Kind | None,
+    typer.Option("--head", help="The kind of head.", show_default="the state's, or checked"),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON on a terminal too.")]
+RoiOption = Annotated[
+    str | None,
+    typer.Option(metavar="L,T,W,H", help="The region to look at, as shares of the frame."),
+]
+
+
+def numbers(text: str, count: int, option: str) -> tuple[float, ...]:
+    try:
+        found = tuple(map(float, text.split(",")))
+    except ValueError:
+        found = ()
+    if len(found) != count:
+        raise OwclError(f"{option} takes {count} numbers with commas between them, not {text!r}")
+    return found
+
+
+def region(text: str | None) -> Region:
+    if text is None:
+        return WHOLE_FRAME
+    left, top, width, height = numbers(text, 4, "--roi")
+    return check_region((left, top, width, height))
+
+
+def rate(fps: float | None) -> float | None:
+    if fps is not None and not 0.01 <= fps <= 10_000:
+        raise OwclError(f"--fps {fps:g} is no frame rate; give one from 0.01 to 10000")
+    return fps

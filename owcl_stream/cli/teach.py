@@ -1,0 +1,128 @@
+"""The verbs that give examples: `teach`, `label`, `ignore` and `mark-unknown`."""
+
+import logging
+import re
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from owcl_stream.cli import options, output
+from owcl_stream.cli.course import Course, Lesson
+from owcl_stream.cli.options import (
+    DeviceOption,
+    HeadOption,
+    JsonOption,
+    ModelOption,
+    RoiOption,
+    StateOption,
+)
+from owcl_stream.errors import OwclError
+from owcl_stream.learner.link import Link
+from owcl_stream.sources import files
+from owcl_stream.sources.frame import printable
+from owcl_stream.state import State
+from owcl_stream.wire import labels, requests
+
+Things = Annotated[
+    list[str], typer.Argument(help="Ids from `owcl unknowns`, or images, videos and folders.")
+]
+
+_INBOX_ID = re.compile(r"[0-9a-f]{10,12}")
+
+log = logging.getLogger(__name__)
+
+
+def teach(
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(help="A folder with a subfolder for each class; or, with --label, files."),
+    ] = None,
+    label: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Teach everything as this one class.")
+    ] = None,
+    source: Annotated[
+        str | None, typer.Option(metavar="S", help="Teach what this source sees now.")
+    ] = None,
+    seconds: Annotated[float, typer.Option(help="How long to watch --source.")] = 5.0,
+    roi: RoiOption = None,
+    state: StateOption = None,
+    model: ModelOption = None,
+    device: DeviceOption = "auto",
+    head: HeadOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Teach classes from folders, images, videos or a camera. One `undo` takes it all back."""
+    if bool(paths) == (source is not None) or (source is not None and label is None):
+        raise OwclError("give a folder of classes; or --label NAME with either files or --source")
+    course = Course(State(state), model, device, head, options.region(roi))
+    if label is None:
+        classes = [one for folder in paths or [] for one in _class_folders(folder)]
+        course.show([(partial(requests.Teach, name), found) for name, found in classes])
+    elif source is None:
+        course.show([(partial(requests.Teach, labels.clean(label)), _media(paths or []))])
+    else:
+        course.watch(partial(requests.Teach, labels.clean(label)), source, seconds)
+    course.report(as_json)
+
+
+def label(
+    ids: Annotated[list[str], typer.Argument(help="Groups or sightings from `owcl unknowns`.")],
+    name: Annotated[str, typer.Argument(help="Their class, new or known.")],
+    state: StateOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Name unknowns that the pipeline has flagged."""
+    output.learned(Link(State(state)).teach(name, sightings=ids), as_json)
+
+
+def ignore(
+    things: Things,
+    state: StateOption = None,
+    model: ModelOption = None,
+    device: DeviceOption = "auto",
+    as_json: JsonOption = False,
+) -> None:
+    """Teach that something is of no interest, as a background or a hand is."""
+    _mark(requests.Ignore, things, Course(State(state), model, device), as_json)
+
+
+def mark_unknown(
+    things: Things,
+    state: StateOption = None,
+    model: ModelOption = None,
+    device: DeviceOption = "auto",
+    as_json: JsonOption = False,
+) -> None:
+    """Teach that something belongs to none of the classes."""
+    _mark(requests.MarkUnknown, things, Course(State(state), model, device), as_json)
+
+
+def _mark(lesson: Lesson, things: list[str], course: Course, as_json: bool) -> None:
+    if all(_INBOX_ID.fullmatch(thing) and not Path(thing).exists() for thing in things):
+        course.send(lesson(sightings=things))
+    else:
+        course.show([(lesson, _media([Path(thing) for thing in things]))])
+    course.report(as_json)
+
+
+def _media(paths: list[Path]) -> list[Path]:
+    return [file for path in paths for file in files.Files(path).paths]
+
+
+def _class_folders(folder: Path) -> list[tuple[str, list[Path]]]:
+    files.Files(folder)  # refuses a wrong path and an empty folder
+    entries = files.entries(folder) if folder.is_dir() else []
+    found = {entry: list(files.media([entry])) for entry in entries}
+    classes = [(printable(entry.name), found[entry]) for entry in entries if entry.is_dir()]
+    if not any(media for _, media in classes):
+        raise OwclError(
+            f"{folder} has no subfolder for each class; name its one class with --label"
+        )
+    for entry in entries:
+        if entry.is_dir() and not found[entry]:
+            log.warning("%s holds no image or video, and teaches nothing", entry)
+        elif found[entry] and not entry.is_dir():
+            log.warning("%s is in no class's subfolder, and teaches nothing", entry)
+    return [(labels.clean(name), media) for name, media in classes if media]
