@@ -67,7 +67,7 @@ def call(module: str, settings: object) -> bytes:
 
 
 def give_way() -> None:
-    """Leave the processor to inference: lower this thread's priority, and that of those it starts."""
+    """Leave the processor to inference: lower the priority of this thread and those it starts."""
     if sys.platform == "linux":  # elsewhere a priority is the whole process's
         os.nice(10)
 

@@ -8,7 +8,7 @@ import onnxruntime
 from onnx import TensorProto, compose, helper, numpy_helper
 
 from owcl_calibration.original import Original, normalised
-from owcl_stream.arrays import Floats, Image
+from owcl_stream.arrays import Floats, Image, Ints
 from owcl_stream.backbone.bundle import INPUT, OUTPUT, ExportJob, Preprocessing, sha256
 from owcl_stream.errors import OwclError, reason
 
@@ -75,7 +75,7 @@ def _wrap(
     channels_first: bool,
     has_tokens: bool,
 ) -> None:
-    constants = {
+    constants: dict[str, Floats | Ints] = {
         "mean": np.array(preprocessing.mean, np.float32) * 255,
         "std": np.array(preprocessing.std, np.float32) * 255,
         "first": np.array([0], np.int64),

@@ -1,12 +1,13 @@
 """Options from a TOML file: shared ones at its top, and each verb's own in a table of its name."""
 
 import difflib
+import os
 import sys
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
 
-from typer.core import TyperGroup, TyperOption
+import typer
+from typer.core import TyperGroup
 
 from owcl_stream.errors import OwclError, reason
 
@@ -15,6 +16,7 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
+_VARIABLE = "OWCL_CONFIG"
 _SHARED = ("state", "model", "device", "head")
 _REHEARSALS = ("replay",)  # it teaches, and must not teach the robot's own state unasked
 _MAX_BYTES = 2**20
@@ -23,23 +25,28 @@ _MAX_BYTES = 2**20
 def with_config_option(owcl: TyperGroup) -> TyperGroup:
     """`--config FILE`, before a verb or after it. The command line overrides the file."""
 
-    def apply(context: Any, _: object, file: str | None) -> None:
-        verb = context.command.name if context.parent else None
-        file = context.meta["config"] = file or context.meta.get("config")
-        if file and verb:
-            context.default_map = _read(Path(file).expanduser(), owcl)[verb]
+    def apply(context: typer.Context, file: str | None) -> None:
+        file = context.meta["config"] = file or context.meta.get("config") or os.getenv(_VARIABLE)
+        if file and context.parent:
+            context.default_map = _read(Path(file).expanduser(), owcl)[str(context.command.name)]
 
-    for command in (owcl, *owcl.commands.values()):
-        option = TyperOption(
-            param_decls=["--config"],
+    def carrier(
+        config: str | None = typer.Option(
+            None,
             metavar="FILE",
             help="Take options from this TOML file.",
-            envvar="OWCL_CONFIG" if command is owcl else None,
+            show_default=f"${_VARIABLE}",
             callback=apply,
             is_eager=True,
             expose_value=False,
-        )
-        command.params.append(option)
+        ),
+    ) -> None:
+        """Typer makes options from signatures only."""
+
+    app = typer.Typer(add_completion=False)
+    app.command()(carrier)
+    for command in (owcl, *owcl.commands.values()):
+        command.params += typer.main.get_command(app).params
     return owcl
 
 

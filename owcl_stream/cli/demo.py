@@ -82,9 +82,7 @@ class _Story:
         delays = " and ".join(f"{delay:.2f} s" for delay in self._delays_s)
         say("")
         say("What happened:")
-        say(
-            f"  {sum(self._flagged)} of {len(self._flagged)} frames of untaught things were unknown."
-        )
+        say(f"  {sum(self._flagged)} of {len(self._flagged)} frames of new things were flagged.")
         say(
             f"  {count(len(self._delays_s), 'label')} took effect"
             + f", in {delays}" * bool(delays)

@@ -68,11 +68,11 @@ def export(
         _channels(std, "--std"),
     )
     bundle = locate.export(job)
-    shown = {
+    shown: dict[str, object] = {
         "bundle": bundle.folder,
         "model": bundle.manifest.origin,
         **{
-            name: f"agrees with the original to a cosine of {file.agreement:.4f}"
+            str(name): f"agrees with the original to a cosine of {file.agreement:.4f}"
             for name, file in bundle.manifest.models.items()
         },
     }

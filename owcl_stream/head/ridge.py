@@ -47,7 +47,7 @@ def solve(gram: Floats, sums: Floats) -> Ridge:
 
 
 def solve_few(rows: Floats, targets: Floats) -> Ridge:
-    """The same fit from H and Y, far quicker while N < M. With HHᵀ + λI = LLᵀ, the factor is L⁻¹H."""
+    """The same from H and Y, far quicker while N < M. With HHᵀ + λI = LLᵀ, the factor is L⁻¹H."""
     lower = cholesky(rows @ rows.T + PENALTY * np.eye(len(rows)), lower=True)
     factor = solve_triangular(lower, rows, lower=True)
     return Ridge(factor.T @ solve_triangular(lower, targets, lower=True), factor)

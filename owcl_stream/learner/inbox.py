@@ -68,7 +68,7 @@ class Inbox:
         return self._remove([sighting.id for sighting in self._resolve(ids)])
 
     def erase(self, samples: Collection[str], label: str | None) -> None:
-        """Remove the sightings that hold one of these samples, or that the head takes for `label`."""
+        """Remove the sightings that hold one of these samples, or that look like `label`."""
         self._waiting()
         version = self._memory.head.version
         self._remove(
@@ -93,7 +93,8 @@ class Inbox:
         return self._store.decoded(SightingInfo, "SELECT json FROM sightings ORDER BY rowid")
 
     def _resolve(self, ids: Iterable[str]) -> list[SightingInfo]:
-        sightings, found = {one.id: one for one in self._sightings()}, {}
+        sightings = {one.id: one for one in self._sightings()}
+        found: dict[str, SightingInfo] = {}
         for id in ids:
             groups = self._store.decoded(list[str], "SELECT json FROM groups WHERE id = ?", id)
             members = {one: sightings[one] for one in (groups or [[id]])[0] if one in sightings}

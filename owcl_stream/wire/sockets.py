@@ -97,7 +97,7 @@ class Publisher:
         self._socket.bind(address)
 
     def await_supervisor(self, timeout_ms: int = 5000) -> None:
-        """A subscriber misses what is sent before it joins, and the supervisor must miss nothing."""
+        """A subscriber misses what is sent before it joins, and the supervisor must miss none."""
         while self._socket.poll(timeout_ms) and self._socket.recv() != b"\x01" + _SUPERVISOR:
             pass
 
@@ -130,7 +130,7 @@ class Subscriber:
 
 
 class Sender:
-    """Never waits: it holds 256 messages for a receiver that is slow or away, and drops the rest."""
+    """Never waits: it holds 256 messages for a receiver that is slow or away, and drops more."""
 
     def __init__(self, address: str) -> None:
         self._socket = _socket(zmq.PUSH, _LINGER_MS)
