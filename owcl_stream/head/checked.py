@@ -16,6 +16,9 @@ WIDTH = 2048  # M
 MOST_SAMPLES = 128  # of a class that count, so that a long video cannot drown five photographs
 _PSEUDO_SAMPLES = 500  # known, and as many unknown
 _MOST_HELD_OUT = 768  # samples, in whole classes
+# A sighting gets a label because the head failed on it, so held-out sightings score too low. Left
+# unbounded they sink the threshold, and a robot that accepts everything never asks again.
+_LEAST_SHARE = 0.8  # of the pseudo-samples' threshold
 _LONE_CLASS_MISSES = 0.05  # the share of a lone class's held-out views that may be flagged
 # Until there are views enough to tell, a class is taken to vary this much (summed variance).
 _PRIOR_VARIANCE, _PRIOR_WEIGHT, _MOST_WEIGHT = 0.5, 2, 9
@@ -28,14 +31,13 @@ def fit(classes: Sequence[Examples], lookup: Lookup, statistics: Statistics) -> 
     if not classes:
         return Head("checked")
     ridge = statistics.solve()
-    threshold = min(
-        _pseudo_threshold(ridge, statistics), _held_out_threshold(ridge, statistics, classes)
-    )
+    pseudo = _pseudo_threshold(ridge, statistics)
+    held_out = _held_out_threshold(ridge, statistics, classes)
     return Head(
         "checked",
         names=tuple(one.name for one in classes),
         roles=tuple(one.role for one in classes),
-        threshold=threshold,
+        threshold=max(min(pseudo, held_out), _LEAST_SHARE * pseudo),
         arrays={"weights": ridge.weights, "factor": ridge.factor},
     )
 

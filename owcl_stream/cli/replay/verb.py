@@ -117,8 +117,8 @@ def replay(
 
 
 def _play(pipeline: Pipeline, stage: str, data: Core50, takes: list[Take]) -> Iterator[Prediction]:
-    frames, sessions = _frames(data, takes), ", ".join(map(str, _sessions(takes)))
-    log.info("%s: %s of session %s", stage, count(frames, "frame"), sessions)
+    frames, sessions = _frames(data, takes), ", ".join(f"s{n}" for n in _sessions(takes))
+    log.info("%s: %s from %s", stage, count(frames, "frame"), sessions)
     with output.progress() as bar:
         task = bar.add_task(stage, total=frames)
         for prediction in pipeline.predictions():
