@@ -38,4 +38,4 @@ def ternary_search(known: Floats, unknown: Floats, low: float, high: float) -> f
             low += third
         else:
             high -= third
-    return (low + high) / 2
+    return float(low + high) / 2
