@@ -1,0 +1,81 @@
+import shutil
+
+import numpy as np
+import onnxruntime
+import PIL.Image
+import pytest
+import torch
+import transformers
+
+from owcl_stream import Recognizer
+from owcl_stream.arrays import unit
+from owcl_stream.backbone.bundle import Bundle
+from owcl_stream.backbone.preprocess import crop
+from owcl_stream.backbone.session import Backbone
+from owcl_stream.sources import photos
+from tests import tiny
+from tests.things import view, views
+
+CROPS = np.stack([crop(next(photos.film(name, 1)), tiny.SIZE) for name in ("cat", "page", "grass")])
+
+
+def assert_agrees(model, bundle):
+    """With transformers' own preprocessing, and in a batch of a size that the export never saw."""
+    processor = transformers.AutoImageProcessor.from_pretrained(model, do_resize=False)
+    inputs = processor([PIL.Image.fromarray(one) for one in CROPS], return_tensors="pt")
+    with torch.no_grad():
+        expected = transformers.AutoModel.from_pretrained(model)(**inputs).last_hidden_state[:, 0]
+    for precision, least in {"fp32": 0.99999, "fp16": 0.999, "int8": 0.99}.items():
+        path = bundle.folder / f"{precision}.onnx"
+        session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+        (found,) = session.run(None, {"images": CROPS})
+        assert np.sum(unit(found) * unit(expected.numpy()), axis=1).min() > least
+
+
+def test_a_vit_agrees_with_transformers_in_every_precision(tiny_vit, bundle):
+    assert_agrees(tiny_vit, bundle)
+
+
+def test_a_dinov2_agrees_with_transformers_in_every_precision(owcl, tmp_path):
+    model = tiny.save_dinov2(tmp_path / "dino")
+    (report,) = owcl("export", model, "--out", tmp_path / "out")
+    assert list(report["models"]) == ["fp32", "fp16", "int8"]
+    assert_agrees(model, Bundle.open(tmp_path / "out"))
+
+
+def test_a_precision_that_disagrees_is_refused_and_the_old_bundle_stays(owcl, bundle, tmp_path):
+    def overflow_fp16(model):
+        model.layernorm.weight[:8] *= 1e6
+
+    model = tiny.save_vit(tmp_path / "vit", overflow_fp16)
+    out = shutil.copytree(bundle.folder, tmp_path / "out")
+    assert "fp16 disagrees" in owcl.run("export", model, "--out", out, status=1).stderr
+    assert Bundle.open(out).manifest == bundle.manifest
+
+
+def test_a_state_takes_another_precision_of_the_same_model(
+    owcl, recognizer, tiny_vit, state, tmp_path
+):
+    recognizer.teach("red", views("red"))
+    owcl("export", tiny_vit, "--precision", "fp32", "--out", tmp_path / "fp32")
+    assert Recognizer(state, model=tmp_path / "fp32").classify(view("red", 99)).label == "red"
+
+
+@pytest.mark.parametrize("shape", [("n", 3, 16, 16), (1, 16, 16, 3)])
+def test_a_users_own_encoder_is_wrapped(owcl, tmp_path, shape):
+    model = tiny.save_onnx(tmp_path / "own.onnx", shape)
+    owcl("export", model, "--mean", ".1,.2,.3", "--std", ".5,.6,.7", "--out", tmp_path / "out")
+    crops = CROPS[:, ::2, ::2]
+    pixels = (crops / 255 - [0.1, 0.2, 0.3]) / [0.5, 0.6, 0.7]
+    pixels = pixels.transpose(0, 3, 1, 2) if shape[1] == 3 else pixels
+    found = Backbone(Bundle.open(tmp_path / "out")).embed(crops)
+    np.testing.assert_allclose(found, pixels.reshape(3, -1) @ tiny.ONNX_WEIGHTS, atol=0.05)
+
+
+def test_what_cannot_be_exported_gets_one_line(owcl, tmp_path):
+    model, out = tiny.save_onnx(tmp_path / "own.onnx"), tmp_path / "out"
+    assert "--mean and --std" in owcl.refuses("export", model, "--out", out)
+    assert "does not exist" in owcl.refuses("export", tmp_path / "absent", "--out", out)
+    assert "is not a bundle" in owcl.refuses("export", model, "--out", tmp_path)
+    assert model.exists()
+    assert not out.exists()

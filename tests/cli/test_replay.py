@@ -1,0 +1,85 @@
+import shutil
+
+import pytest
+
+from owcl_stream import OwclError
+from owcl_stream.cli.replay import download, plan
+from owcl_stream.sources.core50 import Core50
+from tests import servers
+from tests.things import save_core50
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    return save_core50(tmp_path_factory.mktemp("data") / "core50")
+
+
+@pytest.fixture(scope="module")
+def archive(root):
+    shutil.make_archive(root, "zip", root.parent, root.name)
+    return root.with_suffix(".zip").read_bytes()
+
+
+def test_a_replay_is_taught_as_it_plays_and_scored_on_another_session(owcl, root, state):
+    (report,) = owcl("replay", root, "--operator", "auto", "--fps", 8)
+    assert (report["teach_sessions"], report["test_sessions"]) == ([1, 2], [3])
+    assert (report["known_frames"], report["unknown_frames"]) == (36, 36)
+    assert 3 <= report["labels_spent"] <= report["budget"]
+    assert report["mean"] > 0.9
+    assert min(report["fps"], report["label_to_effect_ms"], report["longest_pause_ms"]) > 0
+    assert not state.exists()
+
+
+def test_with_no_labels_everything_is_flagged(owcl, root):
+    (report,) = owcl("replay", root, "--budget", 0, "--classes", "category")
+    assert sorted(report["taught"] + report["withheld"]) == ["can", "cup", "pen"]
+    assert (report["labels_spent"], report["unknown_flagged"], report["mean"]) == (0, 1, 0.5)
+
+
+def test_the_budget_is_kept(owcl, root, state):
+    (report,) = owcl("replay", root, "--budget", 1, "--state", state)
+    assert report["labels_spent"] == len(owcl("history")) == 1
+
+
+def test_withheld_objects_and_scored_sessions_are_never_taught(root):
+    script = plan.make(data := Core50(root), "object", [], [2], seed=3)
+    assert {session for session, _ in script.teaching} == {1, 3}
+    assert {data.object_names()[number] for _, number in script.teaching} == set(script.taught)
+    assert not set(script.taught) & set(script.withheld)
+    with pytest.raises(OwclError, match="teaches some sessions and scores others"):
+        plan.make(data, "object", [1, 2], [2], seed=0)
+
+
+def test_core50_is_downloaded_on_request(owcl, archive, tmp_path):
+    with servers.serving(lambda handler: servers.send(handler, archive)) as url:
+        (report,) = owcl("replay", tmp_path / "new", "--download", "--url", url)
+    assert (tmp_path / "new" / "core50_128x128.zip").read_bytes() == archive
+    assert report["known_frames"] == 36
+
+
+@pytest.mark.parametrize("takes_ranges", [True, False])
+def test_a_download_that_broke_off_goes_on(archive, tmp_path, takes_ranges):
+    starts = []
+
+    def respond(handler):
+        starts.append(start := int(handler.headers["Range"].removeprefix("bytes=").rstrip("-")))
+        if len(starts) == 1:
+            servers.send(handler, archive[:5000], length=len(archive))
+        else:
+            servers.send(handler, *((archive[start:], 206) if takes_ranges else (archive,)))
+
+    with servers.serving(respond) as url:
+        with pytest.raises(OwclError, match="run the command again"):
+            download.core50(tmp_path, url)
+        assert download.core50(tmp_path, url).read_bytes() == archive
+        download.core50(tmp_path, url)
+    assert starts == [0, 4999]
+
+
+def test_a_page_in_place_of_the_zip_is_not_kept(tmp_path):
+    with (
+        servers.serving(lambda handler: servers.send(handler, b"<html>")) as url,
+        pytest.raises(OwclError, match="did not give a zip"),
+    ):
+        download.core50(tmp_path, url)
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,150 @@
+"""The verbs, with no pipeline running."""
+
+import os
+import pty
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from tests.things import save, save_folder, save_video, view, views
+
+
+@pytest.fixture
+def classes(tmp_path):
+    save_folder(tmp_path / "classes" / "Rosé mug", views("red"))
+    save_folder(tmp_path / "classes" / "pen", views("green"))
+    return tmp_path / "classes"
+
+
+def counts(owcl):
+    return {one["name"]: one["samples"] for one in owcl("classes")}
+
+
+def test_teach_classify_and_undo(owcl, classes, tmp_path):
+    for litter in (".DS_Store", "notes.txt", "pen/._0.png", "pen/Thumbs.db"):
+        (classes / litter).write_text("litter")
+    owcl("teach", classes)
+    assert counts(owcl) == {"pen": 6, "Rosé mug": 6}
+    photos = [save(tmp_path / f"{name}.JPG", view(name, 99)) for name in ("red", "blue", "green")]
+    found = [(one["file"], one["label"]) for one in owcl("classify", *photos)]
+    assert found == list(zip(map(str, photos), ["Rosé mug", None, "pen"], strict=True))
+    owcl("undo")
+    assert counts(owcl) == {}
+
+
+def test_the_verbs_that_correct(owcl, classes, tmp_path):
+    owcl("teach", classes)
+    owcl("rename", "rose\u0301 MUG", "mug")
+    first, second, *_ = owcl("samples", "pen", "--export", tmp_path / "pens")
+    assert len(list((tmp_path / "pens").glob("*.jpg"))) == 6
+    owcl("relabel", first["id"], "marker")
+    owcl("forget", "--sample", second["id"])
+    owcl("merge", "marker", "mug")
+    assert counts(owcl) == {"mug": 7, "pen": 4}
+    owcl("purge", "pen")
+    assert owcl("history")[-1]["summary"] == "erased 5 samples for good"
+
+
+def test_a_long_video_is_taught_as_a_few_views(owcl, tmp_path):
+    video = save_video(tmp_path / "a.mp4", (views("red") + views("pink") + views("yellow")) * 50)
+    owcl("teach", "--label", "mug", video)
+    assert 1 < counts(owcl)["mug"] <= 64
+    assert {one["label"] for one in owcl("classify", video)} == {"mug"}
+
+
+def test_teaching_from_a_source(owcl, tmp_path):
+    video = save_video(tmp_path / "a.mp4", views("red", 10) + views("blue", 10))
+    owcl("teach", "--label", "mug", "--source", video, "--seconds", 0.9)
+    assert [one["label"] for one in owcl("classify", video)] == ["mug"] * 10 + [None] * 10
+
+
+def test_what_a_run_flagged_is_answered_afterwards(owcl, tmp_path):
+    scenes = [*views("red", 9), *views("green", 8), *views("blue", 7), *views("yellow", 6)]
+    folder = save_folder(tmp_path / "frames", scenes)
+    owcl("run", "--source", folder)
+    red, green, blue, yellow = (one["id"] for one in owcl("unknowns", "--export", tmp_path / "out"))
+    assert list((tmp_path / "out" / red).glob("*.jpg"))
+    owcl("label", red, "mug")
+    owcl("ignore", green)
+    owcl("mark-unknown", blue)
+    owcl("dismiss", yellow)
+    statuses = [one["status"] for one in owcl("run", "--source", folder)]
+    assert statuses == ["known"] * 9 + ["ignored"] * 8 + ["unknown"] * 13
+    assert [one["frames"] for one in owcl("unknowns")] == [6]
+
+
+def test_several_sources_each_with_its_region(owcl, classes, tmp_path):
+    owcl("teach", classes)
+    pairs = [np.hstack(pair) for pair in zip(views("red"), views("green"), strict=True)]
+    folder = save_folder(tmp_path / "frames", pairs)
+    found = owcl(
+        "run", "--source", folder, "--roi", "0,0,.5,1", "--source", folder, "--roi", ".5,0,.5,1"
+    )
+    assert len(found) == 12
+    assert {(one["source"], one["label"]) for one in found} == {
+        (f"{folder}", "Rosé mug"),
+        (f"{folder} #2", "pen"),
+    }
+
+
+@pytest.mark.parametrize("verb", [["classify"], ["run", "--source"], ["teach"]])
+def test_a_damaged_image_is_named_and_skipped(owcl, classes, verb):
+    (classes / "pen" / "3.png").write_text("damaged")
+    done = owcl.run(*verb, classes, status=3)
+    assert f"{classes / 'pen' / '3.png'} cannot be read" in done.stderr
+    assert (
+        sum(counts(owcl).values()) if verb == ["teach"] else len(done.stdout.splitlines())
+    ) == 11
+
+
+@pytest.mark.parametrize("verb", [["classify"], ["run", "--source"], ["teach"], ["replay"]])
+def test_a_wrong_path_or_an_empty_folder_changes_nothing(owcl, state, tmp_path, verb):
+    assert "does not exist" in owcl.refuses(*verb, tmp_path / "absent")
+    (tmp_path / "empty").mkdir()
+    assert "holds no" in owcl.refuses(*verb, tmp_path / "empty")
+    assert not state.exists()
+
+
+def test_another_bundle_changes_nothing(owcl, classes, other_bundle, state):
+    owcl("teach", classes)
+    before = {file: file.read_bytes() for file in state.iterdir()}
+    for verb in (["classify"], ["run", "--source"], ["teach"]):
+        assert "another bundle" in owcl.refuses(*verb, classes, "--model", other_bundle.folder)
+    assert {file: file.read_bytes() for file in state.iterdir()} == before
+
+
+def test_mistakes_in_the_options_get_one_line(owcl, classes, tmp_path):
+    assert "--label" in owcl.refuses("teach", classes / "pen")
+    assert "not inside" in owcl.refuses("classify", classes, "--roi", "10,10,200,200")
+    assert "no state" in owcl.refuses("classes", "--state", tmp_path / "absent")
+    assert "no bundle" in owcl.refuses("classify", classes, "--model", tmp_path)
+    assert "--sauce" in owcl.refuses("run", "--sauce", "0", status=2)
+
+
+def test_a_terminal_gets_a_table_in_which_labels_stay_text(recognizer, state):
+    recognizer.teach("[red]mug :cat:", views("red"))
+    ours, theirs = pty.openpty()
+    command = [sys.executable, "-m", "owcl_stream.cli", "classes", "--state", state]
+    subprocess.run(command, stdout=theirs, check=True)
+    heading, row = os.read(ours, 4096).decode().splitlines()
+    assert "samples" in heading
+    assert row.split() == ["[red]mug", ":cat:", "6", "6"]
+
+
+def test_a_reader_that_leaves_ends_the_run_quietly(bundle, state, tmp_path):
+    video = save_video(tmp_path / "a.mp4", views("red", 10) * 100)
+    run = ["run", "--source", video, "--state", state, "--model", bundle.folder]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-m", "owcl_stream.cli", *run], **pipes) as child:
+        child.stdout.readline()
+        child.stdout.close()
+        assert b"Error" not in child.stderr.read()
+
+
+def test_bench_times_both_loops(owcl):
+    (report,) = owcl("bench", "--rounds", 1, "--frames", 32)
+    assert report["speedup"] == pytest.approx(
+        report["owcl_fps"] / report["transformers_fps"], abs=0.01
+    )

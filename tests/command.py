@@ -1,0 +1,60 @@
+"""Running the real `owcl` command."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+
+from owcl_stream import OwclError
+
+
+class Owcl:
+    def __init__(self, config=None):
+        self._config = {"OWCL_CONFIG": str(config)} if config else {}
+
+    def __call__(self, *arguments, status=0):
+        """The JSON lines that it prints."""
+        return [
+            json.loads(line) for line in self.run(*arguments, status=status).stdout.splitlines()
+        ]
+
+    def run(self, *arguments, status=0):
+        done = subprocess.run(**self._call(arguments), capture_output=True)
+        assert done.returncode == status, done.stderr
+        assert "Traceback" not in done.stderr
+        return done
+
+    def refuses(self, *arguments, status=1):
+        """The one line with which it fails."""
+        done = self.run(*arguments, status=status)
+        assert not done.stdout
+        assert len(done.stderr.splitlines()) == 1, done.stderr
+        return done.stderr
+
+    @contextmanager
+    def running(self, *arguments):
+        child = subprocess.Popen(**self._call(arguments), stdout=subprocess.DEVNULL)
+        try:
+            yield child
+        finally:
+            child.terminate()
+            child.wait()
+
+    def _call(self, arguments):
+        command = [sys.executable, "-m", "owcl_stream.cli", *map(str, arguments)]
+        return {"args": command, "env": os.environ | self._config, "text": True}
+
+
+def eventually(check, patience_s=60):
+    """The first true result of `check`. The patience only keeps a failure from hanging."""
+    deadline = time.monotonic() + patience_s
+    while True:
+        try:
+            if result := check():
+                return result
+        except OwclError as error:
+            result = error
+        assert time.monotonic() < deadline, result
+        time.sleep(0.05)

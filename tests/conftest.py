@@ -1,0 +1,75 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from owcl_stream import Recognizer
+from owcl_stream.backbone import locate
+from owcl_stream.backbone.bundle import DEFAULT_MODEL, ExportJob
+from tests import tiny
+from tests.command import Owcl
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _leave_the_users_own_state_alone(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "user-data"))
+    monkeypatch.delenv("OWCL_CONFIG", raising=False)
+
+
+@pytest.fixture(scope="session")
+def tiny_vit(tmp_path_factory):
+    return tiny.save_vit(tmp_path_factory.mktemp("vit"))
+
+
+@pytest.fixture(scope="session")
+def bundle(tiny_vit, tmp_path_factory):
+    return locate.export(ExportJob(str(tiny_vit), str(tmp_path_factory.mktemp("bundle"))))
+
+
+@pytest.fixture(scope="session")
+def other_bundle(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("other")
+    model, out = tiny.save_onnx(folder / "own.onnx"), folder / "bundle"
+    return locate.export(ExportJob(str(model), str(out), mean=(0.5,) * 3, std=(0.5,) * 3))
+
+
+@pytest.fixture(scope="session")
+def default_bundle():
+    """The real ViT-B/16. It is downloaded and exported once, into the user's cache."""
+    return locate.bundle(DEFAULT_MODEL)
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = Path(os.getenv("OWCL_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip(f"there are no real images at {folder}; name them with OWCL_TEST_DATA")
+    return folder
+
+
+@pytest.fixture
+def state(tmp_path):
+    return tmp_path / "state"
+
+
+@pytest.fixture
+def recognizer(state, bundle):
+    return Recognizer(state, model=bundle.folder)
+
+
+@pytest.fixture
+def owcl(state, bundle, tmp_path):
+    """The real command, set by a configuration file to the tiny ViT and the test's state."""
+    config = tmp_path / "test-defaults.toml"
+    config.write_text(f"state = '{state}'\nmodel = '{bundle.folder}'\n")
+    return Owcl(config)

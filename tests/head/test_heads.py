@@ -1,0 +1,94 @@
+import hashlib
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from owcl_stream.head import checked, projection, published
+from owcl_stream.head.examples import Examples
+from owcl_stream.head.snapshot import Head
+from owcl_stream.head.statistics import Statistics
+
+SIZE = 96
+
+
+def embed(ids):
+    """The sample `c3/7` lies near the centre of class 3. All centres share a common part."""
+
+    def noise(seed):
+        return np.random.default_rng(list(seed.encode())).normal(size=SIZE)
+
+    return np.stack([noise("all") + noise(id.split("/")[0]) + 0.5 * noise(id) for id in ids])
+
+
+def ids(name, count, first=0):
+    return tuple(f"{name}/{number}" for number in range(first, first + count))
+
+
+def photos(name, count):
+    return Examples(name, "named", tuple((id,) for id in ids(name, count)))
+
+
+def fit(*classes, statistics=None):
+    return checked.fit(classes, embed, statistics or Statistics(checked.WIDTH))
+
+
+def share(head, name, label):
+    return np.mean([one.label == label for one in head.classify(embed(ids(name, 50, 10_000)))])
+
+
+def test_with_no_class_everything_is_unknown():
+    for head in (Head(), fit(), published.fit([], embed, [])):
+        assert {one.status for one in head.classify(embed(ids("a", 3)))} == {"unknown"}
+
+
+@pytest.mark.parametrize("classes", [1, 2, 6])
+@pytest.mark.parametrize("each", [1, 10])
+def test_taught_things_are_named_and_others_are_not(classes, each):
+    head = fit(*(photos(f"c{number}", each) for number in range(classes)))
+    assert share(head, "c0", "c0") > 0.8
+    assert np.mean([share(head, f"other{number}", None) for number in range(8)]) > 0.9
+
+
+def test_a_long_video_does_not_drown_five_photos():
+    beside_video = fit(photos("a", 5), Examples("b", "named", (ids("b", 3000),)))
+    assert (
+        share(beside_video, "a", "a") >= share(fit(photos("a", 5), photos("b", 5)), "a", "a") - 0.05
+    )
+    assert share(beside_video, "a", "a") > 0.9
+
+
+def test_classes_of_unlike_sightings_do_not_make_the_head_accept_everything():
+    """Each class has a second sighting, labelled because it looked nothing like the first."""
+    head = fit(*(Examples(n, "named", (ids(n, 6), ids(f"{n}-behind", 6))) for n in "abcdef"))
+    assert np.mean([share(head, f"other{number}", None) for number in range(8)]) > 0.9
+    assert share(head, "a-behind", "a") > 0.9
+
+
+def test_sums_that_were_added_to_and_taken_from_equal_fresh_ones():
+    """With samples enough for the Gram matrix to be what is solved."""
+    classes, used = [photos(f"c{number}", 120) for number in range(12)], Statistics(checked.WIDTH)
+    fit(*classes[:10], statistics=used)
+    stepwise, fresh = fit(*classes[2:], statistics=used), fit(*classes[2:])
+    assert stepwise.arrays["factor"].shape == (checked.WIDTH, checked.WIDTH)
+    assert stepwise.threshold == pytest.approx(fresh.threshold, abs=1e-6)
+    probes = embed(ids("c0", 5) + ids("c5", 5, 500))
+    scores = ([one.score for one in head.classify(probes)] for head in (stepwise, fresh))
+    assert_allclose(*scores, atol=1e-6)
+
+
+def test_the_published_head_scores_by_its_greatest_output_within_the_training_range():
+    classes = [photos("a", 20), photos("b", 20)]
+    taught = [id for one in classes for id in one.samples]
+    head = published.fit(classes, embed, taught)
+    training = (projection.project(embed(taught), 2500) @ head.arrays["weights"]).max(axis=1)
+    assert_allclose([one.score for one in head.classify(embed(taught))], training)
+    assert training.min() <= head.threshold <= training.max()
+    assert {one.nearest for one in head.classify(embed(ids("a", 20, 100)))} == {"a"}
+    assert share(head, "other", None) > 0.9
+
+
+def test_the_projection_is_standard_normal_and_never_changes():
+    matrix = projection.normal("projection", 96, 2048)
+    assert (matrix.mean(), matrix.std()) == pytest.approx((0, 1), abs=0.01)
+    assert hashlib.sha256(matrix[:8].astype("<f4").tobytes()).hexdigest()[:16] == "91571d9c7dc390ae"

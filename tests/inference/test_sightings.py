@@ -1,0 +1,56 @@
+import itertools
+
+import numpy as np
+import pytest
+
+from owcl_stream.head.snapshot import Head, Verdict
+from owcl_stream.inference.sightings import MOST_VIEWS, Shot, Watch
+from tests.tiny import WIDTH
+
+UNKNOWN, CUP = Verdict("unknown", None, "cup", 0, True), Verdict("known", "cup", "cup", 2, False)
+
+
+@pytest.fixture
+def film(bundle):
+    """Plays (thing, verdict) frames, and gives the predictions and the reports."""
+
+    def play(frames, every_s=0.05):
+        watch, head, predictions, reports = Watch("camera", bundle), Head(), [], []
+        noise = np.random.default_rng(0).normal(0, 0.24, (len(frames), WIDTH))
+        for number, (thing, verdict) in enumerate(frames):
+            embedding = np.random.default_rng(thing).normal(size=WIDTH) + noise[number]
+            shot = Shot(number, np.zeros((8, 8, 3), np.uint8), number * every_s)
+            predictions.append(watch.predict(shot, embedding, verdict, head))
+            reports += watch.reports()
+        return predictions, [*reports, *watch.end_sighting()]
+
+    return play
+
+
+def runs(values):
+    return [len(list(run)) for _, run in itertools.groupby(values)]
+
+
+def test_ten_seconds_of_one_thing_is_one_sighting_with_a_few_views(film):
+    predictions, reports = film([(1, UNKNOWN)] * 200)
+    assert {one.id for one in reports} == {one.sighting for one in predictions}
+    assert (reports[-1].frames, reports[-1].ended) == (200, True)
+    assert 1 < len(reports[-1].views) <= MOST_VIEWS
+    assert not reports[0].ended  # the operator need not wait for it to go
+
+
+def test_another_thing_starts_another_sighting(film):
+    predictions, _ = film([(1, CUP)] * 9 + [(2, UNKNOWN)] * 5)
+    assert runs(one.sighting for one in predictions) == [9, 5]
+    assert runs(one.steady_label for one in predictions) == [9, 5]
+
+
+def test_a_gap_in_time_starts_another_sighting(film):
+    predictions, _ = film([(1, UNKNOWN)] * 3, every_s=10)
+    assert runs(one.sighting for one in predictions) == [1, 1, 1]
+
+
+def test_a_flicker_leaves_the_steady_verdict_and_asks_nothing(film):
+    predictions, reports = film([(1, CUP), (1, CUP), (1, CUP), (1, UNKNOWN)] * 5)
+    assert {one.label for one in predictions} == {"cup", None}
+    assert ({one.steady_label for one in predictions}, reports) == ({"cup"}, [])

@@ -1,0 +1,69 @@
+import itertools
+import shutil
+
+import numpy as np
+import pytest
+
+from owcl_stream import OwclError
+from owcl_stream.sources.frame import Interrupted
+from owcl_stream.sources.spec import SourceSpec, open_source
+from tests import servers
+from tests.things import save_video, view, views
+
+needs_gstreamer = pytest.mark.skipif(
+    not shutil.which("gst-launch-1.0"), reason="gstreamer1.0-tools is not installed"
+)
+
+
+def test_an_http_camera_gives_live_frames_until_it_is_interrupted():
+    stream = iter(views("red", 40))
+    with servers.serving(servers.camera(lambda: next(stream, None))) as address:
+        frames = open_source(SourceSpec(address)).frames()
+        first = next(frames)
+        with pytest.raises(Interrupted):
+            list(frames)
+    assert first.seconds is None
+    assert np.abs(first.image.astype(int) - view("red")).mean() < 5
+
+
+def test_a_video_behind_an_address_plays_once(tmp_path):
+    body = save_video(tmp_path / "a.mkv", views("red", 7)).read_bytes()
+    with servers.serving(lambda handler: servers.send(handler, body)) as address:
+        assert len(list(open_source(SourceSpec(address)).frames())) == 7
+
+
+def test_a_wrong_address_is_named_without_its_secrets():
+    with servers.serving(lambda handler: servers.send(handler, b"", 404)) as address:
+        source = open_source(SourceSpec(address.replace("//", "//me:se@cret@") + "/a?key=secret"))
+        (damaged,) = source.frames()
+    assert source.name == address + "/a"
+    assert damaged.message.startswith(f"{address}/a cannot be read")
+    assert "cret" not in damaged.message
+
+
+@needs_gstreamer
+@pytest.mark.parametrize("sink", ["", " ! videoconvert ! appsink drop=true"])
+def test_a_gstreamer_pipeline(sink):
+    pipeline = "videotestsrc pattern=red num-buffers=5 ! video/x-raw,width=64,height=48" + sink
+    frames = list(open_source(SourceSpec(pipeline)).frames())
+    assert [frame.image.shape for frame in frames] == [(48, 64, 3)] * 5
+    assert frames[0].image.mean(axis=(0, 1)) == pytest.approx([255, 0, 0], abs=5)
+
+
+@needs_gstreamer
+def test_an_endless_pipeline_can_be_left():
+    frames = open_source(SourceSpec("videotestsrc ! videoconvert")).frames()
+    assert len(list(itertools.islice(frames, 3))) == 3
+    frames.close()
+
+
+@needs_gstreamer
+def test_a_wrong_pipeline_gives_its_cause():
+    (damaged,) = open_source(SourceSpec("nosuchsrc ! videoconvert")).frames()
+    assert 'no element "nosuchsrc"' in damaged.message
+
+
+@pytest.mark.parametrize(("where", "cause"), [("987", "no camera"), ("a://b", "is no source")])
+def test_what_is_not_there_is_refused_before_it_starts(where, cause):
+    with pytest.raises(OwclError, match=cause):
+        open_source(SourceSpec(where))

@@ -1,0 +1,155 @@
+"""The real processes, watching a real network camera."""
+
+import itertools
+import json
+import os
+import signal
+import subprocess
+
+import pytest
+
+from owcl_stream import Client, OwclError, Stale
+from tests import servers
+from tests.command import eventually
+from tests.things import save_folder, save_video, view, views
+
+
+class Camera:
+    def __init__(self):
+        self.sees, self._seeds = "red", itertools.count()
+
+    def next_image(self):
+        return self.sees and view(self.sees, next(self._seeds))
+
+
+@pytest.fixture
+def camera():
+    camera = Camera()
+    with servers.serving(servers.camera(camera.next_image)) as camera.address:
+        yield camera
+        camera.sees = None
+
+
+@pytest.fixture
+def client(state):
+    return Client(state)
+
+
+@pytest.fixture
+def supervisor(owcl, camera, client):
+    with owcl.running("run", "--source", camera.address) as supervisor:
+        eventually(client.latest)
+        yield supervisor
+
+
+def processes(parent):
+    """The ids of the living children of a process, by the name of their module."""
+    table = subprocess.check_output(["ps", "-Aww", "-o", "ppid=,pid=,args="], text=True)
+    rows = (line.split() for line in table.splitlines())
+    return {row[-1].split(".")[-1]: int(row[1]) for row in rows if int(row[0]) == parent.pid}
+
+
+def is_alive(pid):
+    found = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
+    return found.stdout.strip()[:1] not in ("", "Z")
+
+
+def test_flagged_labelled_named_and_still_named_after_a_restart(owcl, camera, client):
+    with owcl.running("run", "--source", camera.address) as supervisor:
+        assert eventually(client.latest).unknown
+        group = eventually(lambda: owcl("unknowns", status=0))[0]
+        (receipt,) = owcl("label", group["id"], "mug")
+        taught = (
+            one for one in client.predictions() if one.head_version >= receipt["head_version"]
+        )
+        assert next(taught).steady_label == "mug"
+        taught.close()
+        camera.sees = "blue"
+        eventually(lambda: client.latest().steady_status == "unknown" and client.unknowns())
+        children = processes(supervisor)
+    assert supervisor.returncode == 0
+    assert not any(map(is_alive, children.values()))
+
+    camera.sees = "red"
+    with owcl.running("run", "--source", camera.address):
+        assert eventually(client.latest).label == "mug"
+        assert client.unknowns()
+
+
+def test_learning_drops_no_frame_of_a_paced_source(owcl, client, tmp_path):
+    folder, log = save_folder(tmp_path / "frames", views("red", 40)), tmp_path / "log.jsonl"
+    with owcl.running("run", "--source", folder, "--fps", 4, "--jsonl", log) as supervisor:
+        eventually(client.latest)
+        client.teach("red", sightings=eventually(client.unknowns)[0].id)
+        for name in ("green", "blue", "pink"):
+            last = client.teach(name, views(name, 20))
+        assert supervisor.wait() == 0
+    predictions = [json.loads(line) for line in log.read_text().splitlines()]
+    assert [one["frame"] for one in predictions] == list(range(40))
+    assert [predictions[at]["head_version"] for at in (0, -1)] == [0, last.head_version]
+    assert [predictions[at]["steady_label"] for at in (0, -1)] == [None, "red"]
+
+
+def test_a_source_that_is_too_quick_counts_what_it_drops(owcl, tmp_path):
+    video = save_video(tmp_path / "a.mp4", views("red", 20) * 50)
+    done = owcl.run("run", "--source", video, "--fps", 10_000)
+    seen = len(done.stdout.splitlines())
+    assert seen < 1000
+    assert f"{seen} frame" in done.stderr
+    assert f" {1000 - seen} dropped" in done.stderr
+
+
+def test_teaching_what_the_pipelines_camera_sees(owcl, supervisor, camera, client):
+    owcl("teach", "--label", "mug", "--source", camera.address, "--seconds", 1)
+    eventually(lambda: client.latest().label == "mug")
+    (status,) = owcl("status")
+    assert (status["running"], status["classes"]) == (True, 1)
+    assert status["sources"][0]["provider"] == client.sources()[0].provider
+
+
+def test_inference_goes_on_while_the_learner_is_frozen(supervisor, client, state):
+    learner = processes(supervisor)["learner"]
+    os.kill(learner, signal.SIGSTOP)
+    try:
+        assert len(list(itertools.islice(client.predictions(), 20))) == 20
+        with pytest.raises(OwclError, match="did not answer"):
+            Client(state, timeout_s=0.5).classes()
+    finally:
+        os.kill(learner, signal.SIGCONT)
+
+
+@pytest.mark.parametrize("victim", ["learner", "inference"])
+def test_a_process_that_is_killed_returns_with_what_was_taught(supervisor, client, victim):
+    client.teach("red", views("red"))
+    before = processes(supervisor)
+    os.kill(before.pop(victim), signal.SIGKILL)
+    version = client.teach("green", views("green")).head_version
+    eventually(lambda: client.latest().head_version == version and client.latest().label == "red")
+    assert before.items() < processes(supervisor).items()
+
+
+def test_a_supervisor_that_is_killed_leaves_no_orphan(supervisor):
+    children = processes(supervisor)
+    assert set(children) == {"learner", "inference"}
+    supervisor.kill()
+    eventually(lambda: not any(map(is_alive, children.values())))
+
+
+def test_silence_is_not_taken_for_the_last_verdict(supervisor, camera, client):
+    camera.sees = None
+    with pytest.raises(Stale):
+        list(client.predictions(stale_after_s=1))
+    with pytest.raises(Stale):
+        client.latest()
+    camera.sees = "red"
+    eventually(client.latest)
+
+
+def test_a_second_pipeline_on_one_state_is_refused(owcl, supervisor, camera, client):
+    assert "running" in owcl.refuses("run", "--source", camera.address)
+    assert eventually(client.latest)
+
+
+def test_a_client_says_when_there_is_no_pipeline(client):
+    with pytest.raises(OwclError, match="no pipeline is running"):
+        client.classes()
