@@ -4,8 +4,13 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-SIZE, WIDTH = 32, 64
-_SHAPE = {"hidden_size": WIDTH, "num_hidden_layers": 2, "num_attention_heads": 4, "patch_size": 8}
+SIZE, WIDTH = 32, 64  # the embedding joins two blocks of half that
+_SHAPE = {
+    "hidden_size": WIDTH // 2,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "patch_size": 8,
+}
 
 
 def save_vit(folder, spoil=None):

@@ -51,12 +51,14 @@ def _is_replaceable(out: Path) -> bool:
 
 def _convert(job: ExportJob) -> Original:
     if job.model.lower().endswith(".onnx"):
+        if job.blocks:
+            raise OwclError("--block is for a ViT or DINOv2; an .onnx file has its own output")
         return from_onnx.convert(job)
     if job.size or job.mean or job.std:
         raise OwclError("--size, --mean and --std are for an .onnx file; this model has its own")
     from owcl_calibration import from_transformers  # torch takes seconds to load
 
-    return from_transformers.convert(job.model)
+    return from_transformers.convert(job.model, job.blocks)
 
 
 def _write(original: Original, wanted: list[Precision], folder: Path) -> None:
@@ -82,12 +84,15 @@ def _write(original: Original, wanted: list[Precision], folder: Path) -> None:
                 "name only the other precisions with --precision"
             )
         models[precision] = ModelFile(bundle.sha256(path), round(agreement, 6))
-    identity = msgspec.json.encode([original.weights_sha256, original.preprocessing])
+    identity = msgspec.json.encode(
+        [original.weights_sha256, original.preprocessing, original.blocks]
+    )
     manifest = Manifest(
         format=bundle.FORMAT,
         origin=original.origin,
         fingerprint=hashlib.sha256(identity).hexdigest(),
         preprocessing=original.preprocessing,
+        blocks=list(original.blocks),
         embedding_size=expected.shape[1],
         dynamic_batch=dynamic_batch,
         unrelated_cosine=round(unrelated, 4),

@@ -4,7 +4,7 @@ import hashlib
 import logging
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import torch
@@ -13,14 +13,15 @@ import transformers
 from owcl_calibration.original import Original, normalised
 from owcl_calibration.smoothing import smooth
 from owcl_calibration.vit import Encoder
-from owcl_stream.arrays import Floats, Image
-from owcl_stream.backbone.bundle import INPUT, OUTPUT, Preprocessing
+from owcl_stream.arrays import Floats, Image, unit
+from owcl_stream.backbone.bundle import INPUT, OUTPUT, Precision, Preprocessing
 from owcl_stream.backbone.preprocess import crop
 from owcl_stream.errors import OwclError, reason
 from owcl_stream.sources import photos
 
 _OPSET = 20  # the first with GELU as one operator
 _IR_VERSION = 9  # the oldest that holds that opset, so that a Jetson's runtime can load it
+_DEPTHS = (4 / 6, 5 / 6, 1)  # earlier blocks keep the detail that tells look-alikes apart
 _SMOOTHING_PHOTOS = ("astronaut", "bricks", "coffee", "coins", "motorcycle", "rocket")
 
 
@@ -48,10 +49,14 @@ def load(model: str) -> tuple[Any, Any]:
 
 
 @torch.no_grad()
-def convert(model: str) -> Original:
+def convert(model: str, blocks: list[int]) -> Original:
     network, processor = load(model)
+    depth = network.config.num_hidden_layers
+    blocks = blocks or sorted({round(share * depth) for share in _DEPTHS})
+    if blocks[-1] > depth:
+        raise OwclError(f"{model} has no block {blocks[-1]}; give --block from 1 to {depth}")
     preprocessing = _preprocessing(network, processor)
-    encoder = Encoder(network, preprocessing).eval()
+    encoder = Encoder(network, preprocessing, blocks).eval()
     crops = np.stack([crop(photos.photo(name), preprocessing.size) for name in _SMOOTHING_PHOTOS])
     smooth(encoder, torch.from_numpy(crops))
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -75,12 +80,13 @@ def convert(model: str) -> Original:
     @torch.no_grad()
     def embed(crops: Image) -> Floats:
         pixels = torch.from_numpy(normalised(crops, preprocessing))
-        return network(pixel_values=pixels).last_hidden_state[:, 0].numpy()
+        result = network(pixel_values=pixels, output_hidden_states=True)
+        normed = [*map(network.layernorm, result.hidden_states[:-1]), result.last_hidden_state]
+        return np.hstack([unit(normed[block][:, 0].numpy()) for block in blocks])
 
     origin = str(Path(model).resolve()) if Path(model).is_dir() else model
-    return Original(
-        origin, _weights_sha256(network), preprocessing, graph, embed, ("fp32", "fp16", "int8")
-    )
+    weights, precisions = _weights_sha256(network), get_args(Precision)
+    return Original(origin, weights, preprocessing, graph, embed, precisions, tuple(blocks))
 
 
 def _preprocessing(network: Any, processor: Any) -> Preprocessing:

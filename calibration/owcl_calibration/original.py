@@ -18,6 +18,7 @@ class Original:
     graph: onnx.ModelProto  # in FP32, with a bundle's input and output
     embed: Callable[[Image], Floats]  # the untouched model: crops (N, size, size, 3) → (N, D)
     precisions: tuple[Precision, ...]  # those made unless the user chooses
+    blocks: tuple[int, ...] = ()
 
 
 def normalised(crops: Image, preprocessing: Preprocessing) -> Floats:

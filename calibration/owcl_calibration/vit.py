@@ -1,7 +1,8 @@
 """A transformers ViT or DINOv2, rebuilt in the form that exports best.
 
 It takes uint8 images, cuts patches with a matrix product, and sends only the class token through
-the last block. The export's parity check holds it to the original.
+the last block. Its embedding joins the class tokens of some blocks, each through the final norm and
+at unit length. The export's parity check holds it to the original.
 """
 
 import copy
@@ -42,7 +43,7 @@ class Block(nn.Module):
 
 
 class Encoder(nn.Module):
-    def __init__(self, original: Any, preprocessing: Preprocessing) -> None:
+    def __init__(self, original: Any, preprocessing: Preprocessing, joined: list[int]) -> None:
         super().__init__()
         projection = original.embeddings.patch_embeddings.projection
         self.patch = projection.kernel_size[0]
@@ -57,15 +58,22 @@ class Encoder(nn.Module):
         self.offset = nn.Parameter(original.embeddings(blank))
         layers = next(part for part in original.modules() if isinstance(part, nn.ModuleList))
         heads = original.config.num_attention_heads
-        self.blocks = nn.Sequential(*(Block(one, heads, one is layers[-1]) for one in layers))
-        self.norm = original.layernorm
+        used = list(layers)[: joined[-1]]
+        self.blocks = nn.ModuleList(Block(one, heads, one is used[-1]) for one in used)
+        self.norm, self.joined = original.layernorm, joined
 
-    def forward(self, images: Tensor) -> Tensor:  # uint8 (batch, size, size, 3) → (batch, width)
+    def forward(self, images: Tensor) -> Tensor:  # uint8 (batch, size, size, 3) → (batch, D)
         grid, patch = self.grid, self.patch
         pixels = images.float().flatten(2) * self.scale + self.shift
         patches = pixels.reshape(-1, grid, patch, grid, patch * 3).transpose(2, 3)
         tokens = patches.reshape(-1, grid * grid, patch * patch * 3) @ self.weight
-        return self.norm(self.blocks(functional.pad(tokens, (0, 0, 1, 0)) + self.offset)[:, 0])
+        tokens, parts = functional.pad(tokens, (0, 0, 1, 0)) + self.offset, []
+        for number, block in enumerate(self.blocks, 1):
+            tokens = block(tokens)
+            if number in self.joined:
+                part = self.norm(tokens[:, 0])
+                parts.append(part / part.norm(dim=1, keepdim=True))
+        return torch.cat(parts, dim=1)
 
 
 def scale_outputs(layer: nn.Linear | nn.LayerNorm, scale: Tensor) -> None:

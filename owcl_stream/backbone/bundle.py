@@ -35,8 +35,9 @@ class ModelFile(msgspec.Struct, frozen=True):
 class Manifest(msgspec.Struct, frozen=True):
     format: int
     origin: str
-    fingerprint: str  # of weights and preprocessing: equal fingerprints, compatible bundles
+    fingerprint: str  # of weights, preprocessing and blocks: equal in compatible bundles
     preprocessing: Preprocessing
+    blocks: list[int]  # whose class tokens the embedding joins; none for a user's own encoder
     embedding_size: int
     dynamic_batch: bool
     unrelated_cosine: float  # the mean cosine between photographs of different things
@@ -53,6 +54,7 @@ class ExportJob(msgspec.Struct, frozen=True):
     model: str
     out: str
     precisions: list[Precision] = []
+    blocks: list[int] = []
     size: int | None = None
     mean: Channels | None = None
     std: Channels | None = None

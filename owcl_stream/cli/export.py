@@ -35,6 +35,15 @@ def export(
             show_default="all; fp32 for an .onnx file",
         ),
     ] = None,
+    block: Annotated[
+        list[int] | None,
+        typer.Option(
+            min=1,
+            metavar="N",
+            help="Join this block's class token into the embedding. Repeatable.",
+            show_default="8, 10 and 12 of 12",
+        ),
+    ] = None,
     size: Annotated[
         int | None,
         typer.Option(min=1, max=4096, help="The side of its images.", rich_help_panel=_FOR_ONNX),
@@ -63,6 +72,7 @@ def export(
         model,
         str(out.expanduser() if out else cache_folder(model)),
         [one for one in get_args(Precision) if one in (precision or [])],
+        sorted(set(block or [])),
         size,
         _channels(mean, "--mean"),
         _channels(std, "--std"),

@@ -19,17 +19,20 @@ from tests.things import view, views
 CROPS = np.stack([crop(next(photos.film(name, 1)), tiny.SIZE) for name in ("cat", "page", "grass")])
 
 
-def assert_agrees(model, bundle):
+def assert_agrees(model, bundle, blocks=(1, 2)):
     """With transformers' own preprocessing, and in a batch of a size that the export never saw."""
     processor = transformers.AutoImageProcessor.from_pretrained(model, do_resize=False)
     inputs = processor([PIL.Image.fromarray(one) for one in CROPS], return_tensors="pt")
     with torch.no_grad():
-        expected = transformers.AutoModel.from_pretrained(model)(**inputs).last_hidden_state[:, 0]
+        network = transformers.AutoModel.from_pretrained(model)
+        result = network(**inputs, output_hidden_states=True)
+        tokens = {1: network.layernorm(result.hidden_states[1]), 2: result.last_hidden_state}
+    expected = np.hstack([unit(tokens[block][:, 0].numpy()) for block in blocks])
     for precision, least in {"fp32": 0.99999, "fp16": 0.999, "int8": 0.99}.items():
         path = bundle.folder / f"{precision}.onnx"
         session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
         (found,) = session.run(None, {"images": CROPS})
-        assert np.sum(unit(found) * unit(expected.numpy()), axis=1).min() > least
+        assert np.sum(unit(found) * unit(expected), axis=1).min() > least
 
 
 def test_a_vit_agrees_with_transformers_in_every_precision(tiny_vit, bundle):
@@ -41,6 +44,12 @@ def test_a_dinov2_agrees_with_transformers_in_every_precision(owcl, tmp_path):
     (report,) = owcl("export", model, "--out", tmp_path / "out")
     assert list(report["models"]) == ["fp32", "fp16", "int8"]
     assert_agrees(model, Bundle.open(tmp_path / "out"))
+
+
+def test_other_blocks_make_another_bundle(owcl, tiny_vit, bundle, tmp_path):
+    (report,) = owcl("export", tiny_vit, "--block", 2, "--out", tmp_path / "out")
+    assert_agrees(tiny_vit, Bundle.open(tmp_path / "out"), blocks=[2])
+    assert report["fingerprint"] != bundle.manifest.fingerprint
 
 
 def test_a_precision_that_disagrees_is_refused_and_the_old_bundle_stays(owcl, bundle, tmp_path):
