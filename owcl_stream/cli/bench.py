@@ -2,7 +2,6 @@
 
 import itertools
 import logging
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -33,7 +32,7 @@ def bench(
         int | None,
         typer.Option(min=32, help="Frames to time in a round.", show_default="64; 1024 on a GPU"),
     ] = None,
-    rounds: Annotated[int, typer.Option(min=1, help="The median round counts.")] = 3,
+    rounds: Annotated[int, typer.Option(min=1, help="The median speed-up counts.")] = 5,
     model: ModelOption = None,
     device: DeviceOption = "auto",
     as_json: JsonOption = False,
@@ -59,7 +58,8 @@ def bench(
             times = msgspec.json.decode(process.call("owcl_calibration.plain_loop", job))
             theirs.append(_rate(times, warm_up))
             log.info("round %d: owcl %.1f, transformers %.1f", number, ours[-1], theirs[-1])
-    owcl, plain = statistics.median(ours), statistics.median(theirs)
+    by_speedup = sorted(zip(ours, theirs, strict=True), key=lambda pair: pair[0] / pair[1])
+    owcl, plain = by_speedup[(rounds - 1) // 2]
     precision = providers.best_precision(bundle, provider)
     report = {
         "model": origin,
@@ -68,9 +68,9 @@ def bench(
         "cores": providers.cores(),
         "frames": frames,
         "rounds": rounds,
-        "owcl_fps": round(owcl, 2),
-        "transformers_fps": round(plain, 2),
-        "speedup": round(owcl / plain, 2),
+        "owcl_fps": owcl,
+        "transformers_fps": plain,
+        "speedup": owcl / plain,
     }
     shown = {
         "model": origin,

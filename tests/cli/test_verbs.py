@@ -145,6 +145,4 @@ def test_a_reader_that_leaves_ends_the_run_quietly(bundle, state, tmp_path):
 
 def test_bench_times_both_loops(owcl):
     (report,) = owcl("bench", "--rounds", 1, "--frames", 32)
-    assert report["speedup"] == pytest.approx(
-        report["owcl_fps"] / report["transformers_fps"], abs=0.01
-    )
+    assert report["speedup"] == report["owcl_fps"] / report["transformers_fps"]
