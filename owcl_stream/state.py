@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import tempfile
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
@@ -57,7 +56,7 @@ class State:
 
 
 def _private_folder(name: str) -> Path:
-    folder = Path(tempfile.gettempdir(), f"owcl-{name}")
+    folder = Path("/tmp", f"owcl-{name}")  # not TMPDIR, which may differ between two programs
     folder.mkdir(mode=0o700, exist_ok=True)
     if folder.lstat().st_uid != os.getuid():
         raise OwclError(f"{folder} belongs to another user; remove it, or use a shorter --state")
