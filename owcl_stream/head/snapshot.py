@@ -25,6 +25,12 @@ class Verdict:
     is_question: bool  # unknown, and not something that the operator has confirmed to be so
 
 
+def needs_a_label(questions: int, views: int) -> bool:
+    """Whether to ask about a sighting. A majority would be too many to wait for: a look-alike of
+    a taught thing passes for it from most sides, and would never get a name of its own."""
+    return 5 * questions > views
+
+
 @dataclass(frozen=True)
 class Head:
     kind: Kind = "checked"
@@ -52,7 +58,8 @@ class Head:
             return outputs, outputs.max(axis=1)
         rows = features(embeddings, len(weights))
         outputs = rows @ weights
-        return outputs, checked_score(outputs, Ridge(**self.arrays).variance(rows))
+        scores = checked_score(outputs, Ridge(weights, self.arrays["factor"]).variance(rows))
+        return outputs, scores + self.arrays["leeway"][outputs.argmax(axis=1)]
 
     def _verdict(self, role: Role, nearest: str | None, score: float) -> Verdict:
         if score < self.threshold:

@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 from owcl_stream import process
 from owcl_stream.backbone.bundle import Bundle
 from owcl_stream.backbone.session import Backbone
+from owcl_stream.head import checked
 from owcl_stream.inference.control import Control
 from owcl_stream.inference.feeds import Feeds
 from owcl_stream.inference.settings import Settings
@@ -32,6 +33,7 @@ def infer(settings: Settings, stopping: threading.Event) -> None:
     log.info(
         "running %s in %s on %s", bundle.manifest.origin, backbone.precision, backbone.provider
     )
+    checked.prepare(bundle.manifest.embedding_size)
     heads = Follower(state.head)
     watches = {feed: Watch(feed.name, bundle) for feed in feeds.all}
     control = Control(feeds, backbone, heads)

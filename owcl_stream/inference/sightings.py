@@ -10,16 +10,19 @@ import numpy as np
 
 from owcl_stream.arrays import Floats, Image, unit
 from owcl_stream.backbone.bundle import Bundle
-from owcl_stream.head.snapshot import Head, Status, Verdict
+from owcl_stream.head.snapshot import Head, Status, Verdict, needs_a_label
 from owcl_stream.sources import images
 from owcl_stream.wire import requests
 from owcl_stream.wire.events import Prediction
 
-MOST_VIEWS = 8
+MOST_VIEWS = 16
 # Limits of likeness, where 1 is the same view and 0 an unrelated thing.
-_SAME_AS_RECENT = 0.7  # to one of the last few frames
-_SAME_AS_WHOLE = 0.6  # to the sighting's mean, so that a slow change cannot chain two things
-_SAME_VIEW = 0.93
+_SAME_AS_RECENT = 0.75  # to one of the last few frames
+_SAME_AS_WHOLE = 0.7  # to the sighting's mean, so that a slow change cannot chain two things
+_SAME_VIEW = 0.98
+# Look-alikes are within those limits. They show as a step far longer than the sighting's last few.
+_JUMP, _LEAST_JUMP = 1.7, 0.06
+_LEAST_STEPS, _MOST_STEPS = 4, 8
 _RECENT = 3  # frames
 _VOTERS = 9  # frames, so that the steady verdict follows a change within five
 _MOST_GAP_S = 2.0
@@ -76,18 +79,27 @@ class Sighting:
         self._total = np.zeros(bundle.manifest.embedding_size)
         self._embeddings: deque[Floats] = deque(maxlen=_VOTERS)
         self._verdicts: deque[Verdict] = deque(maxlen=_VOTERS)
+        self._steps: deque[float] = deque(maxlen=_MOST_STEPS)
         self._head: Head | None = None
 
     def goes_on_with(self, shot: Shot, embedding: Floats) -> bool:
         if abs(shot.seconds - self.last.seconds) > _MOST_GAP_S:
             return False
-        past = np.stack([self._total, *list(self._embeddings)[-_RECENT:]])
-        whole, *recent = self._bundle.likeness(past, embedding[None])[:, 0]
-        return bool(whole >= _SAME_AS_WHOLE and max(recent) >= _SAME_AS_RECENT)
+        longest_step = 1 - _SAME_AS_RECENT
+        if len(self._steps) >= _LEAST_STEPS:
+            longest_step = min(longest_step, max(_JUMP * max(self._steps), _LEAST_JUMP))
+        whole = self._bundle.likeness(self._total, embedding)
+        return bool(whole >= _SAME_AS_WHOLE and self._step(embedding) <= longest_step)
+
+    def _step(self, embedding: Floats) -> float:
+        """How unlike the last few frames this one is."""
+        return 1 - self._bundle.likeness(np.stack(self._embeddings)[-_RECENT:], embedding).max()
 
     def add(self, shot: Shot, embedding: Floats, verdict: Verdict, head: Head) -> None:
         if self._embeddings and head is not self._head:  # a lesson changes the past votes too
             self._verdicts.extend(head.classify(np.stack(self._embeddings)))
+        if self._embeddings:
+            self._steps.append(self._step(embedding))
         self._head, self.last = head, shot
         self.frames += 1
         self._total += unit(embedding)
@@ -97,7 +109,7 @@ class Sighting:
         votes = Counter((one.status, one.label) for one in self._verdicts)
         self.steady = max(votes, key=lambda vote: (votes[vote], vote == self.steady))
         questions = sum(one.is_question for one in self._verdicts)
-        self.is_question = self.steady[0] == "unknown" and 2 * questions >= votes[self.steady]
+        self.is_question = needs_a_label(questions, len(self._verdicts))
 
 
 class Watch:

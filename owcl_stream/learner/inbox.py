@@ -10,7 +10,7 @@ from scipy.spatial.distance import squareform
 
 from owcl_stream.arrays import Floats, unit
 from owcl_stream.errors import OwclError
-from owcl_stream.head.snapshot import Verdict
+from owcl_stream.head.snapshot import Verdict, needs_a_label
 from owcl_stream.learner import batches
 from owcl_stream.learner.lessons import Sample
 from owcl_stream.learner.memory import Memory
@@ -18,9 +18,9 @@ from owcl_stream.learner.store import as_embedding, as_json, row
 from owcl_stream.wire import requests
 from owcl_stream.wire.replies import Group, SightingInfo
 
-MOST_SIGHTINGS = 1000  # the oldest makes way
+MOST_SIGHTINGS = 500  # the oldest makes way
 _MOST_GROUP_IDS = 20_000
-_SAME_THING = 0.85  # the mean likeness of two groups' sightings at which they are one
+_SAME_THING = 0.92  # the mean likeness of two groups' sightings at which they are one
 
 
 class Inbox:
@@ -104,7 +104,7 @@ class Inbox:
         return list(found.values())
 
     def _waiting(self) -> tuple[list[SightingInfo], list[Floats]]:
-        """The sightings most of whose views are still in question, and their mean directions."""
+        """The sightings that are still in question, and their mean directions."""
         head, taught = self._memory.head, self._memory.knowledge.owners
         rows = self._store.run("SELECT id, embedding FROM views")
         views = {id: as_embedding(blob) for id, blob in rows}
@@ -114,7 +114,9 @@ class Inbox:
             known |= zip(((head.version, id) for id in new), verdicts, strict=True)
         self._verdicts = {(head.version, id): known[head.version, id] for id in views}
         asked = {id for id in views if id not in taught and known[head.version, id].is_question}
-        waiting = [s for s in self._sightings() if 2 * len(asked & {*s.views}) > len(s.views)]
+        waiting = [
+            s for s in self._sightings() if needs_a_label(len(asked & {*s.views}), len(s.views))
+        ]
         return waiting, [unit(np.stack([views[id] for id in s.views])).mean(0) for s in waiting]
 
     def _cluster(self, means: list[Floats]) -> list[int]:

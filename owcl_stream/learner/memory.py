@@ -45,6 +45,7 @@ class Memory:
     def warm_up(self) -> None:
         """Build the statistics now, so that the first lesson is as quick as the rest."""
         if self.setup.head == "checked":
+            checked.prepare(self.setup.manifest.embedding_size)
             self._fit(self.knowledge, self.setup)
 
     def learn(self, lesson: Lesson, samples: Iterable[Sample] = ()) -> None:

@@ -50,6 +50,18 @@ def test_taught_things_are_named_and_others_are_not(classes, each):
     assert np.mean([share(head, f"other{number}", None) for number in range(8)]) > 0.9
 
 
+def test_a_class_that_varies_little_is_held_closer_than_one_that_varies_much():
+    def lookup(samples):
+        spread = np.array([[0.5 if id.startswith("tomato") else 1] for id in samples])
+        centres = embed([id.split("/")[0] + "/centre" for id in samples])
+        return centres + spread * (embed(samples) - centres)
+
+    classes = [photos("cow", 10), photos("tomato", 10), Examples("", "ignored", (ids("wall", 9),))]
+    head = checked.fit(classes, lookup, Statistics(checked.WIDTH))
+    leeway = dict(zip(head.names, head.arrays["leeway"], strict=True))
+    assert leeway["tomato"] < leeway[""] == 0 < leeway["cow"]
+
+
 def test_a_long_video_does_not_drown_five_photos():
     beside_video = fit(photos("a", 5), Examples("b", "named", (ids("b", 3000),)))
     assert (

@@ -45,12 +45,27 @@ def test_another_thing_starts_another_sighting(film):
     assert runs(one.steady_label for one in predictions) == [9, 5]
 
 
+def test_a_look_alike_starts_another_sighting_unless_the_view_changes_as_much_anyway(bundle):
+    def sightings(wobble):
+        random, watch = np.random.default_rng(0), Watch("camera", bundle)
+        pear, difference = random.normal(size=(2, WIDTH))
+        things = [pear] * 9 + [pear + 0.33 * difference] * 9
+        shots = (Shot(number, None, number / 20) for number in itertools.count())
+        return runs(
+            watch.predict(shot, thing + random.normal(0, wobble, WIDTH), CUP, Head()).sighting
+            for shot, thing in zip(shots, things, strict=False)
+        )
+
+    assert (sightings(wobble=0.05), sightings(wobble=0.2)) == ([9, 9], [18])
+
+
 def test_a_gap_in_time_starts_another_sighting(film):
     predictions, _ = film([(1, UNKNOWN)] * 3, every_s=10)
     assert runs(one.sighting for one in predictions) == [1, 1, 1]
 
 
-def test_a_flicker_leaves_the_steady_verdict_and_asks_nothing(film):
-    predictions, reports = film([(1, CUP), (1, CUP), (1, CUP), (1, UNKNOWN)] * 5)
+@pytest.mark.parametrize(("every", "asked"), [(9, False), (3, True)])
+def test_a_flicker_leaves_the_steady_verdict_and_is_asked_about_if_frequent(film, every, asked):
+    predictions, reports = film(([(1, CUP)] * (every - 1) + [(1, UNKNOWN)]) * 5)
     assert {one.label for one in predictions} == {"cup", None}
-    assert ({one.steady_label for one in predictions}, reports) == ({"cup"}, [])
+    assert ({one.steady_label for one in predictions}, bool(reports)) == ({"cup"}, asked)

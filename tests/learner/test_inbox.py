@@ -66,6 +66,15 @@ def test_what_is_now_recognised_leaves(desk):
     assert waiting(desk) == [["b"]]
 
 
+@pytest.mark.parametrize(("strange_views", "asked"), [(1, False), (2, True)])
+def test_a_sighting_waits_while_over_a_fifth_of_its_views_are_unknown(desk, strange_views, asked):
+    desk.answer(requests.Teach("a", sightings=["a1", "a2"]))
+    mixed = sighting("mixed", 1)
+    mixed.views.extend(sighting("", 1).views + sighting("", 3).views[:strange_views])
+    desk.inbox.put(mixed)
+    assert (["mixed"] in waiting(desk)) == asked
+
+
 def test_a_dismissed_sighting_stays_away_while_it_lasts(desk):
     desk.answer(requests.Dismiss(["b"]))
     desk.inbox.put(sighting("b", 2))
