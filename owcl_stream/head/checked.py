@@ -41,9 +41,7 @@ def fit(classes: Sequence[Examples], lookup: Lookup, statistics: Statistics) -> 
         return Head("checked")
     ridge = statistics.solve()
     pseudo = _pseudo_threshold(ridge, statistics)
-    threshold = max(
-        min(pseudo, _held_out_threshold(ridge, statistics, classes)), _LEAST_SHARE * pseudo
-    )
+    held_out = _held_out_threshold(ridge, statistics, classes)
     allowance = _ALLOWANCE / len(classes) if len(classes) > 1 else 0
     leeway = np.zeros(len(classes))  # what is ignored or marked unknown is no one thing
     if named := [column for column, one in enumerate(classes) if one.role == "named"]:
@@ -52,7 +50,7 @@ def fit(classes: Sequence[Examples], lookup: Lookup, statistics: Statistics) -> 
         "checked",
         names=tuple(one.name for one in classes),
         roles=tuple(one.role for one in classes),
-        threshold=threshold - allowance,
+        threshold=max(min(pseudo, held_out) - allowance, _LEAST_SHARE * pseudo),
         arrays={"weights": ridge.weights, "factor": ridge.factor, "leeway": leeway},
     )
 

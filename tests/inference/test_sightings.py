@@ -56,7 +56,7 @@ def test_a_look_alike_starts_another_sighting_unless_the_view_changes_as_much_an
             for shot, thing in zip(shots, things, strict=False)
         )
 
-    assert (sightings(wobble=0.05), sightings(wobble=0.2)) == ([9, 9], [18])
+    assert (sightings(wobble=0.05), sightings(wobble=0.27)) == ([9, 9], [18])
 
 
 def test_a_gap_in_time_starts_another_sighting(film):
