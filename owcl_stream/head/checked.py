@@ -18,7 +18,7 @@ _PSEUDO_SAMPLES = 250  # known, and as many unknown
 _MOST_HELD_OUT = 768  # samples, in whole classes
 # A sighting gets a label because the head failed on it, so held-out sightings score too low. Left
 # unbounded they sink the threshold, and a robot that accepts everything never asks again.
-_LEAST_SHARE = 0.8  # of the pseudo-samples' threshold
+_LEAST_SHARE = 0.75  # of the pseudo-samples' threshold
 # In other light or poses a class's views have a greater v than any that were taught. This allows
 # for 0.5 in log v, which the score weighs by 4/K. A lone class cannot afford it.
 _ALLOWANCE = 2.0
