@@ -24,20 +24,21 @@ class Network:
     def __init__(self, url: str) -> None:
         self.name = without_secrets(url)
         self._url = url
-        self._has_answered = False
+        # An RTSP relay answers 404 until its camera has started, so only HTTP can be sure of that.
+        self._may_be_wrong = url.lower().startswith("http")
 
     def frames(self) -> Iterator[Frame | Damaged]:
         live = True
         try:
             with av.open(self._url, options=_OPTIONS, timeout=_TIMEOUT_S) as container:
-                self._has_answered = True
+                self._may_be_wrong = False
                 live = not container.duration  # what has a length is a recording
                 yield from video.decode(container, live)
             cause = "the stream ended"
         except (av.FFmpegError, ValueError) as error:
             cause = reason(error)
             wrong_address = isinstance(error, av.error.HTTPClientError | ValueError)
-            if not live or (wrong_address and not self._has_answered):
+            if not live or (wrong_address and self._may_be_wrong):
                 yield Damaged(f"{self.name} cannot be read: {cause}")
                 return
         if live:

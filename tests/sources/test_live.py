@@ -1,5 +1,7 @@
 import itertools
 import shutil
+import socketserver
+import threading
 
 import numpy as np
 import pytest
@@ -39,6 +41,20 @@ def test_a_wrong_address_is_named_without_its_secrets():
     assert source.name == address + "/a"
     assert damaged.message.startswith(f"{address}/a cannot be read")
     assert "cret" not in damaged.message
+
+
+def test_an_rtsp_relay_whose_camera_is_not_there_yet_is_tried_again():
+    class Relay(socketserver.StreamRequestHandler):
+        def handle(self):
+            while self.rfile.readline().strip():
+                pass
+            self.wfile.write(b"RTSP/1.0 404 Not Found\r\nCSeq: 1\r\n\r\n")
+
+    with socketserver.TCPServer(("127.0.0.1", 0), Relay) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        source = open_source(SourceSpec(f"rtsp://127.0.0.1:{server.server_address[1]}/camera"))
+        with pytest.raises(Interrupted, match="404"):
+            list(source.frames())
 
 
 @needs_gstreamer
