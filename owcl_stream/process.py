@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import traceback
+import warnings
 from collections.abc import Callable
 from typing import NoReturn, TypeVar
 
@@ -73,6 +74,7 @@ def give_way() -> None:
 
 
 def log_to_stderr() -> None:
+    warnings.filterwarnings("ignore", module="PIL")  # about odd metadata in an image that it read
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("owcl: %(message)s"))
     for package in ("owcl_stream", "owcl_calibration", "__main__"):

@@ -1,7 +1,9 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
+import PIL.Image
 import pytest
 
 from owcl_stream import OwclError, Recognizer
@@ -53,9 +55,9 @@ def test_a_damaged_head_is_rebuilt(taught, state, damage):
 
 
 def test_labels_that_differ_in_case_form_or_space_are_one_class(recognizer):
-    for seed, label in enumerate(["Café", " cafe\u0301 ", "CAFÉ\u00a0"]):
+    for seed, label in enumerate(["Café", " cafe\u0301 ", "CAFÉ\u00a0", "\ufeffcafé \u200b"]):
         recognizer.teach(label, view("red", seed))
-    assert names(recognizer) == {"Café": 3}
+    assert names(recognizer) == {"Café": 4}
 
 
 @pytest.mark.parametrize("label", ["unknown", "../up", "'; DROP TABLE lessons; --", "[b]", "猫"])
@@ -63,6 +65,14 @@ def test_a_label_stays_text(recognizer, label):
     recognizer.teach(label, views("red"))
     prediction = recognizer.classify(view("red"))
     assert (prediction.label, prediction.unknown) == (label, False)
+
+
+def test_numpys_and_pillows_own_types_are_taken(recognizer):
+    recognizer.teach(np.array(["red"])[0], np.stack(views("red")))
+    in_a_palette = PIL.Image.fromarray(view("red", 99)).quantize()
+    assert recognizer.classify(in_a_palette).label == "red"
+    recognizer.teach("red", in_a_palette)
+    assert names(recognizer) == {"red": 7}
 
 
 def test_a_picture_taught_twice_counts_once(taught):
@@ -139,6 +149,15 @@ def test_purge_leaves_no_trace_of_a_picture_or_an_embedding(recognizer, state, f
         (lambda it: it.teach("x", b"no image"), "not an image"),
         (lambda it: it.teach("x", view("red") / 255), "uint8"),
         (lambda it: it.teach("x", "photo.jpg"), "uint8"),
+        (lambda it: it.teach("x", Path("photo.jpg")), "uint8"),
+        (lambda it: it.teach("x", None), "uint8"),
+        (lambda it: it.teach("x", np.zeros((8, 8, 4), np.uint8)), r"\(8, 8, 4\)"),
+        (lambda it: it.teach("x", np.zeros((8, 8, 1), np.uint8)), r"\(8, 8, 1\)"),
+        (lambda it: it.teach("x", np.zeros((3, 8, 8), np.uint8)), r"\(3, 8, 8\)"),
+        (lambda it: it.teach("\u200b \u200d", view("red")), "empty"),
+        (lambda it: it.relabel(it.samples("red"), "x"), "no id"),
+        (lambda it: it.dismiss(7), "7 is no id"),
+        (lambda it: it.undo("the last"), "no id"),
         (lambda it: it.teach("x", sightings="0123456789"), "no group or sighting"),
         (lambda it: it.teach(" ", view("red")), "empty"),
         (lambda it: it.teach("x" * 101, view("red")), "limit of 100"),

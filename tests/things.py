@@ -1,6 +1,7 @@
 """Things that the tiny ViT can tell apart, and files of them."""
 
 import zlib
+from fractions import Fraction
 
 import av
 import numpy as np
@@ -39,11 +40,12 @@ def save_folder(folder, images):
     return folder
 
 
-def save_video(path, images, rotation=0):
+def save_video(path, images, rotation=0, pixel_aspect=1):
     with av.open(str(path), "w") as container:
         stream = container.add_stream("mpeg4", 10)
         stream.height, stream.width = images[0].shape[:2]
         stream.bit_rate = 2_000_000
+        stream.codec_context.sample_aspect_ratio = Fraction(pixel_aspect)
         if rotation:
             stream.set_display_rotation(rotation)
         for image in images:

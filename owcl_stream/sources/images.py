@@ -13,9 +13,8 @@ from owcl_stream.arrays import Image
 from owcl_stream.errors import OwclError, reason
 
 MAX_PIXELS = 120_000_000
-SUFFIXES = frozenset(
-    ".avif .bmp .gif .heic .heif .jfif .jpeg .jpg .pgm .png .ppm .tif .tiff .webp".split()  # noqa: SIM905
-)
+_SUFFIXES = ".avif .bmp .gif .heic .heif .hif .jfif .jpe .jpeg .jpg .pgm .png .ppm .tif .tiff .webp"
+SUFFIXES = frozenset(_SUFFIXES.split())
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "PPM", "TIFF", "HEIF", "AVIF")
 
 pillow_heif.register_heif_opener()
@@ -28,7 +27,7 @@ def decode(file: Path | IO[bytes], name: str) -> Image:
         with PIL.Image.open(file, formats=_FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise ValueError(f"it is over the limit of {MAX_PIXELS // 10**6} megapixels")
-            return _rgb(PIL.ImageOps.exif_transpose(image))
+            return _rgb(image)
     except PIL.UnidentifiedImageError:
         raise OwclError(f"{name} cannot be read: it is not an image") from None
     except Exception as error:  # decoders meet damage with errors of every class
@@ -36,6 +35,9 @@ def decode(file: Path | IO[bytes], name: str) -> Image:
 
 
 def _rgb(image: PIL.Image.Image) -> Image:
+    if image.mode == "F" or (image.mode, image.format) == ("I", "TIFF"):
+        raise OwclError("float and signed pixels have no set range; save it with 8 or 16 bits")
+    image = PIL.ImageOps.exif_transpose(image)
     if image.mode.startswith("I"):  # 16-bit grey, which Pillow would clip to white
         image = PIL.Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     if image.has_transparency_data:
@@ -55,7 +57,7 @@ def encode(image: Image, lossless: bool = False) -> bytes:
 
 def check_array(image: object) -> Image:
     """An image that a program handed in, or an error that says what one looks like."""
-    array = np.asarray(image)
+    array = _rgb(image) if isinstance(image, PIL.Image.Image) else np.asarray(image)
     if array.ndim == 2:
         array = np.dstack([array] * 3)
     if array.dtype != np.uint8 or array.ndim != 3 or array.shape[2] != 3 or not array.size:

@@ -10,17 +10,18 @@ from av.container import InputContainer
 from owcl_stream.errors import reason
 from owcl_stream.sources.frame import STILLS_FPS, Damaged, Frame, printable
 
-SUFFIXES = frozenset(
-    ".3gp .avi .flv .m4v .mjpeg .mkv .mov .mp4 .mpeg .mpg .mts .ogv .webm .wmv".split()  # noqa: SIM905
-)
+_SUFFIXES = ".3gp .avi .flv .m2ts .m4v .mjpeg .mkv .mov .mp4 .mpeg .mpg .mts .ogv .ts .webm .wmv"
+SUFFIXES = frozenset(_SUFFIXES.split())
 
 
 def decode(container: InputContainer, live: bool, file: str | None = None) -> Iterator[Frame]:
-    """The container's frames, upright."""
+    """The container's frames, upright and with square pixels."""
     if not container.streams.video or container.format.name == "tty":  # FFmpeg plays text files
         raise ValueError("it holds no video")
-    for number, frame in enumerate(container.decode(container.streams.video[0])):
-        image = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
+    stream = container.streams.video[0]
+    for number, frame in enumerate(container.decode(stream)):
+        width = round(frame.width * (stream.sample_aspect_ratio or 1))
+        image = np.rot90(frame.to_ndarray(width=width, format="rgb24"), round(frame.rotation / 90))
         seconds = number / STILLS_FPS if frame.time is None else frame.time
         yield Frame(np.asarray(image, np.uint8), None if live else seconds, file)
 

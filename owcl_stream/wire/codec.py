@@ -13,9 +13,16 @@ MAX_BYTES = 64 * 2**20
 
 def encode(message: Message) -> bytes:
     try:
-        return msgspec.msgpack.encode(message)
+        return msgspec.msgpack.encode(message, enc_hook=_as_text)
     except (TypeError, UnicodeEncodeError) as error:
         raise OwclError(f"the message cannot be encoded: {reason(error)}") from None
+
+
+def _as_text(value: object) -> str:
+    """NumPy's strings are a subclass of `str`, which msgspec does not take as it is."""
+    if not isinstance(value, str):
+        raise TypeError(f"it holds a {type(value).__name__} where text is expected")
+    return str(value)
 
 
 def check_size(size: int) -> None:

@@ -5,12 +5,13 @@ import unicodedata
 from owcl_stream.errors import OwclError
 
 MAX_LENGTH = 100
+_BLANKS = " \u200b\u200e\u200f\u2060\ufeff"  # all but the first come unseen with pasted text
 
 
 def clean(label: str) -> str:
     """The label as it is stored and shown."""
-    text = " ".join(unicodedata.normalize("NFC", label).split())
-    if not text:
+    text = " ".join(unicodedata.normalize("NFC", label).split()).strip(_BLANKS)
+    if all(unicodedata.category(character) in ("Cf", "Zs") for character in text):
         raise OwclError("the label is empty; give the class a name")
     if len(text) > MAX_LENGTH:
         raise OwclError(f"the label {text[:20]!r}… is over the limit of {MAX_LENGTH} characters")

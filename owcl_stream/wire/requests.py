@@ -11,7 +11,8 @@ from owcl_stream.wire.events import Message
 MAX_SAMPLES = 4096  # in one request
 MAX_RECORDING_S = 300
 
-Id = Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9_.:-]{1,64}\Z")]
+ID_PATTERN = r"^[A-Za-z0-9_.:-]{1,64}\Z"
+Id = Annotated[str, msgspec.Meta(pattern=ID_PATTERN)]
 
 
 def new_id() -> str:

@@ -1,5 +1,7 @@
 """The lessons and listings that `Client` and `Recognizer` both offer."""
 
+import re
+import reprlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -62,13 +64,13 @@ class Teacher(ABC):
 
     def undo(self, lesson: str | None = None) -> Learned:
         """Take back a lesson; by default the last that still stands."""
-        return self._ask(requests.Undo(lesson), Learned)
+        return self._ask(requests.Undo(lesson and _id(lesson)), Learned)
 
     def purge(
         self, label: str | None = None, *, samples: Ids = (), lesson: str | None = None
     ) -> Learned:
         """Erase for good the images and embeddings of a class, of samples or of a lesson."""
-        return self._ask(requests.Purge(label, _ids(samples), lesson), Learned)
+        return self._ask(requests.Purge(label, _ids(samples), lesson and _id(lesson)), Learned)
 
     def dismiss(self, sightings: Ids) -> int:
         """Clear groups or sightings from the inbox, and learn nothing from them."""
@@ -98,9 +100,8 @@ class Teacher(ABC):
         return self._ask(requests.GetStatus(), replies.LearnerStatus)
 
     def _batch(self, images: Any, sightings: Ids, embeddings: ArrayLike = ()) -> dict[str, Any]:
-        is_one = isinstance(images, bytes | str) or (
-            isinstance(images, np.ndarray) and (images.ndim == 2 or images.shape[2:] == (3,))
-        )
+        # An array of under four axes is one image, or a mistake: its rows are no images.
+        is_several = _is_several(images) and getattr(images, "ndim", 4) >= 4
         try:
             rows = np.array(embeddings, np.float64, ndmin=2)
         except (TypeError, ValueError):
@@ -110,10 +111,20 @@ class Teacher(ABC):
             "embeddings": rows.tolist() if rows.size else [],
             "images": [
                 one if isinstance(one, bytes) else self._encode(check_array(one))
-                for one in ([images] if is_one else images)
+                for one in (images if is_several else [images])
             ],
         }
 
 
+def _is_several(things: object) -> bool:
+    return isinstance(things, Iterable) and not isinstance(things, bytes | str)
+
+
 def _ids(ids: Ids) -> list[str]:
-    return [ids] if isinstance(ids, str) else list(ids)
+    return [_id(one) for one in (ids if _is_several(ids) else [ids])]
+
+
+def _id(id: object) -> str:
+    if not (isinstance(id, str) and re.match(requests.ID_PATTERN, id)):
+        raise OwclError(f"{reprlib.repr(id)} is no id; give the `id` that a listing shows")
+    return id

@@ -44,6 +44,12 @@ def test_grey_in_8_and_16_bits(tmp_path, grey):
     assert difference(save(tmp_path / "a.png", grey), np.dstack([GREY] * 3)) == 0
 
 
+@pytest.mark.parametrize("kind", [np.float32, np.int32])
+def test_pixels_with_no_set_range_are_refused(tmp_path, kind):
+    with pytest.raises(OwclError, match=r"a\.tif cannot be read: .* 8 or 16 bits"):
+        images.decode(save(tmp_path / "a.tif", GREY.astype(kind)), "a.tif")
+
+
 def test_colour_in_16_bits(tmp_path):
     cv2.imwrite(str(tmp_path / "a.png"), CAT[..., ::-1].astype(np.uint16) * 257)
     assert difference(tmp_path / "a.png", CAT) == 0

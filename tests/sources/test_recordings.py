@@ -36,6 +36,13 @@ def test_a_phone_video_plays_upright(tmp_path, turns):
     assert np.abs(found[0].image.astype(int) - upright).mean() < 5
 
 
+@pytest.mark.parametrize("name", ["a.mp4", "a.ts"])
+def test_a_camcorders_wide_pixels_are_made_square(tmp_path, name):
+    shown = photos.photo("cat")[:288, :448]
+    save_video(tmp_path / name, [np.ascontiguousarray(shown[:, ::2])] * 3, pixel_aspect=2)
+    assert np.abs(frames(tmp_path)[0].image.astype(int) - shown).mean() < 6
+
+
 def test_a_damaged_file_is_named_and_the_rest_go_on(tmp_path):
     (tmp_path / "1.jpg").write_text("damaged")
     (tmp_path / "2.mp4").write_text("damaged")
