@@ -25,6 +25,8 @@ class State:
 
     def create(self) -> None:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not self.store.exists():  # it holds pictures, and the folder may be an open one
+            self.store.touch(mode=0o600)
 
     def check_exists(self) -> None:
         if not self.store.exists():

@@ -137,6 +137,35 @@ def test_purge_leaves_no_trace_of_a_picture_or_an_embedding(recognizer, state, f
     assert names(recognizer) == {"green": 6}
 
 
+def test_purge_follows_a_class_through_its_names(taught):
+    forgotten = taught.samples("red")[0].id
+    taught.forget(samples=forgotten)
+    taught.undo(taught.teach("red", view("red", 6)).lesson)
+    taught.rename("red", "crimson")
+    taught.merge("crimson", into="green")
+    taught.teach("red", views("blue"))
+    assert taught.purge("red").samples == 6
+    assert list(taught.images(forgotten))
+    assert taught.purge("green").samples == 13
+    assert not list(taught.images(forgotten))
+
+
+def test_purging_a_mistake_spares_the_lesson_that_mended_it(recognizer):
+    mistake = recognizer.teach("rde", views("red")).lesson
+    recognizer.undo()
+    mended = recognizer.teach("red", views("red")).lesson
+    with pytest.raises(OwclError, match=f"{mended} teaches some of the same pictures"):
+        recognizer.purge(lesson=mistake)
+    assert names(recognizer) == {"red": 6}
+    assert recognizer.purge(lesson=mended).samples == 6
+
+
+def test_pictures_are_private_in_an_open_folder(state, bundle):
+    state.mkdir(mode=0o755)
+    Recognizer(state, model=bundle.folder).teach("red", views("red"))
+    assert {file.stat().st_mode & 0o077 for file in state.glob("store.sqlite*")} == {0}
+
+
 @pytest.mark.parametrize(
     ("mistake", "cause"),
     [

@@ -1,5 +1,6 @@
 """The learner's answer to each request, whether it comes over a socket or from a verb."""
 
+import hashlib
 import time
 from collections.abc import Iterable
 
@@ -14,7 +15,7 @@ from owcl_stream.learner.intents import Intent
 from owcl_stream.learner.lessons import RESERVED, Lesson, Sample
 from owcl_stream.learner.memory import Memory
 from owcl_stream.state import State
-from owcl_stream.wire import labels, replies, requests
+from owcl_stream.wire import codec, labels, replies, requests
 from owcl_stream.wire.events import Message
 from owcl_stream.words import count
 
@@ -31,14 +32,16 @@ class Desk:
         known = self.memory.knowledge
         match request:
             case requests.LessonRequest() if request.id in known.by_id:
-                return self._receipt(known.by_id[request.id])
+                if known.by_id[request.id].digest != _digest(request):
+                    raise OwclError(f"another lesson has the id {request.id}; choose a new id")
+                return self._receipt(known.by_id[request.id], embedded.skipped if embedded else ())
             case requests.Batch():
                 return self._teach(request, embedded or self.embedder.embed(request.images))
             case requests.Purge():
                 return self._purge(request)
             case requests.LessonRequest():
                 intent = intents.correct(request, known, self.memory.setup.origin)
-                return self._receipt(self._learn(request.id, intent))
+                return self._receipt(self._learn(request, intent))
             case requests.Dismiss():
                 return replies.Dismissed(self.inbox.dismiss(request.sightings))
             case requests.ListUnknowns():
@@ -71,7 +74,7 @@ class Desk:
             raise OwclError(next(iter(embedded.skipped), "give images, sightings or embeddings"))
         intent = intents.teach(request, [[sample.id for sample in clip] for clip in clips], known)
         samples = [sample for clip in clips for sample in clip]
-        lesson = self._learn(request.id, intent, samples, intents.whole_of(request, known))
+        lesson = self._learn(request, intent, samples, intents.whole_of(request, known))
         return self._receipt(lesson, embedded.skipped)
 
     def _purge(self, request: requests.Purge) -> replies.Learned:
@@ -84,16 +87,29 @@ class Desk:
             set(samples), known.names.get(known.class_named(request.label or "") or "")
         )
         summary = f"erased {count(len(samples), 'sample')} for good"
-        lesson = self._learn(request.id, Intent(lessons.Purge(samples), summary))
+        lesson = self._learn(request, Intent(lessons.Purge(samples), summary))
         self.memory.store.scrub()
         return self._receipt(lesson)
 
     def _learn(
-        self, id: str, intent: Intent, samples: Iterable[Sample] = (), part_of: str | None = None
+        self,
+        request: requests.LessonRequest,
+        intent: Intent,
+        samples: Iterable[Sample] = (),
+        part_of: str | None = None,
     ) -> Lesson:
         log, origin = self.memory.knowledge.log, self.memory.setup.origin
         counter = log[-1].counter + 1 if log else 1
-        lesson = Lesson(id, origin, counter, time.time(), intent.action, intent.summary, part_of)
+        lesson = Lesson(
+            request.id,
+            origin,
+            counter,
+            time.time(),
+            intent.action,
+            intent.summary,
+            part_of,
+            _digest(request),
+        )
         self.memory.learn(lesson, samples)
         return lesson
 
@@ -139,3 +155,7 @@ class Desk:
             samples=sum(one.samples for one in classes),
             unknowns=len(self.inbox.groups()),
         )
+
+
+def _digest(request: requests.LessonRequest) -> str:
+    return hashlib.sha256(codec.encode(request)).hexdigest()[:16]

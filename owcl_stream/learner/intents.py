@@ -64,17 +64,13 @@ def correct(request: requests.LessonRequest, known: Knowledge, origin: str) -> I
 
 
 def purge(request: requests.Purge, known: Knowledge) -> list[str]:
-    """The samples to erase. A label takes in those that were forgotten or undone under it."""
+    """The samples to erase."""
     match request:
         case requests.Purge(label=str(label), samples=[], lesson=None):
-            key = labels.key(labels.clean(label))
-            names = known.shelved | {id: known.names[owner] for id, owner in known.owners.items()}
-            wanted = {name for name in set(names.values()) if labels.key(name) == key}
-            samples = [id for id, name in names.items() if name in wanted]
+            samples = known.kept_under(labels.clean(label))
             cure = f"no samples are kept under {label!r}; see `owcl classes`"
         case requests.Purge(label=None, samples=[], lesson=str(id)):
-            parts = known.taught_by(_lesson(id, known).id)
-            samples = [sample for part in parts for sample in part.samples]
+            samples = _only_in(_lesson(id, known), known)
             cure = f"the lesson {id} holds no samples; see `owcl history`"
         case requests.Purge(label=None, samples=[_, *_], lesson=None):
             return list(dict.fromkeys(request.samples))
@@ -120,6 +116,24 @@ def _counting(samples: list[str], known: Knowledge) -> list[str]:
         if sample not in known.owners:
             raise OwclError(f"no class has the sample {sample}; see `owcl samples`")
     return list(dict.fromkeys(samples))
+
+
+def _only_in(lesson: Lesson, known: Knowledge) -> list[str]:
+    """A lesson's samples, if no other lesson needs them. A picture taught twice is kept once."""
+    samples = [sample for part in known.taught_by(lesson.id) for sample in part.samples]
+    counting = known.owners.keys() & samples
+    for other in known.log:
+        if (
+            isinstance(other.action, lessons.Teach)
+            and other.whole != lesson.id
+            and known.stands(other)
+            and not counting.isdisjoint(other.action.samples)
+        ):
+            raise OwclError(
+                f"the lesson {other.whole} teaches some of the same pictures; undo it first, or "
+                "purge by class or by sample"
+            )
+    return samples
 
 
 def _lesson(id: str, known: Knowledge) -> Lesson:

@@ -20,8 +20,9 @@ class Knowledge:
         self.names: dict[str, str] = {}  # by class id
         self.members: dict[str, dict[str, _Sighting]] = {}  # by class id, then sample id
         self.owners: dict[str, str] = {}  # the class id of each sample that counts
-        self.shelved: dict[str, str] = {}  # the last label of each sample forgotten or undone
         self.erased: set[str] = set()
+        self._shelved: dict[str, str] = {}  # the last class id of each sample forgotten or undone
+        self._last_names: dict[str, str] = {}  # of every class that there has been
         self._merged: dict[str, str] = {}
         self._undone: set[str] = set()
         for lesson in reversed(self.log):  # backwards, as an undo can itself be undone
@@ -31,7 +32,8 @@ class Knowledge:
             if isinstance(lesson.action, lessons.Teach):
                 self.erased.difference_update(lesson.action.samples)
                 if not self.stands(lesson):
-                    self.shelved |= dict.fromkeys(lesson.action.samples, lesson.action.name)
+                    self._shelved |= dict.fromkeys(lesson.action.samples, lesson.action.class_id)
+                    self._last_names.setdefault(lesson.action.class_id, lesson.action.name)
             if self.stands(lesson):
                 self._apply(lesson)
 
@@ -45,6 +47,13 @@ class Knowledge:
         return next(
             (id for id, name in self.names.items() if key and labels.key(name) == key), None
         )
+
+    def kept_under(self, label: str) -> list[str]:
+        """A class's samples, and those forgotten or undone under any name that it has had."""
+        key = labels.key(label)
+        classes = {id for id, name in self._last_names.items() if labels.key(name) == key}
+        last_classes = self._shelved | self.owners
+        return [sample for sample, id in last_classes.items() if self._root(id) in classes]
 
     def examples(self, class_id: str) -> Examples:
         sightings = defaultdict(list)
@@ -96,7 +105,7 @@ class Knowledge:
         places = self._places(samples)
         for sample in places:
             class_id = self.owners.pop(sample)
-            self.shelved[sample] = self.names[class_id]
+            self._shelved[sample] = class_id
             del self.members[class_id][sample]
             if not self.members[class_id]:
                 del self.members[class_id], self.names[class_id]
@@ -110,6 +119,6 @@ class Knowledge:
         name = self.names.get(class_id, name)
         self._take(places)
         if places:
-            self.names[class_id] = name
+            self.names[class_id] = self._last_names[class_id] = name
             self.members.setdefault(class_id, {}).update(places)
             self.owners |= dict.fromkeys(places, class_id)

@@ -80,6 +80,7 @@ class Lesson(msgspec.Struct, frozen=True):
     action: Action
     summary: str = ""
     part_of: str | None = None  # undone along with that lesson
+    digest: str = ""  # of the request, to tell one sent again from another with its id
 
     @property
     def whole(self) -> str:

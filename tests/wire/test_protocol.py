@@ -46,7 +46,9 @@ def test_a_lesson_sent_twice_counts_once_and_shows_in_the_predictions(connect, t
     receipt = ask(learner, lesson)
     assert (receipt["type"], receipt["head_version"], receipt["samples"]) == ("learned", 1, 1)
     assert receipt["skipped"] == ["image 2 cannot be read: it is not an image"]
-    assert ask(learner, lesson)["head_version"] == 1
+    assert ask(learner, lesson) == receipt
+    for other in (lesson | {"label": "cup"}, {"type": "undo", "id": "mine-1"}):
+        assert "another lesson has the id" in ask(learner, other)["message"]
     assert [one["id"] for one in ask(learner, {"type": "history"})["lessons"]] == ["mine-1"]
     predictions.subscribe(b"")
     seen = {}
