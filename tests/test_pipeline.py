@@ -100,7 +100,9 @@ def test_a_source_that_is_too_quick_counts_what_it_drops(owcl, tmp_path):
 
 
 def test_teaching_what_the_pipelines_camera_sees(owcl, supervisor, camera, client):
-    owcl("teach", "--label", "mug", "--source", camera.address, "--seconds", 1)
+    teach = ["teach", "--label", "mug", "--source", camera.address, "--seconds", 1]
+    assert "its own region" in owcl.refuses(*teach, "--roi", "0,0,.5,.5")
+    owcl(*teach)
     eventually(lambda: client.latest().label == "mug")
     (status,) = owcl("status")
     assert (status["running"], status["classes"]) == (True, 1)
@@ -126,6 +128,14 @@ def test_a_process_that_is_killed_returns_with_what_was_taught(supervisor, clien
     version = client.teach("green", views("green")).head_version
     eventually(lambda: client.latest().head_version == version and client.latest().label == "red")
     assert before.items() < processes(supervisor).items()
+
+
+def test_a_paced_file_is_not_played_twice_when_inference_dies(owcl, client, tmp_path):
+    video = save_video(tmp_path / "a.mp4", views("red", 10) * 30)
+    with owcl.running("run", "--source", video, "--fps", 10) as supervisor:
+        eventually(client.latest)
+        os.kill(processes(supervisor)["inference"], signal.SIGKILL)
+        assert supervisor.wait() == 1
 
 
 def test_a_supervisor_that_is_killed_leaves_no_orphan(supervisor):

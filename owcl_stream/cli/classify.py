@@ -12,7 +12,7 @@ from owcl_stream.cli.options import DeviceOption, JsonOption, ModelOption, RoiOp
 from owcl_stream.cli.reader import Reader
 from owcl_stream.inference.sightings import Watch
 from owcl_stream.learner import binding
-from owcl_stream.sources.files import Files
+from owcl_stream.sources import files
 from owcl_stream.state import State
 from owcl_stream.wire.events import Prediction
 from owcl_stream.wire.headfile import Follower
@@ -29,10 +29,11 @@ def classify(
     as_json: JsonOption = False,
 ) -> None:
     """Give one prediction for each image or video frame, in the order of the input."""
-    sources, region, place = [Files(path) for path in paths], options.region(roi), State(state)
+    sources, region, place = files.named(paths), options.region(roi), State(state)
     bundle = binding.bundle_for(place, model)
     reader = Reader(Backbone(bundle, device), region)
-    if place.store.exists():
+    if place.store.exists() or place.head.exists():
+        place.check_exists()  # a head alone does not say which bundle it is for
         binding.bind(place, bundle)
     head = Follower(place.head).head
     if not head.names:

@@ -1,7 +1,8 @@
 """One command's worth of examples: embedded here, sent in batches, and undone as one lesson."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -22,6 +23,7 @@ from owcl_stream.sources.spec import SourceSpec, open_source
 from owcl_stream.state import State
 from owcl_stream.wire import replies, requests, sockets
 from owcl_stream.wire.client import Client
+from owcl_stream.words import count
 
 Batch = requests.Teach | requests.Ignore | requests.MarkUnknown
 Lesson = Callable[..., Batch]  # a batch's class, with its label given
@@ -42,14 +44,16 @@ class Course:
     region: Region = WHOLE_FRAME
     _receipts: list[replies.Learned] = field(default_factory=list)
     _skipped: list[str] = field(default_factory=list)
+    _seen: dict[int, tuple[Lesson, str | None]] = field(default_factory=dict)
 
     def show(self, lessons: Sequence[tuple[Lesson, list[Path]]]) -> None:
         reader = self._reader()
-        with output.progress() as bar:
+        with self._owning_up(), output.progress() as bar:
             task = bar.add_task("learning", total=sum(len(files) for _, files in lessons))
             for lesson, files in lessons:
                 clips: list[list[requests.View]] = []
                 for clip in reader.clips(files):
+                    self._note_repeat(lesson, clip[0])
                     clips.append(clip)
                     bar.advance(task)
                     if sum(map(len, clips)) >= _VIEWS_PER_BATCH:
@@ -63,6 +67,8 @@ class Course:
             raise OwclError(f"--seconds takes more than 0, and {requests.MAX_RECORDING_S} at most")
         names = [one.source for one in Client(self.state.folder).sources()] if self._is_live else []
         name = source if source in names else open_source(SourceSpec(source)).name
+        if name in names and self.region != WHOLE_FRAME:
+            raise OwclError(f"the pipeline records {name} in its own region; leave out --roi")
         reader = None if name in names else self._reader()
         log.info("watching %s for %g s; show it from several sides", name, seconds)
         if reader:
@@ -90,6 +96,26 @@ class Course:
         )
         output.learned(receipt, as_json)
         output.finish(len(self._skipped))
+
+    @contextmanager
+    def _owning_up(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            if self._receipts:
+                log.warning(
+                    "the lesson stopped after %s; give it again to finish it, or `owcl undo %s`",
+                    count(sum(one.samples for one in self._receipts), "sample"),
+                    self._receipts[0].lesson,
+                )
+            raise
+
+    def _note_repeat(self, lesson: Lesson, view: requests.View) -> None:
+        key = hash(tuple(view.embedding))
+        earlier, file = self._seen.get(key, (lesson, None))
+        if earlier is not lesson:
+            log.warning("%s repeats %s of another class; the later label counts", view.file, file)
+        self._seen[key] = lesson, view.file
 
     def _send_clips(self, lesson: Lesson, clips: list[list[requests.View]]) -> None:
         if clips:

@@ -83,6 +83,9 @@ def history(state: StateOption = None, as_json: JsonOption = False) -> None:
 def status(state: StateOption = None, as_json: JsonOption = False) -> None:
     """Say what the state holds, and how the pipeline and its sources are doing."""
     place = State(state)
+    if _is_unused(state) and not output.is_for_people(as_json):
+        nothing = {"running": False, "sources": [], "classes": 0, "samples": 0, "unknowns": 0}
+        output.print_json({"state": str(place.folder), **nothing})
     known, running = _link(state).status(), place.is_running()
     sources = Client(state, timeout_s=15).sources() if running else []
     shown = {
@@ -99,10 +102,15 @@ def status(state: StateOption = None, as_json: JsonOption = False) -> None:
     output.record(msgspec.to_builtins(known) | fields, shown, as_json)
 
 
-def _link(state: Path | None) -> Link:
+def _is_unused(state: Path | None) -> bool:
     """A state that is yet to be used lists nothing. A mistyped one is an error."""
     place = State(state)
-    if not place.store.exists() and (state is None or place.folder.is_dir()):
+    return not place.store.exists() and (state is None or place.folder.is_dir())
+
+
+def _link(state: Path | None) -> Link:
+    place = State(state)
+    if _is_unused(state):
         log.info("nothing has been taught or seen in %s yet", place.folder)
         raise typer.Exit(0)
     return Link(place)

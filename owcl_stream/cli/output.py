@@ -84,7 +84,8 @@ def _table(table: Table, lines: Iterable[Iterable[object]]) -> None:
     for line in lines:
         table.add_row(*(Text(_plain("" if cell is None else str(cell))) for cell in line))
     for column in table.columns:
-        column.overflow = "fold"  # an id that is cut short cannot be copied
+        column.overflow = "fold"
+        column.no_wrap = column.header == "id"  # one that is broken in two cannot be copied
     Console().print(table)
 
 

@@ -102,7 +102,7 @@ def supervise(
         _Child(
             "inference",
             InferenceSettings(folder, str(bundle.folder), device, sources),
-            may_restart=any(source.is_live for source in sources),  # a file would play twice
+            may_restart=not all(source.is_on_disk for source in sources),  # they would play twice
             may_end=True,
         ),
     ]

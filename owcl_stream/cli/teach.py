@@ -108,7 +108,7 @@ def _mark(lesson: Lesson, things: list[str], course: Course, as_json: bool) -> N
 
 
 def _media(paths: list[Path]) -> list[Path]:
-    return [file for path in paths for file in files.Files(path).paths]
+    return [file for source in files.named(paths) for file in source.paths]
 
 
 def _class_folders(folder: Path) -> list[tuple[str, list[Path]]]:

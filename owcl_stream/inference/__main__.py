@@ -28,7 +28,7 @@ def infer(settings: Settings, stopping: threading.Event) -> None:
     threadpool_limits(1)  # the cores are the model's; BLAS threads would spin on them
     state, bundle = State(settings.state), Bundle.open(Path(settings.bundle))
     feeds = Feeds(settings.sources, bundle.manifest.preprocessing.size)
-    all_live = all(spec.is_live for spec in settings.sources)
+    all_live = all(spec.fps or not spec.is_on_disk for spec in settings.sources)
     backbone = Backbone(bundle, settings.device, backlog=len(feeds.all) if all_live else None)
     log.info(
         "running %s in %s on %s", bundle.manifest.origin, backbone.precision, backbone.provider

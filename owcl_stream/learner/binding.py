@@ -57,6 +57,6 @@ def _check(state: State, store: Store, setup: Setup, bundle: Bundle) -> None:
     is_free = store.is_empty() and not state.is_running()
     if bundle.manifest.fingerprint != setup.manifest.fingerprint and not is_free:
         raise OwclError(
-            f"the state {state.folder} was made with another bundle ({setup.manifest.origin}) "
-            f"than {bundle.folder}; give that one with --model, or use another --state"
+            f"the state {state.folder} was made with another bundle than {bundle.folder}; give "
+            f"its own, of {setup.manifest.origin}, with --model, or use another --state"
         )

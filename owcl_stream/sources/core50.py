@@ -35,7 +35,7 @@ class Core50:
         self._root = root
         self._zip = None
         if not root.exists():
-            raise OwclError(f"{self.name} does not exist; check the path, or add --download")
+            raise OwclError(f"{self.name} does not exist; check the path")
         if root.is_dir():
             found = [*root.glob("s*/o*/*")] or [*root.glob("*/s*/o*/*")]
             members = [path.relative_to(root).as_posix() for path in found]

@@ -1,7 +1,8 @@
 """Images and videos on disk: one file, or all those below a folder."""
 
+import logging
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from owcl_stream.sources import images, video
 from owcl_stream.sources.frame import STILLS_FPS, Damaged, Frame, printable
 
 _SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
+
+log = logging.getLogger(__name__)
 
 
 def is_litter(name: str) -> bool:
@@ -32,10 +35,25 @@ def media(paths: Iterable[Path], above: frozenset[Path] = frozenset()) -> Iterat
     """The images and videos among these paths and below them."""
     for path in paths:
         if not path.is_dir():
-            if path.suffix.lower() in images.SUFFIXES | video.SUFFIXES:
+            if _is_media(path):
                 yield path
         elif path.resolve() not in above:  # a link may lead back up
             yield from media(entries(path), above | {path.resolve()})
+
+
+def named(paths: Sequence[Path]) -> list["Files"]:
+    """What a command line names. `photos/*` takes in litter and notes, which are no damage."""
+    strays = {path for path in paths if path.is_file() and not _is_media(path)}
+    if strays.issuperset(paths):  # then they are meant, whatever their suffix
+        return [Files(path) for path in paths]
+    sources = [Files(path) for path in paths if path not in strays]
+    for path in sorted(strays):
+        log.warning("%s is no image or video by its name; passed over", printable(path))
+    return sources
+
+
+def _is_media(file: Path) -> bool:
+    return file.suffix.lower() in images.SUFFIXES | video.SUFFIXES and not is_litter(file.name)
 
 
 class Files:

@@ -19,10 +19,8 @@ class SourceSpec(msgspec.Struct, frozen=True):
     takes: list[core50.Take] | None = None  # the part of a CORe50 folder to play
 
     @property
-    def is_live(self) -> bool:
-        return (
-            self.fps is not None or self.where.startswith("/dev/") or not _exists(Path(self.where))
-        )
+    def is_on_disk(self) -> bool:
+        return not self.where.startswith("/dev/") and _exists(Path(self.where))
 
 
 def open_source(spec: SourceSpec) -> Source:

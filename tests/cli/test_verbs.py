@@ -2,6 +2,7 @@
 
 import os
 import pty
+import signal
 import subprocess
 import sys
 
@@ -22,6 +23,12 @@ def counts(owcl):
     return {one["name"]: one["samples"] for one in owcl("classes")}
 
 
+def on_a_terminal(*arguments):
+    ours, theirs = pty.openpty()
+    subprocess.run([sys.executable, "-m", "owcl_stream.cli", *arguments], stdout=theirs, check=True)
+    return os.read(ours, 4096).decode()
+
+
 def test_teach_classify_and_undo(owcl, classes, tmp_path):
     for litter in (".DS_Store", "notes.txt", "pen/._0.png", "pen/Thumbs.db"):
         (classes / litter).write_text("litter")
@@ -32,6 +39,45 @@ def test_teach_classify_and_undo(owcl, classes, tmp_path):
     assert found == list(zip(map(str, photos), ["Rosé mug", None, "pen"], strict=True))
     owcl("undo")
     assert counts(owcl) == {}
+
+
+def test_litter_that_a_shell_names_is_no_damage(owcl, classes):
+    for litter in ("._0.png", "Thumbs.db", "notes.txt"):
+        (classes / "pen" / litter).write_text("litter")
+    everything = sorted((classes / "pen").iterdir())
+    assert owcl("teach", "--label", "pen", *everything)[0]["samples"] == 6
+    assert len(owcl("classify", *everything)) == 6
+
+
+def test_a_picture_in_two_classes_is_pointed_out(owcl, classes):
+    save(classes / "pen" / "stray.png", view("red", 3))
+    assert f"3.png repeats {classes / 'pen' / 'stray.png'}" in owcl.run("teach", classes).stderr
+    assert counts(owcl) == {"pen": 6, "Rosé mug": 6}
+
+
+def test_an_interrupted_lesson_says_what_it_kept(owcl, classes, recognizer, capfd):
+    os.mkfifo(endless := classes / "Rosé mug" / "9.png")
+    with owcl.running("teach", classes) as teaching:
+        with endless.open("wb"):  # opens once the first class has been taught
+            teaching.send_signal(signal.SIGINT)
+        assert teaching.wait() == 130
+    (lesson,) = recognizer.history()
+    assert (
+        f"after 6 samples; give it again to finish it, or `owcl undo {lesson.id}`"
+        in capfd.readouterr().err
+    )
+
+
+def test_an_unused_state_has_a_status(owcl, state):
+    state.mkdir()
+    (status,) = owcl("status")
+    assert (status["running"], status["classes"]) == (False, 0)
+
+
+def test_a_head_without_its_store_is_not_used(owcl, classes, state):
+    owcl("teach", classes)
+    (state / "store.sqlite").unlink()
+    assert "no state" in owcl.refuses("classify", classes)
 
 
 def test_the_verbs_that_correct(owcl, classes, tmp_path):
@@ -125,12 +171,15 @@ def test_mistakes_in_the_options_get_one_line(owcl, classes, tmp_path):
 
 def test_a_terminal_gets_a_table_in_which_labels_stay_text(recognizer, state):
     recognizer.teach("[red]mug :cat:", views("red"))
-    ours, theirs = pty.openpty()
-    command = [sys.executable, "-m", "owcl_stream.cli", "classes", "--state", state]
-    subprocess.run(command, stdout=theirs, check=True)
-    heading, row = os.read(ours, 4096).decode().splitlines()
+    heading, row = on_a_terminal("classes", "--state", state).splitlines()
     assert "samples" in heading
     assert row.split() == ["[red]mug", ":cat:", "6", "6"]
+
+
+def test_a_narrow_terminal_shows_an_id_in_one_piece(recognizer, state, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "70")
+    lesson = recognizer.teach("a mug with a long name, by the kitchen window", views("red")).lesson
+    assert lesson in on_a_terminal("history", "--state", state)
 
 
 def test_a_reader_that_leaves_ends_the_run_quietly(bundle, state, tmp_path):

@@ -16,8 +16,10 @@ from owcl_stream.cli.options import DeviceOption, HeadOption, JsonOption, ModelO
 from owcl_stream.cli.replay import download, plan, report
 from owcl_stream.cli.replay.operator import Operator
 from owcl_stream.cli.supervisor import Pipeline, supervise
+from owcl_stream.errors import OwclError
 from owcl_stream.learner import binding
 from owcl_stream.sources.core50 import Core50, Take
+from owcl_stream.sources.frame import printable
 from owcl_stream.sources.spec import SourceSpec
 from owcl_stream.state import State
 from owcl_stream.wire.client import Client
@@ -70,6 +72,8 @@ def replay(
     as_json: JsonOption = False,
 ) -> None:
     """Play CORe50 through the real pipeline while it is taught, and score it on other sessions."""
+    if not (fetch or root.exists()):
+        raise OwclError(f"{printable(root)} does not exist; check the path, or add --download")
     data = Core50(root := download.core50(root, url) if fetch else root)
     script = plan.make(data, classes, teach_session or [], test_session or [], seed)
     budget = _LABELS_PER_TAKE * len(script.teaching) if budget is None else budget
