@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test
+.PHONY: demo test quality
 
 demo: .venv/installed
 	$(BIN)/owcl demo
@@ -11,7 +11,10 @@ test: .venv/installed
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest
+	$(BIN)/pytest -m 'not long'
+
+quality: .venv/installed
+	$(BIN)/pytest -s -m long
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

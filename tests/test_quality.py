@@ -1,10 +1,11 @@
-"""The default model on real images. With `-s`, these print the figures in the docs."""
+"""The default model on real images. The long ones print the figures in the docs."""
 
 import random
 import re
 import statistics
 
 import numpy as np
+import pytest
 
 from owcl_stream import Recognizer
 from owcl_stream.backbone.preprocess import crop
@@ -23,6 +24,7 @@ def test_the_demo_flags_learns_and_recognises(default_bundle):
     assert "run --source 0" in story
 
 
+@pytest.mark.long
 def test_five_handheld_cartons_from_ten_photos_each(data, default_bundle, tmp_path):
     backbone = Backbone(default_bundle)
 
@@ -53,6 +55,7 @@ def test_five_handheld_cartons_from_ten_photos_each(data, default_bundle, tmp_pa
     assert statistics.fmean(means["checked"]) >= 0.73
 
 
+@pytest.mark.long
 def test_the_turntable_replay_beats_flagging_everything(data, default_bundle):
     (report,) = Owcl()("replay", data / "turntable", "--operator", "auto")
     print(report)
