@@ -82,24 +82,23 @@ class Sighting:
         self._steps: deque[float] = deque(maxlen=_MOST_STEPS)
         self._head: Head | None = None
 
-    def goes_on_with(self, shot: Shot, embedding: Floats) -> bool:
+    def step_to(self, shot: Shot, embedding: Floats) -> bool:
+        """Take the step from the last few frames to this one, unless it shows another thing."""
         if abs(shot.seconds - self.last.seconds) > _MOST_GAP_S:
             return False
         longest_step = 1 - _SAME_AS_RECENT
         if len(self._steps) >= _LEAST_STEPS:
             longest_step = min(longest_step, max(_JUMP * max(self._steps), _LEAST_JUMP))
-        whole = self._bundle.likeness(self._total, embedding)
-        return bool(whole >= _SAME_AS_WHOLE and self._step(embedding) <= longest_step)
-
-    def _step(self, embedding: Floats) -> float:
-        """How unlike the last few frames this one is."""
-        return 1 - self._bundle.likeness(np.stack(self._embeddings)[-_RECENT:], embedding).max()
+        recent = np.stack(list(self._embeddings)[-_RECENT:])
+        step = 1 - self._bundle.likeness(recent, embedding).max()
+        if step <= longest_step and self._bundle.likeness(self._total, embedding) >= _SAME_AS_WHOLE:
+            self._steps.append(step)
+            return True
+        return False
 
     def add(self, shot: Shot, embedding: Floats, verdict: Verdict, head: Head) -> None:
         if self._embeddings and head is not self._head:  # a lesson changes the past votes too
             self._verdicts.extend(head.classify(np.stack(self._embeddings)))
-        if self._embeddings:
-            self._steps.append(self._step(embedding))
         self._head, self.last = head, shot
         self.frames += 1
         self._total += unit(embedding)
@@ -122,7 +121,7 @@ class Watch:
         self._reports: deque[tuple[Sighting, bool]] = deque(maxlen=2)  # of one frame, at most
 
     def predict(self, shot: Shot, embedding: Floats, verdict: Verdict, head: Head) -> Prediction:
-        if self._sighting and not self._sighting.goes_on_with(shot, embedding):
+        if self._sighting and not self._sighting.step_to(shot, embedding):
             self.end_sighting()
         sighting = self._sighting = self._sighting or Sighting(self._bundle, shot)
         sighting.add(shot, embedding, verdict, head)
