@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 import msgspec
+import numpy as np
 
 from owcl_stream import process
 from owcl_stream.backbone.bundle import Bundle
@@ -18,6 +19,7 @@ from owcl_stream.cli.reader import Reader
 from owcl_stream.errors import OwclError, Reported
 from owcl_stream.head.snapshot import Kind
 from owcl_stream.learner import binding
+from owcl_stream.learner.lessons import Sample
 from owcl_stream.learner.link import Link
 from owcl_stream.sources.spec import SourceSpec, open_source
 from owcl_stream.state import State
@@ -44,7 +46,7 @@ class Course:
     region: Region = WHOLE_FRAME
     _receipts: list[replies.Learned] = field(default_factory=list)
     _skipped: list[str] = field(default_factory=list)
-    _seen: dict[int, tuple[Lesson, str | None]] = field(default_factory=dict)
+    _seen: dict[str, tuple[Lesson, str | None]] = field(default_factory=dict)
 
     def show(self, lessons: Sequence[tuple[Lesson, list[Path]]]) -> None:
         reader = self._reader()
@@ -111,11 +113,11 @@ class Course:
             raise
 
     def _note_repeat(self, lesson: Lesson, view: requests.View) -> None:
-        key = hash(tuple(view.embedding))
-        earlier, file = self._seen.get(key, (lesson, None))
+        sample = Sample(np.array(view.embedding)).id
+        earlier, file = self._seen.get(sample, (lesson, None))
         if earlier is not lesson:
             log.warning("%s repeats %s of another class; the later label counts", view.file, file)
-        self._seen[key] = lesson, view.file
+        self._seen[sample] = lesson, view.file
 
     def _send_clips(self, lesson: Lesson, clips: list[list[requests.View]]) -> None:
         if clips:
