@@ -77,7 +77,8 @@ def run(
     fleet_url: fleet.ServerOption = None,
     fleet_creds: fleet.CredentialsOption = None,
     fleet_ca: fleet.AuthorityOption = None,
-    fleet_images: fleet.ImagesOption = True,
+    fleet_plaintext: fleet.PlaintextOption = False,
+    fleet_images: fleet.ImagesOption = None,
     mqtt: bridging.MqttOption = None,
     ros: bridging.RosOption = None,
     name: NameOption = None,
@@ -94,7 +95,7 @@ def run(
     bridges: dict[str, object] = {
         **bridging.bridges(place, name, sources, mqtt, ros),
         **network.gateway(place, listen, keys),
-        **fleet.bridge(place, fleet_url, fleet_creds, fleet_ca, fleet_images),
+        **fleet.bridge(place, fleet_url, fleet_creds, fleet_ca, fleet_plaintext, fleet_images),
     }
     with ExitStack() as stack:
         way_in = stack.enter_context(door.opened(place, host, port, token)) if console else None

@@ -39,8 +39,16 @@ AuthorityOption = Annotated[
         rich_help_panel=_PANEL,
     ),
 ]
-ImagesOption = Annotated[
+PlaintextOption = Annotated[
     bool,
+    typer.Option(
+        "--fleet-plaintext",
+        help="Allow a server on another machine without TLS.",
+        rich_help_panel=_PANEL,
+    ),
+]
+ImagesOption = Annotated[
+    bool | None,
     typer.Option(
         "--fleet-images/--no-fleet-images",
         help="Share pictures, or embeddings alone.",
@@ -50,7 +58,12 @@ ImagesOption = Annotated[
 
 
 def bridge(
-    state: State, url: str | None, credentials: Path | None, authority: Path | None, images: bool
+    state: State,
+    url: str | None,
+    credentials: Path | None,
+    authority: Path | None,
+    plaintext: bool,
+    images: bool | None,
 ) -> dict[str, Settings]:
     """Everything is checked that can be without the server, which may be out of reach."""
     if not url:
@@ -75,7 +88,7 @@ def bridge(
         password,
         credentials_file.read(credentials.expanduser()) if credentials else None,
         _certificates(authority.expanduser()) if authority else None,
-        images,
+        images is not False,
     )
     return {"fleet": settings}
 
