@@ -3,9 +3,11 @@
 import itertools
 import os
 import time
+from collections.abc import Iterable
+from typing import Any
 
 from owcl_stream.arrays import Image
-from owcl_stream.backbone.preprocess import crop
+from owcl_stream.backbone.preprocess import crop, picture_id
 from owcl_stream.backbone.providers import Provider
 from owcl_stream.backbone.session import Device
 from owcl_stream.head.snapshot import Kind
@@ -20,7 +22,7 @@ from owcl_stream.wire import requests
 from owcl_stream.wire.events import Prediction
 from owcl_stream.wire.headfile import Follower
 from owcl_stream.wire.sockets import Reply
-from owcl_stream.wire.teacher import Teacher
+from owcl_stream.wire.teacher import Picture, Teacher
 
 
 class Recognizer(Teacher):
@@ -62,5 +64,15 @@ class Recognizer(Teacher):
     def _ask(self, request: requests.ToLearner, reply: type[Reply]) -> Reply:
         return self._link.send(request, reply)
 
-    def _encode(self, image: Image) -> bytes:
-        return super()._encode(crop(image, self._backbone.size))
+    def _pictures(self, pictures: Iterable[Picture]) -> dict[str, Any]:
+        """An array is sent as its crop, with the id that the learner would give the whole."""
+        files, ids = list[bytes](), list[str | None]()
+        for picture in pictures:
+            if isinstance(picture, bytes):
+                files.append(picture)
+                ids.append(None)
+            else:
+                image = images.check_array(picture)
+                files.append(images.encode(crop(image, self._backbone.size), lossless=True))
+                ids.append(picture_id(image))
+        return {"images": files, "picture_ids": ids}

@@ -1,5 +1,7 @@
 """What the model sees of a frame. Normalisation is part of the ONNX graph."""
 
+import hashlib
+
 import cv2
 import numpy as np
 
@@ -22,15 +24,24 @@ def check_region(region: Region) -> Region:
     return region
 
 
-def crop(image: Image, size: int, region: Region = WHOLE_FRAME) -> Image:
-    """The region's centre square, resized to (size, size, 3)."""
+def picture_id(image: Image, region: Region = WHOLE_FRAME) -> str:
+    """A hash of the pixels that are cropped, which no bundle or precision changes."""
+    return hashlib.sha256(_centre_square(image, region).tobytes()).hexdigest()[:24]
+
+
+def _centre_square(image: Image, region: Region) -> Image:
     rows, columns = image.shape[:2]
     left, top = int(region[0] * columns), int(region[1] * rows)
     width, height = max(1, round(region[2] * columns)), max(1, round(region[3] * rows))
     inside = image[top : top + height, left : left + width]
     side = min(inside.shape[:2])
     top, left = (inside.shape[0] - side) // 2, (inside.shape[1] - side) // 2
-    square = inside[top : top + side, left : left + side]
+    return inside[top : top + side, left : left + side]
+
+
+def crop(image: Image, size: int, region: Region = WHOLE_FRAME) -> Image:
+    """The region's centre square, resized to (size, size, 3)."""
+    side = len(square := _centre_square(image, region))
     # Averaging by exactly a half is many times quicker than by any other ratio.
     interpolation = cv2.INTER_AREA if size < side < 2 * size else cv2.INTER_LINEAR
     while (half := len(square) // 2) >= size:

@@ -11,6 +11,7 @@ from owcl_stream.cli import output
 from owcl_stream.cli.options import JsonOption, ModelOption, StateOption
 from owcl_stream.learner import backup as backups
 from owcl_stream.state import State
+from owcl_stream.words import count
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +50,9 @@ def restore(
         )
     elif not Path(done.bundle).exists():
         log.warning("its bundle is not at %s; name it with --model at the next run", done.bundle)
+    if done.unpurged:
+        back = count(done.unpurged, "sample")
+        log.warning("the backup brings back %s that had been purged; purge again if need be", back)
     shown = {"state": done.state, "lessons": done.lessons, "bundle": done.bundle}
     output.record(
         done, shown | ({"the old state": done.replaced} if done.replaced else {}), as_json

@@ -38,10 +38,11 @@ def classify(
 ) -> None:
     """Give one prediction for each image or video frame, in the order of the input."""
     sources, region, place = files.named(paths), options.region(roi), State(state)
+    if state or place.head.exists():  # a head alone does not say which bundle it is for
+        place.check_exists()
     bundle = binding.bundle_for(place, model)
     reader = Reader(Backbone(bundle, device), region)
-    if place.store.exists() or place.head.exists():
-        place.check_exists()  # a head alone does not say which bundle it is for
+    if place.store.exists():
         binding.bind(place, bundle)
     head = Follower(place.head).head.at(strictness)
     if not head.names:

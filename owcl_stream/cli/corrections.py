@@ -13,6 +13,8 @@ from owcl_stream.errors import OwclError
 from owcl_stream.learner.link import Link
 from owcl_stream.state import State
 from owcl_stream.wire.replies import Dismissed
+from owcl_stream.wire.requests import Dismiss
+from owcl_stream.wire.teacher import checked_ids
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -103,7 +105,9 @@ def purge(
     as_json: JsonOption = False,
 ) -> None:
     """Erase images and embeddings for good. There is no undo."""
-    output.learned(Link(State(state)).purge(name, samples=samples or (), lesson=lesson), as_json)
+    receipt = Link(State(state)).purge(name, samples=samples or (), lesson=lesson)
+    output.learned(receipt, as_json)
+    output.finish(len(receipt.unreached))
 
 
 def dismiss(
@@ -111,6 +115,5 @@ def dismiss(
     state: StateOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Clear unknowns from the inbox, and learn nothing from them."""
-    sightings = Link(State(state)).dismiss(ids)
-    output.record(Dismissed(sightings), {"sightings dismissed": sightings}, as_json)
+    """Clear unknowns from the inbox, and learn nothing from them. `undo` brings them back."""
+    output.learned(Link(State(state)).send(Dismiss(sightings=checked_ids(ids)), Dismissed), as_json)

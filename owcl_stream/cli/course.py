@@ -61,9 +61,11 @@ class Course:
         reader = self._reader()
         with self._owning_up(), output.progress() as bar:
             task = bar.add_task("learning", total=sum(len(files) for _, files in lessons))
-            for lesson, files in lessons:
-                for batch in _batches(clips(lesson, files)):
-                    self._send_part(partial(lesson, clips=batch))
+            self._send_parts(
+                partial(lesson, clips=batch)
+                for lesson, files in lessons
+                for batch in _batches(clips(lesson, files))
+            )
 
     def watch(self, lesson: Lesson, source: str, seconds: float) -> None:
         """Through the pipeline if it has this source, as a camera serves one program at a time."""
@@ -90,13 +92,16 @@ class Course:
         read: Callable[[str], requests.SharedSample],
     ) -> None:
         """Another robot's samples, by sighting."""
+
+        def parts() -> Iterator[Lesson]:
+            for lesson, sightings in lessons:
+                for batch in _batches([read(id) for id in sighting] for sighting in sightings):
+                    yield partial(lesson, shared=batch)
+                    bar.advance(task, len(batch))
+
         with self._owning_up(), output.progress() as bar:
             task = bar.add_task("learning", total=sum(len(ids) for _, ids in lessons))
-            for lesson, sightings in lessons:
-                clips = ([read(id) for id in sighting] for sighting in sightings)
-                for batch in _batches(clips):
-                    self._send_part(partial(lesson, shared=batch))
-                    bar.advance(task, len(batch))
+            self._send_parts(parts())
 
     def skip(self, cause: str) -> None:
         log.warning("%s", cause)
@@ -134,11 +139,24 @@ class Course:
             raise
 
     def _note_repeat(self, lesson: Lesson, view: requests.View) -> None:
-        sample = Sample(np.array(view.embedding)).id
+        sample = Sample(np.array(view.embedding), stored_as=view.id).id
         earlier, file = self._seen.get(sample, (lesson, None))
         if earlier is not lesson:
             log.warning("%s repeats %s of another class; the later label counts", view.file, file)
         self._seen[sample] = lesson, view.file
+
+    def _send_parts(self, parts: Iterable[Lesson]) -> None:
+        """Each is held back until the next is ready, so that the head is fitted for the last."""
+        waiting = None
+        try:
+            for part in parts:
+                ready, waiting = waiting, None
+                if ready:
+                    self._send_part(partial(ready, more=True))
+                waiting = part
+        finally:  # an interruption keeps what has been embedded
+            if waiting:
+                self._send_part(waiting)
 
     def _send_part(self, part: Lesson) -> None:
         whole = self._receipts[0].lesson if self._receipts else None

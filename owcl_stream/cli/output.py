@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from owcl_stream.head.examples import Status
-from owcl_stream.wire.replies import Learned
+from owcl_stream.wire.replies import Dismissed, Learned
 
 SOME_SKIPPED = 3  # the exit status when the work is done but for the files that were named
 
@@ -51,7 +51,7 @@ def record(value: object, shown: Mapping[str, object], as_json: bool) -> None:
         print_json(value)
 
 
-def learned(receipt: Learned, as_json: bool) -> None:
+def learned(receipt: Learned | Dismissed, as_json: bool) -> None:
     if is_for_people(as_json):
         say(f"{receipt.summary} (head {receipt.head_version})")
     else:

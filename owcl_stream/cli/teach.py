@@ -42,6 +42,13 @@ def teach(
         str | None, typer.Option(metavar="S", help="Teach what this source sees now.")
     ] = None,
     seconds: Annotated[float, typer.Option(help="How long to watch --source.")] = 5.0,
+    correct: Annotated[
+        bool,
+        typer.Option(
+            "--correct",
+            help="It was taught under a wrong name: move the samples that show the same object.",
+        ),
+    ] = False,
     roi: RoiOption = None,
     state: StateOption = None,
     model: ModelOption = None,
@@ -53,13 +60,14 @@ def teach(
     if bool(paths) == (source is not None) or (source is not None and label is None):
         raise OwclError("give a folder of classes; or --label NAME with either files or --source")
     course = Course(State(state), model, device, head, options.region(roi))
+    teach_as = partial(requests.Teach, correct=correct)
     if label is None:
         classes = [one for folder in paths or [] for one in _class_folders(folder)]
-        course.show([(partial(requests.Teach, name), found) for name, found in classes])
+        course.show([(partial(teach_as, name), found) for name, found in classes])
     elif source is None:
-        course.show([(partial(requests.Teach, labels.clean(label)), _media(paths or []))])
+        course.show([(partial(teach_as, labels.clean(label)), _media(paths or []))])
     else:
-        course.watch(partial(requests.Teach, labels.clean(label)), source, seconds)
+        course.watch(partial(teach_as, labels.clean(label)), source, seconds)
     course.report(as_json)
 
 

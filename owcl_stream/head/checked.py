@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from owcl_stream.arrays import Floats
-from owcl_stream.head.examples import Examples, Lookup, canonical
+from owcl_stream.head.examples import Examples, Lookup, canonical, to_hold_out
 from owcl_stream.head.prototypes import pseudo_samples
 from owcl_stream.head.ridge import Ridge
 from owcl_stream.head.snapshot import CHECKED_PENALTY, Head, checked_score
@@ -13,7 +13,6 @@ from owcl_stream.head.statistics import ClassSums, Statistics, features
 from owcl_stream.head.threshold import plateau_middle
 
 WIDTH = 2048  # M
-MOST_SAMPLES = 128  # of a class that count, so that a long video cannot drown five photographs
 _PSEUDO_SAMPLES = 250  # known, and as many unknown
 _MOST_HELD_OUT = 768  # samples, in whole classes
 # A sighting gets a label because the head failed on it, so held-out sightings score too low. Left
@@ -35,7 +34,7 @@ def prepare(embedding_size: int) -> None:
 
 def fit(classes: Sequence[Examples], lookup: Lookup, statistics: Statistics) -> Head:
     """The head for these classes. `statistics` saves work, and has no effect on the result."""
-    classes = canonical(classes, MOST_SAMPLES)
+    classes = canonical(classes)
     statistics.update(classes, lookup)
     if not classes:
         return Head("checked")
@@ -68,7 +67,7 @@ def _pseudo_threshold(ridge: Ridge, statistics: Statistics) -> float:
 
 def _spread(classes: list[ClassSums]) -> Floats:
     """δ (D,): how far samples lie from their prototype. No class has much more say than another."""
-    freedom = np.array([len(sums.embeddings) - 1 for sums in classes])
+    freedom = np.array([sums.count - 1 for sums in classes])
     variances = np.stack([sums.scatter for sums in classes]) / np.maximum(freedom, 1)[:, None]
     weights = np.minimum(freedom, _MOST_WEIGHT)
     prior = _PRIOR_VARIANCE / variances.shape[1]
@@ -81,7 +80,7 @@ def _leeway(classes: list[ClassSums]) -> Floats:
     A tomato looks the same from every side, so what is only near it is another thing. A toy cow
     does not, and is given room. One threshold for both would accept every tomato as the first.
     """
-    freedom = np.array([len(sums.embeddings) - 1 for sums in classes])
+    freedom = np.array([sums.count - 1 for sums in classes])
     scatter = np.array([sums.scatter.sum() for sums in classes]) + 1e-6
     usual = np.average(scatter / np.maximum(freedom, 1), weights=freedom.clip(1e-6, _MOST_WEIGHT))
     logs = np.log((scatter + _PRIOR_WEIGHT * usual) / (freedom + _PRIOR_WEIGHT))
@@ -90,14 +89,16 @@ def _leeway(classes: list[ClassSums]) -> Floats:
 
 def _held_out_threshold(ridge: Ridge, statistics: Statistics, classes: list[Examples]) -> float:
     """Held-out sightings play the knowns, and held-out classes the unknowns."""
-    affordable = np.cumsum([len(one.samples) for one in classes]) <= _MOST_HELD_OUT
+    parts = list(map(to_hold_out, classes))
+    affordable = np.cumsum([len(part.samples) for part in parts]) <= _MOST_HELD_OUT
     known, unknown = [], []
-    for one in statistics.held_out(ridge, range(affordable.sum())):
-        unknown.append(checked_score(*one.as_a_class()))
-        if len(classes[one.column].samples) > 1:
-            known.append(checked_score(*one.by_fold(classes[one.column])))
+    for held_out in statistics.held_out(ridge, dict(enumerate(parts[: affordable.sum()]))):
+        if parts[held_out.column] == classes[held_out.column]:
+            unknown.append(checked_score(*held_out.as_a_class()))
+        if len(parts[held_out.column].samples) > 1:
+            known.append(checked_score(*held_out.by_fold()))
     if not known:
         return np.inf
-    if len(classes) == 1:  # without it there is no head to score anything
+    if len(classes) == 1 or not unknown:  # no class can be held out whole
         return float(np.quantile(known[0], _LONE_CLASS_MISSES))
     return plateau_middle(known, unknown)

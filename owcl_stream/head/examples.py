@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -13,6 +13,9 @@ Role = Literal["named", "ignored", "unknown"]
 Status = Literal["known", "unknown", "ignored"]  # of a verdict
 Readiness = Literal["few_views", "one_sighting", "often_missed", "enough"]  # of a class
 Lookup = Callable[[Sequence[str]], Floats]  # N sample ids → their raw embeddings (N, D)
+
+MAX_CLASS_WEIGHT = 128  # in samples, so that a long video cannot outweigh five photographs
+_MAX_HELD_OUT = 128  # samples of a class
 
 
 @dataclass(frozen=True)
@@ -28,15 +31,32 @@ class Examples:
         return tuple(itertools.chain.from_iterable(self.sightings))
 
 
-def canonical(classes: Sequence[Examples], most: int | None = None) -> list[Examples]:
-    """The classes in an order, and cut to a size, that depend on their sample ids alone."""
-    return sorted((_cut(one, most) for one in classes), key=lambda one: one.sightings)
+def canonical(classes: Sequence[Examples]) -> list[Examples]:
+    """The classes, their sightings and their samples, in an order that depends on the ids alone."""
+    ordered = (
+        replace(examples, sightings=tuple(sorted(map(tuple, map(sorted, examples.sightings)))))
+        for examples in classes
+    )
+    return sorted(ordered, key=lambda examples: examples.sightings)
 
 
-def _cut(examples: Examples, most: int | None) -> Examples:
-    """At most `most` samples: the first of every sighting, then the second, and so on."""
-    sightings = sorted(sorted(sighting) for sighting in examples.sightings)
-    turns = itertools.chain.from_iterable(itertools.zip_longest(*sightings))
-    kept = set(itertools.islice(filter(None, turns), most))
-    cut = (tuple(sample for sample in sighting if sample in kept) for sighting in sightings)
-    return Examples(examples.name, examples.role, tuple(filter(None, cut)))
+def subsample(examples: Examples, limit: int) -> Examples:
+    """At most `limit` samples: the first of every sighting, then the second, and so on."""
+    (examples,) = canonical([examples])
+    turns = itertools.chain.from_iterable(itertools.zip_longest(*examples.sightings))
+    kept = set(itertools.islice(filter(None, turns), limit))
+    cut = (tuple(s for s in sighting if s in kept) for sighting in examples.sightings)
+    return replace(examples, sightings=tuple(filter(None, cut)))
+
+
+def to_hold_out(examples: Examples) -> Examples:
+    """A class's first sightings, as many as bounded work allows. Part of one would not do, as its
+    other views would vouch for it; only a first that is too long by itself is cut."""
+    first, *others = examples.sightings
+    kept = [first[:_MAX_HELD_OUT]]
+    room = _MAX_HELD_OUT - len(kept[0])
+    for sighting in others:
+        if len(sighting) <= room:
+            kept.append(sighting)
+            room -= len(sighting)
+    return replace(examples, sightings=tuple(kept))

@@ -8,12 +8,20 @@ from owcl_stream.head.ridge import Ridge, leave_out
 
 
 class HeldOut:
-    """Of one class's rows (N, M). Its methods give outputs (N, K) and variances (N,)."""
+    """Of N samples of one class. Its methods give outputs (N, K) and variances (N,)."""
 
-    def __init__(self, ridge: Ridge, rows: Floats, covariance: Floats, column: int) -> None:
-        self.column = column
+    def __init__(
+        self,
+        ridge: Ridge,
+        examples: Examples,
+        column: int,
+        rows: Floats,  # (N, M)
+        covariance: Floats,  # (N, N)
+        weights: Floats,  # (N,)
+    ) -> None:
+        self.column, self._examples = column, examples
         self._covariance, self._outputs = covariance, rows @ ridge.weights
-        self._penalty = ridge.penalty
+        self._penalties = ridge.penalty / weights
         self._targets = np.zeros_like(self._outputs)
         self._targets[:, column] = 1
 
@@ -23,17 +31,16 @@ class HeldOut:
     def own_outputs(self) -> Floats:
         """(N,) each sample's output for its class, when it alone is left out."""
         own = np.sum(self._outputs * self._targets, axis=1)
-        return 1 - (1 - own) / (1 - np.diag(self._covariance) / self._penalty)
+        return 1 - (1 - own) / (1 - np.diag(self._covariance) / self._penalties)
 
-    def by_fold(self, examples: Examples) -> tuple[Floats, Floats]:
-        """Each without its sighting; or without itself, where the class has but one sighting."""
-        sizes = [len(sighting) for sighting in examples.sightings]
+    def by_fold(self) -> tuple[Floats, Floats]:
+        """Each without its sighting; or without itself, where there is but one sighting."""
+        sizes = [len(sighting) for sighting in self._examples.sightings]
         ends = np.cumsum(sizes if len(sizes) > 1 else [1] * sizes[0]).tolist()
         folds = (slice(start, end) for start, end in zip([0, *ends], ends, strict=False))
         outputs, variances = zip(*map(self._without, folds), strict=True)
         return np.concatenate(outputs), np.concatenate(variances)
 
     def _without(self, fold: slice) -> tuple[Floats, Floats]:
-        return leave_out(
-            self._covariance[fold, fold], self._outputs[fold], self._targets[fold], self._penalty
-        )
+        outputs, targets = self._outputs[fold], self._targets[fold]
+        return leave_out(self._covariance[fold, fold], outputs, targets, self._penalties[fold])

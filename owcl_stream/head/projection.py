@@ -23,7 +23,7 @@ def normal(seed: str, rows: int, columns: int) -> Floats:
         return _normal(seed, rows, columns)
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=5)
 def _normal(seed: str, rows: int, columns: int) -> Floats:
     radius, angle = uniform(seed, 2 * rows * columns).reshape(-1, 2).T
     exact = np.sqrt(-2 * np.log(radius)) * np.cos(2 * np.pi * angle)

@@ -3,10 +3,10 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from owcl_stream.arrays import Floats
-from owcl_stream.head.examples import Examples, Readiness
+from owcl_stream.head.examples import Examples, Lookup, Readiness, canonical, to_hold_out
 from owcl_stream.head.held_out import HeldOut
 from owcl_stream.head.snapshot import Head
+from owcl_stream.head.statistics import sample_weights
 
 _LEAST_VIEWS = 5
 _LEAST_RECOGNISED = 0.8  # of the held-out views
@@ -24,13 +24,15 @@ class Review:
     suspects: tuple[tuple[str, str], ...] = ()  # a sample, and the class that it looks like
 
 
-def review(head: Head, examples: Examples, embeddings: Floats) -> Review:
-    """Of a named class of a weighed head, from the samples that count and their embeddings."""
-    if len(embeddings) == 1:
+def review(head: Head, whole: Examples, lookup: Lookup) -> Review:
+    """Of a named class of a weighed head."""
+    examples = to_hold_out(canonical([whole])[0])
+    if len(examples.samples) == 1:
         return Review("few_views")
-    column, rows = head.names.index(examples.name), head.rows(embeddings)
-    held_out = HeldOut(head.ridge, rows, head.ridge.covariance(rows), column)
-    outputs, variances = held_out.by_fold(examples)
+    column, rows = head.names.index(examples.name), head.rows(lookup(examples.samples))
+    weights = sample_weights(examples.samples, len(whole.samples))
+    held_out = HeldOut(head.ridge, examples, column, rows, head.ridge.covariance(rows), weights)
+    outputs, variances = held_out.by_fold()
     verdicts = head.judge(outputs, variances)
     recognised = sum(verdict.label == examples.name for verdict in verdicts)
     rivals, suspects = Counter[str](), []
@@ -41,14 +43,13 @@ def review(head: Head, examples: Examples, embeddings: Floats) -> Review:
             if row[head.names.index(rival)] > max(_SUSPECT_RATIO * row[column], _LEAST_RIVAL):
                 suspects.append((sample, rival))
     often = (name for name, views in rivals.most_common(1) if views >= _LEAST_CONFUSED * len(rows))
-    return Review(
-        _readiness(examples, recognised), len(rows), recognised, next(often, None), tuple(suspects)
-    )
+    readiness = _readiness(whole, recognised / len(rows))
+    return Review(readiness, len(rows), recognised, next(often, None), tuple(suspects))
 
 
-def _readiness(examples: Examples, recognised: int) -> Readiness:
+def _readiness(examples: Examples, recognised: float) -> Readiness:
     if len(examples.samples) < _LEAST_VIEWS:
         return "few_views"
     if len(examples.sightings) == 1:  # its views are near copies, and vouch for one another
         return "one_sighting"
-    return "enough" if recognised >= _LEAST_RECOGNISED * len(examples.samples) else "often_missed"
+    return "enough" if recognised >= _LEAST_RECOGNISED else "often_missed"

@@ -1,6 +1,7 @@
 """Ridge regression from projected embeddings H (N, M) to one-hot classes Y (N, K).
 
-With G = HᵀH and C = HᵀY, the weights are (G + λI)⁻¹C. The predictive covariance of rows h is
+With G = HᵀH and C = HᵀY, the weights are (G + λI)⁻¹C; a sample of weight w has its rows of H and Y
+scaled by √w. The predictive covariance of rows h is
 λ h (G + λI)⁻¹ hᵀ: near zero for what is like the taught samples, near h hᵀ for what is not.
 """
 
@@ -84,8 +85,11 @@ def solve_few(rows: Floats, targets: Floats, penalty: float) -> Ridge:
 
 
 def leave_out(
-    covariance: Floats, outputs: Floats, targets: Floats, penalty: float
+    covariance: Floats, outputs: Floats, targets: Floats, penalties: Floats | float
 ) -> tuple[Floats, Floats]:
-    """The outputs and variances that taught rows would get from a fit without any of them."""
-    inflation = np.linalg.inv(np.eye(len(covariance)) - covariance / penalty)
-    return targets - inflation @ (targets - outputs), penalty * (np.diag(inflation) - 1)
+    """The outputs and variances that taught rows would get from a fit without any of them.
+
+    `penalties` (N,) is λ over each row's weight.
+    """
+    inflation = np.linalg.inv(np.eye(len(covariance)) - covariance / penalties)
+    return targets - inflation @ (targets - outputs), penalties * (np.diag(inflation) - 1)

@@ -1,12 +1,22 @@
 """Adapting to a scene: what its unlabelled views have in common is made to count for less."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from owcl_stream.arrays import Floats, unit
+from owcl_stream.head.examples import Examples
 
 MOST_SAMPLES = 400  # that count; fewer adapt the head less
 LEAST_SAMPLES = 20  # worth a lesson
 _SHRINKAGE = 8.0  # times the mean eigenvalue; much less harms naming
+
+
+def is_helpful(classes: Sequence[Examples]) -> bool:
+    """Whitening leaves two views of a thing little in common, so a class of one sample misses
+    most of its other views. It is left off while a third of the named classes are such."""
+    sizes = [len(examples.samples) for examples in classes if examples.role == "named"]
+    return 3 * sizes.count(1) < max(len(sizes), 1)
 
 
 def directions(embeddings: Floats) -> Floats:

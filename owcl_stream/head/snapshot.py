@@ -1,8 +1,9 @@
 """A head: an immutable, numbered snapshot that turns embeddings into verdicts."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from numbers import Real
 from typing import Literal
 
@@ -10,8 +11,8 @@ import numpy as np
 
 from owcl_stream.arrays import Floats
 from owcl_stream.errors import OwclError
-from owcl_stream.head import scene
-from owcl_stream.head.examples import Role, Status
+from owcl_stream.head import neighbours, scene
+from owcl_stream.head.examples import Examples, Role, Status
 from owcl_stream.head.projection import project
 from owcl_stream.head.ridge import Ridge
 from owcl_stream.head.statistics import features
@@ -21,6 +22,9 @@ WEIGHED_PENALTY, CHECKED_PENALTY = 0.01, 0.02  # λ
 USUAL_STRICTNESS = 0.5
 _SCALES: dict[Kind, float] = {"weighed": 1.0, "checked": 0.5, "published": 0.1, "pro-kt": 1.0}
 _CLOSEST = 3
+# A frame this similar to a sample is the same view, unless another class is nearly as close.
+_SAME_VIEW, _CLEARLY_CLOSER = 0.97, 3
+_SAME_VIEW_LOG_ODDS = 5.0
 
 
 @dataclass(frozen=True)
@@ -85,7 +89,7 @@ class Head:
             outputs = embeddings @ weights + self.arrays["bias"]
             return self._verdicts(outputs, outputs.max(axis=1))
         rows = self.rows(embeddings)
-        return self.judge(rows @ weights, self.ridge.variance(rows))
+        return self.judge(rows @ weights, self.ridge.variance(rows), embeddings)
 
     # The rest is for weighed and checked heads.
 
@@ -93,6 +97,21 @@ class Head:
     def ridge(self) -> Ridge:
         penalty = WEIGHED_PENALTY if self.kind == "weighed" else CHECKED_PENALTY
         return Ridge(self.arrays["weights"], self.arrays["factor"], penalty)
+
+    def with_samples(
+        self, classes: Sequence[Examples], sketches: neighbours.Sketches, unrelated_cosine: float
+    ) -> "Head":
+        """The same head, which also knows each sample of its classes by sight."""
+        if "factor" not in self.arrays:
+            return self
+        samples = {(examples.name, examples.role): sorted(examples.samples) for examples in classes}
+        columns = [samples[key] for key in zip(self.names, self.roles, strict=True)]
+        arrays = {
+            "sketches": sketches.of([sample for column in columns for sample in column]),
+            "class_starts": np.cumsum([0, *map(len, columns[:-1])]),
+            "same_view": np.array((1 - _SAME_VIEW) * (1 - unrelated_cosine)),  # as 1 − cosine
+        }
+        return replace(self, arrays={**self.arrays, **arrays})
 
     def rows(self, embeddings: Floats) -> Floats:
         """What the ridge reads: (N, D) → (N, M)."""
@@ -109,8 +128,32 @@ class Head:
         evidence = [ranked[:, -1], rival, np.log(np.maximum(variance, 1e-5)) / classes]
         return self.arrays["gains"] @ evidence + leeway
 
-    def judge(self, outputs: Floats, variance: Floats) -> list[Verdict]:
-        return self._verdicts(outputs, self.score(outputs, variance))
+    def judge(
+        self, outputs: Floats, variance: Floats, embeddings: Floats | None = None
+    ) -> list[Verdict]:
+        """By the ridge; and, given the embeddings (N, D), by the nearest samples too."""
+        scores = self.score(outputs, variance)
+        if embeddings is None or "sketches" not in self.arrays:
+            return self._verdicts(outputs, scores)
+        distances, rows = self._distances(embeddings), np.arange(len(outputs))
+        nearest, least = distances.argmin(axis=1), distances.min(axis=1)
+        is_closer = distances[rows, outputs.argmax(axis=1)] > _CLEARLY_CLOSER * least + 1e-6
+        decides = (least <= self.arrays["same_view"]) & (is_closer | (scores < self.threshold))
+        outputs = outputs.copy()
+        outputs[rows[decides], nearest[decides]] = np.inf
+        sure = self.threshold + self.scale * (_SAME_VIEW_LOG_ODDS - _log_odds(self.strictness))
+        return self._verdicts(outputs, np.where(decides, sure, scores))
+
+    def _distances(self, embeddings: Floats) -> Floats:
+        """(N, K): 1 − the cosine to each class's nearest sample."""
+        blocks = neighbours.cosines(neighbours.sketch(embeddings), self._sketches)
+        starts = self.arrays["class_starts"].astype(np.intp)
+        best = np.concatenate([np.maximum.reduceat(block, starts, axis=1) for block in blocks])
+        return np.maximum(1 - best, 0)
+
+    @cached_property
+    def _sketches(self) -> Floats:
+        return neighbours.exact(self.arrays["sketches"])
 
     def _verdicts(self, outputs: Floats, scores: Floats) -> list[Verdict]:
         named = np.flatnonzero([role == "named" for role in self.roles])

@@ -1,5 +1,7 @@
-"""The sums that a head is solved from, kept in step with the samples that count."""
+"""The sums that a head is solved from, updated as samples are added, moved and removed."""
 
+import zlib
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,7 +10,7 @@ import scipy
 
 from owcl_stream.arrays import Floats, unit
 from owcl_stream.head import ridge, scene
-from owcl_stream.head.examples import Examples, Lookup
+from owcl_stream.head.examples import MAX_CLASS_WEIGHT, Examples, Lookup
 from owcl_stream.head.held_out import HeldOut
 from owcl_stream.head.projection import project
 
@@ -21,13 +23,56 @@ def features(embeddings: Floats, width: int) -> Floats:
     return project(unit(embeddings) * np.sqrt(2 / width), width)
 
 
-@dataclass(frozen=True)
+def sample_weights(samples: Sequence[str], class_size: int) -> Floats:
+    """(N,) in the regression: 1 in a small class, and about `MAX_CLASS_WEIGHT` / size in a large.
+
+    A weight is a power of two, and each sample's halves at a class size of its own. So adding k
+    samples changes about 1.4 k weights, where one exact weight would change for every sample.
+    """
+    phases = np.array([zlib.crc32(sample.encode()) for sample in samples]) / 2**32
+    return 0.5 ** np.floor(np.log2(max(class_size / MAX_CLASS_WEIGHT, 1)) + phases)
+
+
 class ClassSums:
-    embeddings: Floats  # (n, D) raw, in the order of the class's samples
-    projected: Floats  # (M,) its column of C
-    prototype: Floats  # (D,) the mean unit embedding
-    scatter: Floats  # (D,) the squared deviations from it, summed
-    adaptation: float  # −log of the squared length that whitening leaves a sample, on average
+    """Sums over one class's samples, whose whitened unit embeddings are called points."""
+
+    def __init__(self, width: int, size: int) -> None:
+        self.count = 0
+        self.projected = np.zeros(width)  # (M,) its column of C
+        self.points, self.squares = np.zeros(size), np.zeros(size)  # (D,)
+        self.log_lengths = 0.0  # of the squared lengths that whitening leaves
+
+    @property
+    def prototype(self) -> Floats:
+        """(D,) the mean point."""
+        return self.points / self.count
+
+    @property
+    def scatter(self) -> Floats:
+        """(D,) the squared deviations from the prototype, summed."""
+        return np.maximum(self.squares - self.points**2 / self.count, 0)
+
+    @property
+    def adaptation(self) -> float:
+        """−log of the squared length that whitening leaves a sample, on average."""
+        return -self.log_lengths / self.count
+
+    def add(self, whitened: Floats, rows: Floats, weights: Floats, counts: Floats) -> None:
+        """Samples (N, D) and their rows (N, M), with the change in each one's weight and count."""
+        points = unit(whitened)
+        self.count += round(counts.sum())
+        self.projected += weights @ rows
+        self.points += counts @ points
+        self.squares += counts @ points**2
+        self.log_lengths += counts @ np.log(np.sum(whitened**2, axis=1))
+
+
+@dataclass(frozen=True)
+class _Term:
+    """How one sample enters the sums."""
+
+    sums: ClassSums
+    weight: float
 
 
 class Statistics:
@@ -35,88 +80,124 @@ class Statistics:
 
     def __init__(self, width: int) -> None:
         self.width = width
-        self.classes: dict[tuple[str, ...], ClassSums] = {}  # by their samples
-        self.scene: Sequence[str] = ()
-        self.directions: Floats | None = None  # that the scene shrinks
         self._gram = np.zeros((width, width), order="F")  # its lower half alone
-        self._in_gram: dict[str, Floats] = {}
+        self._scene: Sequence[str] = ()
+        self.directions: Floats | None = None  # that the scene shrinks
+        self._clear()
+
+    def _clear(self) -> None:
+        self.classes: dict[ridge.Key, ClassSums] = {}  # by their samples
+        self._terms: dict[str, _Term] = {}
+        self._embeddings: dict[str, Floats] = {}  # kept, as a purged one can no longer be looked up
         self._roots: dict[float, ridge.Root] = {}  # by λ
-        self._rows: dict[ridge.Key, Floats] = {}  # of the classes that were last held out
+        self._rows: dict[ridge.Key, Floats] = {}  # of the samples that were last held out
+        self._gram[:] = 0
 
     def update(
         self, classes: Sequence[Examples], lookup: Lookup, views: Sequence[str] = ()
     ) -> None:
-        if tuple(views) != self.scene:  # every row changes
+        keys = dict.fromkeys(examples.samples for examples in classes)
+        total = sum(map(len, keys))
+        if tuple(views) != self._scene:  # every row changes
             self.directions = scene.directions(lookup(views)) if views else None
-            self.classes, self._rows, self.scene = {}, {}, tuple(views)
-            self._start_afresh()
-        self.classes = {
-            samples: self.classes.get(samples) or self._sum(lookup(samples))
-            for samples in (one.samples for one in classes)
-        }
-        counted = {
-            sample: embedding
-            for samples, sums in self.classes.items()
-            for sample, embedding in zip(samples, sums.embeddings, strict=True)
-        }
-        gone = [row for sample, row in self._in_gram.items() if sample not in counted]
-        if len(gone) > len(counted):  # which is less work
-            self._start_afresh()
-            gone = []
-        new = [row for sample, row in counted.items() if sample not in self._in_gram]
-        if len(new) + len(gone) > _FEW or len(counted) <= _FEW:
+            self._scene = tuple(views)
+            self._clear()
+        elif len(self._terms) > 2 * total:  # adding the rest is less work than removing so many
+            self._clear()
+        try:
+            self._update(list(keys), lookup, total)
+        except BaseException:  # the sums are half changed
+            self._clear()
+            raise
+
+    def _update(self, keys: list[ridge.Key], lookup: Lookup, total: int) -> None:
+        outdated = {key: self.classes[key] for key in self.classes.keys() - keys}
+        before = {sample: self._terms[sample] for key in outdated for sample in key}
+        reusable, after = set(outdated.values()), dict[str, _Term]()
+        for key in (key for key in keys if key not in self.classes):
+            self._load([sample for sample in key if sample not in self._embeddings], lookup)
+            shared = Counter(before[sample].sums for sample in key if sample in before)
+            sums = next((sums for sums, _ in shared.most_common() if sums in reusable), None)
+            sums = sums or ClassSums(self.width, len(self._embeddings[key[0]]))
+            reusable.discard(sums)
+            self.classes[key] = sums
+            weights = sample_weights(key, len(key)).tolist()
+            after |= {s: _Term(sums, weight) for s, weight in zip(key, weights, strict=True)}
+        self.classes = {key: self.classes[key] for key in keys}
+        # New samples come first, as subtracting is the less exact the less is left.
+        changed = [s for s in after | before if before.get(s) != after.get(s)]
+        if len(changed) > _FEW or total <= _FEW:
             self._roots = {}
-        self._add(new, +1)  # first, as taking away is the less exact the less is left
-        self._add(gone, -1)
-        self._in_gram = counted
+        for start in range(0, len(changed), _BLOCK):
+            self._change(changed[start : start + _BLOCK], before, after)
+        self._terms |= after
+        for sample in before.keys() - after.keys():
+            del self._terms[sample], self._embeddings[sample]
+        self._rows = {key: rows for key, rows in self._rows.items() if self._holds(key)}
 
     def solve(self, penalty: float) -> ridge.Ridge:
-        if len(self._in_gram) <= _FEW:
+        if len(self._terms) <= _FEW:
             rows = np.concatenate(list(self._keep_rows(list(self.classes)).values()))
             targets = np.repeat(np.eye(len(self.classes)), list(map(len, self.classes)), axis=0)
-            return ridge.solve_few(rows, targets, penalty)
+            scale = np.sqrt(self._weights([s for key in self.classes for s in key]))[:, None]
+            return ridge.solve_few(scale * rows, scale * targets, penalty)
         if penalty not in self._roots:
             self._roots[penalty] = ridge.Root(self._gram, penalty)
-        sums = np.stack([one.projected for one in self.classes.values()], axis=1)
+        sums = np.stack([sums.projected for sums in self.classes.values()], axis=1)
         return self._roots[penalty].solve(sums)
 
-    def held_out(self, solved: ridge.Ridge, columns: Sequence[int]) -> list[HeldOut]:
-        """Of these classes, under the ridge that `solve` has just given."""
-        keys = list(self.classes)
-        rows = self._keep_rows([keys[column] for column in columns])
+    def held_out(self, solved: ridge.Ridge, parts: dict[int, Examples]) -> list[HeldOut]:
+        """Of some samples of each class, by its column, under the ridge that `solve` just gave."""
+        rows = self._keep_rows([examples.samples for examples in parts.values()])
         root = self._roots.get(solved.penalty)
         covariances = root.covariances(rows) if root else map(solved.covariance, rows.values())
-        parts = zip(rows.values(), covariances, columns, strict=True)
-        return [HeldOut(solved, *part) for part in parts]
+        return [
+            HeldOut(solved, part, column, rows[part.samples], matrix, self._weights(part.samples))
+            for (column, part), matrix in zip(parts.items(), covariances, strict=True)
+        ]
 
     def rows(self, embeddings: Floats) -> Floats:
         return features(scene.whiten(embeddings, self.directions), self.width)
 
+    def _load(self, samples: list[str], lookup: Lookup) -> None:
+        for start in range(0, len(samples), _BLOCK):
+            block = samples[start : start + _BLOCK]
+            halved = unit(lookup(block)).astype(np.float16)  # half the memory; int8 is coarser
+            self._embeddings.update(zip(block, map(np.copy, halved), strict=True))
+
+    def _stack(self, samples: Sequence[str]) -> Floats:
+        return np.stack([self._embeddings[sample] for sample in samples])
+
+    def _weights(self, samples: Sequence[str]) -> Floats:
+        return np.array([self._terms[sample].weight for sample in samples])
+
+    def _holds(self, samples: ridge.Key) -> bool:
+        return all(sample in self._terms for sample in samples)
+
     def _keep_rows(self, keys: list[ridge.Key]) -> dict[ridge.Key, Floats]:
         self._rows = {
-            key: self._rows[key] if key in self._rows else self.rows(self.classes[key].embeddings)
+            key: self._rows[key] if key in self._rows else self.rows(self._stack(key))
             for key in keys
         }
         return self._rows
 
-    def _start_afresh(self) -> None:
-        self._gram[:], self._in_gram, self._roots = 0, {}, {}
-
-    def _sum(self, embeddings: Floats) -> ClassSums:
-        whitened = scene.whiten(embeddings, self.directions)
-        points = unit(whitened)
-        prototype = points.mean(axis=0)
-        return ClassSums(
-            embeddings,
-            features(points, self.width).sum(axis=0),
-            prototype,
-            np.sum((points - prototype) ** 2, axis=0),
-            -float(np.log(np.sum(whitened**2, axis=1)).mean()),
-        )
-
-    def _add(self, embeddings: list[Floats], sign: int) -> None:
-        for start in range(0, len(embeddings), _BLOCK):
-            rows = self.rows(np.stack(embeddings[start : start + _BLOCK]))
-            scipy.linalg.blas.dsyrk(sign, rows.T, 1, self._gram, lower=True, overwrite_c=True)
-            for root in self._roots.values():
-                root.change(rows, sign)
+    def _change(self, samples: list[str], old: dict[str, _Term], new: dict[str, _Term]) -> None:
+        """Replace these samples' old terms with their new ones, in G and in the classes' sums."""
+        whitened = scene.whiten(self._stack(samples), self.directions)
+        rows, changes = features(whitened, self.width), dict[ClassSums, Floats]()
+        for sign, terms in ((-1, old), (+1, new)):
+            for at, sample in enumerate(samples):
+                if term := terms.get(sample):
+                    if term.sums not in changes:
+                        changes[term.sums] = np.zeros((2, len(samples)))
+                    changes[term.sums][:, at] += sign * term.weight, sign
+        for sums, (weights, counts) in changes.items():
+            own = weights != 0
+            sums.add(whitened[own], rows[own], weights[own], counts[own])
+        net = np.sum([weights for weights, _ in changes.values()], axis=0)
+        for sign in (+1, -1):
+            if (chosen := sign * net > 0).any():
+                scaled = rows[chosen] * np.sqrt(sign * net[chosen])[:, None]
+                scipy.linalg.blas.dsyrk(sign, scaled.T, 1, self._gram, lower=True, overwrite_c=True)
+                for root in self._roots.values():
+                    root.change(scaled, sign)

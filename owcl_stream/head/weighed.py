@@ -10,8 +10,7 @@ import numpy as np
 
 from owcl_stream.arrays import Floats
 from owcl_stream.head import scene
-from owcl_stream.head.checked import MOST_SAMPLES
-from owcl_stream.head.examples import Examples, Lookup, canonical
+from owcl_stream.head.examples import MAX_CLASS_WEIGHT, Examples, Lookup, canonical, to_hold_out
 from owcl_stream.head.held_out import HeldOut
 from owcl_stream.head.snapshot import WEIGHED_PENALTY, Head
 from owcl_stream.head.statistics import ClassSums, Statistics
@@ -34,7 +33,7 @@ _PER_USUAL_OUTPUT, _PRIOR_OUTPUT = -4.62, 0.6
 # Until there are views enough to tell, a class is taken to vary as the others do, or this much.
 _PRIOR_SPREAD, _PRIOR_WEIGHT, _MOST_WEIGHT = 0.4, 2, 9
 _NEAREST, _FARTHEST = 0.01, 1.5  # squared distances between prototypes that tell anything
-_MOST_HELD_OUT = 768  # samples, in whole classes
+_MOST_HELD_OUT = 768  # samples
 
 
 def fit(
@@ -44,15 +43,16 @@ def fit(
 
     `statistics` saves work, and has no effect on the result.
     """
-    classes = canonical(classes, MOST_SAMPLES)
-    statistics.update(classes, lookup, sorted(views)[: scene.MOST_SAMPLES])
+    classes = canonical(classes)
+    views = sorted(views)[: scene.MOST_SAMPLES] if scene.is_helpful(classes) else []
+    statistics.update(classes, lookup, views)
     if not classes:
         return Head("weighed")
     ridge, sums = statistics.solve(WEIGHED_PENALTY), list(statistics.classes.values())
-    counts = np.array([len(one.embeddings) for one in sums])
+    counts = np.minimum([one.count for one in sums], MAX_CLASS_WEIGHT)
     adaptation = np.average([one.adaptation for one in sums], weights=counts)
     weights = np.array(list(_WEIGHTS.values())) @ (1, adaptation)
-    held_out = statistics.held_out(ridge, list(_affordable(classes)))
+    held_out = statistics.held_out(ridge, dict(_affordable(classes)))
     own_outputs = [output for one in held_out for output in one.own_outputs()]
     prior = _PRIOR_OUTPUT * np.exp(-adaptation / 2)  # whitening leaves two views less in common
     weights[0] += _PER_USUAL_OUTPUT * np.mean(own_outputs or [prior])
@@ -75,7 +75,7 @@ def fit(
         arrays["directions"] = statistics.directions
     names, roles = tuple(one.name for one in classes), tuple(one.role for one in classes)
     head = Head("weighed", names=names, roles=roles, threshold=0.0, arrays=arrays)
-    return replace(head, arrays=arrays | _expectation(head, classes, held_out))
+    return replace(head, arrays=arrays | _expectation(head, held_out))
 
 
 def _log_spread(classes: list[ClassSums], named: list[int]) -> Floats:
@@ -84,7 +84,7 @@ def _log_spread(classes: list[ClassSums], named: list[int]) -> Floats:
     A tomato looks the same from every side, so what is only near it is another thing. A toy cow
     does not, and is given room.
     """
-    freedom = np.array([len(sums.embeddings) - 1 for sums in classes])
+    freedom = np.array([sums.count - 1 for sums in classes])
     scatter = np.array([sums.scatter.sum() for sums in classes])
     usual = np.average(
         [*(scatter / np.maximum(freedom, 1))[named], _PRIOR_SPREAD],
@@ -105,20 +105,22 @@ def _log_isolation(prototypes: Floats) -> Floats:
     return logs - logs.mean()
 
 
-def _affordable(classes: list[Examples]) -> Iterator[int]:
-    """The columns of some named classes, as many as bounded work allows."""
+def _affordable(classes: list[Examples]) -> Iterator[tuple[int, Examples]]:
+    """The columns of some named classes, and their samples to hold out, within bounded work."""
     budget = _MOST_HELD_OUT
     for column, examples in enumerate(classes):
-        if examples.role == "named" and 1 < len(examples.samples) <= budget:
-            budget -= len(examples.samples)
-            yield column
+        if examples.role == "named" and budget > 1:
+            part = to_hold_out(examples)
+            if 1 < len(part.samples) <= budget:
+                budget -= len(part.samples)
+                yield column, part
 
 
-def _expectation(head: Head, classes: list[Examples], held_out: list[HeldOut]) -> dict[str, Floats]:
+def _expectation(head: Head, held_out: list[HeldOut]) -> dict[str, Floats]:
     """The scores of held-out views, −∞ if misnamed; and each one's share of its class."""
     scores, shares = [np.zeros(0)], [np.zeros(0)]
     for one in held_out:
-        outputs, variances = one.by_fold(classes[one.column])
+        outputs, variances = one.by_fold()
         is_right = outputs.argmax(axis=1) == one.column
         scores.append(np.where(is_right, head.score(outputs, variances), -np.inf))
         shares.append(np.full(len(outputs), 1 / len(outputs)))

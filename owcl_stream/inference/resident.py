@@ -41,11 +41,12 @@ class Resident:
         binding.bind_output("variance")
         binding.synchronize_inputs()
         self._session.runtime.run_with_iobinding(binding)
-        return head.judge(*binding.copy_outputs_to_cpu())
+        outputs, variance = binding.copy_outputs_to_cpu()
+        return head.judge(outputs, variance, embeddings)
 
     def _inputs(self, head: Head) -> dict[str, Any]:
         loaded, inputs = self._loaded
-        if loaded is not head:
+        if not loaded or loaded.arrays is not head.arrays:  # a rename keeps them
             arrays = {
                 "directions": head.arrays.get("directions", self._no_directions),
                 "weights": head.ridge.weights,

@@ -27,7 +27,8 @@ _SAME_VIEW = 0.98
 _JUMP, _LEAST_JUMP = 1.7, 0.06
 _LEAST_STEPS, _MOST_STEPS = 4, 8
 _RECENT = 3  # frames
-_MOST_GAP_S = 2.0
+# A sighting ends when more frames than this are missed, in a gap that is kept between these.
+_MAX_MISSED_FRAMES, _MIN_GAP_S, _MAX_GAP_S = 3, 2.0, 60.0
 _REPORT_EVERY_S = 1.0
 
 
@@ -43,10 +44,11 @@ class Shot:
     is_reused: bool = False  # it is so like the last that the model saw, that it gets its verdict
     captured_at: float = field(default_factory=time.time)
     captured_monotonic: float = field(default_factory=time.monotonic)
+    picture_id: str | None = None  # of a frame that may be given again, as a file's may
 
 
 def as_view(shot: Shot, embedding: Floats) -> requests.View:
-    return requests.View(embedding.tolist(), images.encode(shot.crop), shot.file)
+    return requests.View(embedding.tolist(), images.encode(shot.crop), shot.file, shot.picture_id)
 
 
 class Views:
@@ -93,8 +95,6 @@ class Sighting:
 
     def step_to(self, shot: Shot, embedding: Floats) -> bool:
         """Take the step from the last few frames to this one, unless it shows another thing."""
-        if abs(shot.seconds - self.last.seconds) > _MOST_GAP_S:
-            return False
         longest_step = 1 - _SAME_AS_RECENT
         if len(self._steps) >= _LEAST_STEPS:
             longest_step = min(longest_step, max(_JUMP * max(self._steps), _LEAST_JUMP))
@@ -107,7 +107,7 @@ class Sighting:
 
     def add(self, shot: Shot, embedding: Floats, verdict: Verdict, head: Head) -> None:
         if self._embeddings and head is not self._head:  # a lesson changes the past votes too
-            self._verdicts.extend(head.classify(np.stack(self._embeddings)))
+            self._verdicts = deque(head.classify(np.stack(self._embeddings)), FRAMES)
             self.steady = Steady()
             for earlier in self._verdicts:
                 self.steady.add(earlier, head)
@@ -130,9 +130,13 @@ class Watch:
         self._bundle = bundle
         self._sighting: Sighting | None = None
         self._reports: deque[tuple[Sighting, bool]] = deque(maxlen=2)  # of one frame, at most
+        self._intervals_s: deque[float] = deque(maxlen=_RECENT)  # between the last few frames
 
     def predict(self, shot: Shot, embedding: Floats, verdict: Verdict, head: Head) -> Prediction:
-        if self._sighting and not self._sighting.step_to(shot, embedding):
+        if self._sighting and (
+            self._is_after_a_gap(shot, self._sighting.last)
+            or not self._sighting.step_to(shot, embedding)
+        ):
             self.end_sighting()
         sighting = self._sighting = self._sighting or Sighting(self._bundle, shot)
         sighting.add(shot, embedding, verdict, head)
@@ -160,6 +164,13 @@ class Watch:
             file=shot.file,
             stamp=shot.stamp,
         )
+
+    def _is_after_a_gap(self, shot: Shot, last: Shot) -> bool:
+        """Frames are missed at the pace at which they have been coming, however slow that is."""
+        gap_s = abs(shot.seconds - last.seconds)
+        usual_s = max(self._intervals_s, default=gap_s)
+        self._intervals_s.append(gap_s)
+        return gap_s > min(max(_MIN_GAP_S, (_MAX_MISSED_FRAMES + 1) * usual_s), _MAX_GAP_S)
 
     def end_sighting(self) -> Iterator[requests.Sighting]:
         if self._sighting and self._sighting.reported_s is not None:

@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager
 import scipy.cluster  # noqa: F401  # now, as the limit on threads reaches only what is loaded
 from threadpoolctl import threadpool_limits
 
-from owcl_stream import process
+from owcl_stream import process, scratch
 from owcl_stream.errors import OwclError, describe
 from owcl_stream.learner import batches
 from owcl_stream.learner.desk import Desk
@@ -41,6 +41,7 @@ def learn(settings: Settings, stopping: threading.Event) -> None:
     with state.store_lock():
         desk = Desk(state, settings.device)
         desk.memory.warm_up()
+        scratch.clear(state)
         inference = sockets.Receiver(state.address("sightings"), requests.Sighting)
         clients = sockets.Server(state.address("learner"), requests.ToLearner, answer)
         chores = _Chores(desk, inference)
@@ -51,6 +52,7 @@ def learn(settings: Settings, stopping: threading.Event) -> None:
                 clients.serve(0 if chores.work_ahead() else _POLL_MS)
             while chores.file_sightings():  # what inference sent as it stopped
                 pass
+            chores.save_sightings()
     sockets.flush()
 
 
@@ -60,8 +62,6 @@ class _Chores:
     def __init__(self, desk: Desk, inference: sockets.Receiver) -> None:
         self._desk, self._inference = desk, inference
         self._failed_at = self._reported_at = -float("inf")
-        with self._reporting("what a purge may have left was not cleared"):  # if it was cut short
-            desk.memory.store.scrub()
 
     def file_sightings(self) -> int:
         sightings = {sighting.id: sighting for sighting in self._inference.waiting()}
@@ -70,10 +70,14 @@ class _Chores:
                 self._desk.inbox.put(sighting)
         return len(sightings)
 
+    def save_sightings(self) -> None:
+        with self._reporting("the latest views of a sighting were not kept"):
+            self._desk.inbox.store.save()
+
     def work_ahead(self) -> bool:
         if time.monotonic() - self._failed_at >= _REST_S:
             with self._reporting("the learner is hindered"):
-                self._desk.memory.mend_head_file()
+                self._desk.memory.maintain()
                 return self._desk.inbox.work_ahead()
         return False
 

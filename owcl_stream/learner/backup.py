@@ -19,12 +19,15 @@ import msgspec
 from filelock import Timeout
 from msgspec.structs import replace
 
+from owcl_stream import scratch
 from owcl_stream.backbone.bundle import Bundle
 from owcl_stream.errors import OwclError, reason
 from owcl_stream.learner import binding, integrity
+from owcl_stream.learner.knowledge import Knowledge
 from owcl_stream.learner.memory import Memory
 from owcl_stream.learner.store import Store
 from owcl_stream.state import State
+from owcl_stream.wire import headfile
 from owcl_stream.wire.requests import new_id
 
 FORMAT = 1
@@ -61,6 +64,7 @@ class Restored(msgspec.Struct, frozen=True):
     backed_up_at: float
     bundle: str
     replaced: str | None  # the folder that keeps what was there
+    unpurged: int  # samples that the replaced state had purged, and that are back
 
 
 def back_up(state: State, file: Path, overwrite: bool = False) -> BackedUp:
@@ -68,14 +72,14 @@ def back_up(state: State, file: Path, overwrite: bool = False) -> BackedUp:
     state.check_exists()
     _check_target(state, file := file.expanduser().resolve(), overwrite)
     try:
-        with _scratch(file.parent) as scratch:
-            contents = _snapshot(state, scratch / _STORE)
+        with scratch.folder(state, file.parent) as folder:
+            contents = _snapshot(state, folder / _STORE)
             regions = state.regions.read_text(errors="replace") if state.regions.exists() else None
-            (archive := scratch / "archive").touch(mode=0o600)
+            (archive := folder / "archive").touch(mode=0o600)
             with zipfile.ZipFile(archive, "w", strict_timestamps=False) as out:  # a clock at 1970
                 index = msgspec.json.encode(_Index(FORMAT, time.time(), regions))
                 out.writestr(zipfile.ZipInfo(_INDEX), index)
-                out.write(scratch / _STORE, _STORE)
+                out.write(folder / _STORE, _STORE)
             _sync(archive)
             _check_target(state, file, overwrite)
             archive.replace(file)
@@ -91,15 +95,17 @@ def restore(
     """The state moves to `bundle` if that is compatible with the backup's own."""
     if not os.access(beside := nearest_existing(state.folder), os.W_OK):
         raise OwclError(f"{beside} cannot be written; choose another --state, or another user")
-    with _scratch(beside) as scratch:
-        ready = State(scratch)
+    state.folder.parent.mkdir(parents=True, exist_ok=True)  # so that the next restore finds it
+    with scratch.folder(state, nearest_existing(state.folder)) as folder:
+        ready = State(folder)
         index, contents = _unpack(file.expanduser(), ready)
         setup = replace(contents.setup, origin=new_id())  # the first may still be giving lessons
         if bundle and bundle.manifest.fingerprint == setup.manifest.fingerprint:
             setup = binding.rebound(setup, bundle)
         with closing(Store(ready.store)) as store:
             store.set_setup(setup)
-        Memory(ready).store.close()  # which fits the head, and writes its file
+        (memory := Memory(ready)).store.close()  # which fits the head, and writes its file
+        purged = len(_purged(state).intersection(memory.knowledge.held()))
         with _alone(state):
             if state.store.exists() and not may_replace:
                 raise OwclError(
@@ -107,7 +113,15 @@ def restore(
                     "--replace, which keeps the old one"
                 )
             kept = _swap(state, ready)
-    return Restored(str(state.folder), contents.lessons, index.time, setup.bundle_folder, kept)
+    return Restored(
+        str(state.folder), contents.lessons, index.time, setup.bundle_folder, kept, purged
+    )
+
+
+def _purged(state: State) -> set[str]:
+    with suppress(OwclError, OSError):  # the state may be new, or damaged
+        return Knowledge(integrity.lessons(state.store)).erased
+    return set()
 
 
 def nearest_existing(folder: Path) -> Path:
@@ -133,6 +147,8 @@ def _snapshot(state: State, copy: Path) -> integrity.Contents:
             except sqlite3.OperationalError as error:  # as when the target's disk is full
                 raise OSError(reason(error)) from None
         if contents := integrity.check(copy):
+            with suppress(OwclError), closing(Store(state.store)) as store:
+                store.truncate_log()  # which a purge could not do while the copy was being read
             return contents
     except integrity.Damaged as error:
         raise OwclError(
@@ -195,7 +211,14 @@ def _swap(state: State, ready: State) -> str | None:
         for path in old:
             Path(kept, path.name).hardlink_to(path)
         _sync(Path(kept), state.folder)
-    for path in (state.head, state.store, log, log_index, state.regions):
+    for path in (
+        headfile.amendment(state.head),
+        state.head,
+        state.store,
+        log,
+        log_index,
+        state.regions,
+    ):
         path.unlink(missing_ok=True)
     _sync(state.folder)
     for path in filter(Path.exists, (ready.regions, ready.store, ready.head)):
@@ -203,12 +226,6 @@ def _swap(state: State, ready: State) -> str | None:
         path.replace(state.folder / path.name)
     _sync(state.folder, state.folder.parent)
     return kept
-
-
-@contextmanager
-def _scratch(parent: Path) -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix=".owcl-", dir=parent) as folder:
-        yield Path(folder)
 
 
 def _sync(*paths: Path) -> None:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from owcl_stream.arrays import Floats, Image
 from owcl_stream.backbone.bundle import Bundle
-from owcl_stream.backbone.preprocess import crop
+from owcl_stream.backbone.preprocess import crop, picture_id
 from owcl_stream.backbone.session import Backbone, Device
 from owcl_stream.errors import OwclError
 from owcl_stream.learner.store import Setup, as_embedding
@@ -24,7 +24,7 @@ _LEAST_SIZE, _MOST_SIZE = 1e-12, 1e12  # of an embedding's numbers; their square
 
 def samples(views: Iterable[requests.View], setup: Setup) -> list[Sample]:
     size = setup.manifest.embedding_size
-    return [Sample(checked(one.embedding, size), one.image, one.file) for one in views]
+    return [Sample(checked(one.embedding, size), one.image, one.file, one.id) for one in views]
 
 
 def checked(numbers: ArrayLike, size: int) -> Floats:
@@ -90,16 +90,20 @@ class Embedder:
         return embedded
 
     def _embed_images(self, batch: requests.Batch, embedded: Embedded) -> None:
-        crops, names = [], []
-        for number, (file, name) in enumerate(zip_longest(batch.images, batch.files), 1):
+        crops, names, ids = [], [], []
+        given = zip_longest(batch.images, batch.files, batch.picture_ids)
+        for number, (file, name, id) in enumerate(given, 1):
             try:
-                crops.append(self._crop(file, name or f"image {number}"))
-                names.append(name)
+                image = images.decode(io.BytesIO(file), name or f"image {number}")
             except OwclError as error:
                 embedded.skipped.append(str(error))
+            else:
+                crops.append(crop(image, self.bundle.manifest.preprocessing.size))
+                names.append(name)
+                ids.append(id or picture_id(image))
         if crops:
             jpegs = map(images.encode, crops)
-            embedded.samples = list(map(Sample, self.backbone.embed(crops), jpegs, names))
+            embedded.samples = list(map(Sample, self.backbone.embed(crops), jpegs, names, ids))
 
     def _adopt(self, one: requests.SharedSample, embedded: Embedded) -> None:
         """Another bundle's embedding never counts here. It is kept, for a migration to that one."""

@@ -59,6 +59,7 @@ def bind(
         else:
             new = Setup(new_id(), str(bundle.folder), bundle.manifest, "weighed", 0)
             store.create(replace(new, **choices))
+            log.info("there was no state at %s, so a new one has been made", state.folder)
         Memory(state).store.close()
 
 

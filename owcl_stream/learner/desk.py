@@ -1,31 +1,37 @@
 """The learner's answer to each request, whether it comes over a socket or from a verb."""
 
 import hashlib
-import time
 from collections.abc import Iterable
+from typing import cast
+
+from msgspec.structs import replace
 
 from owcl_stream.backbone.session import Device
 from owcl_stream.errors import OwclError
-from owcl_stream.learner import batches, intents, listings
+from owcl_stream.learner import intents, listings, purge, restoring, teaching
 from owcl_stream.learner.batches import Embedded, Embedder
 from owcl_stream.learner.exchange import Exchange
 from owcl_stream.learner.inbox import Inbox
 from owcl_stream.learner.intents import Intent
+from owcl_stream.learner.knowledge import Knowledge
 from owcl_stream.learner.memory import Memory
 from owcl_stream.state import State
 from owcl_stream.wire import codec, lessons, replies, requests
 from owcl_stream.wire.events import Message
-from owcl_stream.wire.lessons import Lesson, Sample
+from owcl_stream.wire.lessons import RESERVED, Action, Lesson
 from owcl_stream.words import count
 
-_MOST_CAUSES = 8  # in one refusal
+_STILL_IN_THE_STORE = (
+    "another program, such as a backup, is reading {}, which keeps the pictures until it has "
+    "finished; they go when the state is next used, and that program's copy has them"
+)
 
 
 class Desk:
     def __init__(self, state: State, device: Device = "auto") -> None:
-        self.memory = Memory(state)
+        self._state, self.memory = state, Memory(state)
         self.inbox = Inbox(self.memory)
-        self.exchange = Exchange(self.memory, self.inbox)
+        self.exchange = Exchange(state, self.memory, self.inbox)
         self.embedder = Embedder(self.memory.setup.bundle, device)
 
     def answer(self, request: requests.ToLearner, embedded: Embedded | None = None) -> Message:
@@ -38,16 +44,15 @@ class Desk:
             case requests.LessonRequest() if request.id in known.by_id:
                 if known.by_id[request.id].digest != _digest(request):
                     raise OwclError(f"another lesson has the id {request.id}; choose a new id")
-                return self._receipt(known.by_id[request.id], embedded.skipped if embedded else ())
+                return self._answer_again(request, embedded)
             case requests.Batch():
                 return self._teach(request, embedded or self.embedder.embed(request))
             case requests.Purge():
                 return self._purge(request)
-            case requests.LessonRequest():
-                intent = intents.correct(request, known, self.memory.setup.origin)
-                return self._receipt(self._learn(request, intent))
             case requests.Dismiss():
-                return replies.Dismissed(self.inbox.dismiss(request.sightings))
+                return self._dismiss(request)
+            case requests.LessonRequest():
+                return self._correct(request)
             case requests.ListUnknowns():
                 return self.inbox.listing(request.limit)
             case requests.ListClasses():
@@ -76,77 +81,107 @@ class Desk:
             case requests.Receive():
                 return self.exchange.receive(request, embedded or self.embedder.embed(request))
 
-    def _teach(self, request: requests.Batch, embedded: Embedded) -> replies.Learned:
-        known, setup = self.memory.knowledge, self.memory.setup
-        if setup.head == "pro-kt":
+    def _answer_again(self, request: requests.LessonRequest, embedded: Embedded | None) -> Message:
+        lesson = self.memory.knowledge.by_id[request.id]
+        if isinstance(request, requests.Purge) and isinstance(lesson.action, lessons.Purge):
+            _, unreached = purge.clear_elsewhere(self._state, lesson.action.samples, None)
+            return self._purge_receipt(lesson, unreached)
+        return self._receipt(lesson, embedded.skipped if embedded else ())
+
+    def _teach(self, request: requests.Batch, embedded: Embedded) -> Message:
+        memory, known = self.memory, self.memory.knowledge
+        if memory.setup.head == "pro-kt":
             raise OwclError("the pro-kt head does not learn; start again with --head weighed")
-        for id, cause in embedded.refused.items():
-            raise OwclError(f"the sample {id} is malformed: {cause}")
-        sent = [*request.clips, *([requests.View(row)] for row in request.embeddings)]
-        chosen = None if request.views is None else set(request.views)
-        intents.check_untaught(request.views or (), known)
-        clips = [
-            *self.inbox.clips(request.sightings, chosen),
-            *(batches.samples(views, setup) for views in sent if views),
-            *([sample] for sample in embedded.samples),
-            *(clip for sighting in request.shared if (clip := embedded.usable(sighting))),
-        ]
-        is_bare = not (request.sightings or request.images or request.shared or sent)
-        if is_bare and isinstance(request, requests.Adapt):
-            clips = self.inbox.scene()
-        if not clips:
-            cure = "those views are not in the inbox; see `owcl unknowns`" if chosen else None
-            raise OwclError(
-                "; ".join(embedded.skipped[:_MOST_CAUSES])
-                or cure
-                or "give images, sightings or embeddings"
-            )
-        intent = intents.teach(request, [[sample.id for sample in clip] for clip in clips], known)
-        samples = [sample for clip in clips for sample in clip]
-        lesson = self._learn(request, intent, samples, intents.whole_of(request, known))
+        choices = self.inbox.choose(request)
+        clips = teaching.clips_of(request, embedded, choices, memory, self.inbox)
+        intent = intents.teach(request, teaching.identify(request, clips, memory), known)
+        action = cast(lessons.Teach, intent.action)
+        lesson = replace(self._lesson(request, intent), part_of=intents.whole_of(request, known))
+        samples, named = [sample for clip in clips for sample in clip], set(action.samples)
+        moves = teaching.corrections(action, samples, memory) if request.correct else ()
+        answered = [] if isinstance(request, requests.Adapt) else choices
+        memory.learn(
+            [lesson, *_parts(lesson, ((lesson.whole, move) for move in moves))],
+            (sample for sample in samples if sample.id in named),
+            lambda: self.inbox.record(lesson.id, answered),
+            defer_fit=request.more,
+        )
         return self._receipt(lesson, embedded.skipped)
 
-    def _purge(self, request: requests.Purge) -> replies.Learned:
+    def _dismiss(self, request: requests.Dismiss) -> Message:
+        if not (choices := self.inbox.choose(request)):
+            raise OwclError("name the groups or sightings to dismiss; see `owcl unknowns`")
+        action = lessons.Dismiss([choice.sighting.id for choice in choices])
+        lesson = self._lesson(
+            request, Intent(action, f"dismissed {count(len(choices), 'sighting')}")
+        )
+        self.memory.learn([lesson], also_write=lambda: self.inbox.record(lesson.id, choices))
+        return self._receipt(lesson)
+
+    def _correct(self, request: requests.LessonRequest) -> Message:
         known = self.memory.knowledge
-        samples = intents.purge(request, known)
+        lesson = self._lesson(request, intents.correct(request, known, self.memory.setup.origin))
+        parts = []
+        if isinstance(lesson.action, lessons.Undo):
+            after = Knowledge([*known.log, lesson], known.set_aside)
+            parts = _parts(lesson, restoring.repeats(lesson, known, after))
+            if not parts and not self._changes_anything(after):
+                lesson = replace(lesson, summary=f"{lesson.summary}, which changed nothing")
+        self.memory.learn([lesson, *parts])
+        return self._receipt(lesson)
+
+    def _changes_anything(self, after: Knowledge) -> bool:
+        known = self.memory.knowledge
+        answers = (answer for own in self.inbox.store.answers().values() for answer in own)
+        return after.contents() != known.contents() or any(
+            known.stands(lesson := known.by_id[answer.lesson]) != after.stands(lesson)
+            for answer in answers
+        )
+
+    def _purge(self, request: requests.Purge) -> Message:
+        samples = intents.purge(request, self.memory.knowledge)
         for sample in request.samples:
             if not self.memory.store.sample(sample):
                 raise OwclError(f"there is no sample {sample}; see `owcl samples`")
-        label = known.names.get(known.class_named(request.label or "") or "")
-        samples += self.memory.named_as(label, sorted(known.scene.difference(samples)))
-        self.inbox.erase(set(samples), label)
-        summary = f"erased {count(len(samples), 'sample')} for good"
-        lesson = self._learn(request, Intent(lessons.Purge(samples), summary))
-        self.memory.store.scrub()
-        return self._receipt(lesson)
-
-    def _learn(
-        self,
-        request: requests.LessonRequest,
-        intent: Intent,
-        samples: Iterable[Sample] = (),
-        part_of: str | None = None,
-    ) -> Lesson:
-        setup = self.memory.setup
-        lesson = Lesson(
-            request.id,
-            setup.origin,
-            self.memory.knowledge.next_counter(),
-            time.time(),
-            intent.action,
-            intent.summary,
-            part_of,
-            _digest(request),
-            setup.robot,
+        erasure, unreached = purge.plan(samples, self.memory, self.inbox), None
+        erased = len(erasure.samples)
+        if not erased:  # a restore may have put the class aside
+            erased, unreached = purge.clear_elsewhere(self._state, [], request.label)
+            if not erased:
+                refusal = f"no samples are kept under {request.label!r}"
+                raise OwclError("; ".join([refusal, *(unreached or ["see `owcl classes`"])]))
+        lesson = self._lesson(
+            request, Intent(lessons.Purge(erasure.samples), purge.summary(erased))
         )
-        self.memory.learn([lesson], samples)
-        return lesson
+        purge.carry_out(erasure, [lesson], self.memory, self.inbox)
+        if unreached is None:
+            _, unreached = purge.clear_elsewhere(self._state, erasure.samples, request.label)
+        return self._purge_receipt(lesson, unreached)
 
-    def _receipt(self, lesson: Lesson, skipped: Iterable[str] = ()) -> replies.Learned:
+    def _purge_receipt(self, lesson: Lesson, unreached: list[str]) -> Message:
+        if not self.memory.is_log_clear:
+            unreached = [_STILL_IN_THE_STORE.format(self._state.store), *unreached]
+        receipt = self._receipt(lesson)
+        summary = receipt.summary + "".join(f"; but {place}" for place in unreached)
+        return replace(receipt, summary=summary, unreached=unreached)
+
+    def _lesson(self, request: requests.LessonRequest, intent: Intent) -> Lesson:
+        return self.memory.new_lesson(request.id, intent.action, intent.summary, _digest(request))
+
+    def _receipt(
+        self, lesson: Lesson, skipped: Iterable[str] = ()
+    ) -> replies.Learned | replies.Dismissed:
+        known, version = self.memory.knowledge, self.memory.setup.head_version
+        if isinstance(lesson.action, lessons.Dismiss):
+            dismissed = len(lesson.action.sightings)
+            return replies.Dismissed(dismissed, lesson.id, version, lesson.summary)
+        taken = [
+            replies.SamplesTaken(RESERVED.get(id, "named"), t.name or None, t.samples, t.emptied)
+            for id, t in known.taken.get(lesson.whole, {}).items()
+        ]
         samples = len(set(getattr(lesson.action, "samples", ())))
-        return replies.Learned(
-            lesson.id, self.memory.head.version, samples, lesson.summary, list(skipped)
-        )
+        summary = lesson.summary + intents.describe_effects(lesson, known)
+        return replies.Learned(lesson.id, version, samples, summary, list(skipped), taken)
 
     def _status(self, strictness: float | None) -> replies.LearnerStatus:
         setup, head = self.memory.setup, self.memory.head.at(strictness)
@@ -164,10 +199,19 @@ class Desk:
             samples=sum(one.samples for one in classes),
             scene_samples=len(self.memory.knowledge.scene),
             unknowns=len(self.inbox.waiting()),
+            evicted=self.inbox.store.evicted(),
             set_aside=len(self.memory.knowledge.set_aside),
             robot=setup.robot,
             fleet=self.exchange.report,
         )
+
+
+def _parts(first: Lesson, actions: Iterable[tuple[str, Action]]) -> list[Lesson]:
+    """Lessons that follow `first` at once, each a part of the lesson whose id it has."""
+    return [
+        replace(first, id=requests.new_id(), counter=counter, action=action, part_of=whole)
+        for counter, (whole, action) in enumerate(actions, first.counter + 1)
+    ]
 
 
 def _digest(request: requests.LessonRequest) -> str:

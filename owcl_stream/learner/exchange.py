@@ -8,12 +8,14 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from owcl_stream.errors import OwclError
+from owcl_stream.learner import purge
 from owcl_stream.learner.batches import Embedded
 from owcl_stream.learner.inbox import Inbox
+from owcl_stream.learner.knowledge import Knowledge
 from owcl_stream.learner.memory import Memory
-from owcl_stream.learner.store import as_embedding
+from owcl_stream.state import State
 from owcl_stream.wire import lessons, records, replies, requests
-from owcl_stream.wire.lessons import Lesson, Purge, Sample
+from owcl_stream.wire.lessons import Lesson, Purge, Teach
 from owcl_stream.words import count
 
 _LOG_PAGE = 1000  # lessons
@@ -23,7 +25,8 @@ log = logging.getLogger(__name__)
 
 
 class Exchange:
-    def __init__(self, memory: Memory, inbox: Inbox) -> None:
+    def __init__(self, state: State, memory: Memory, inbox: Inbox) -> None:
+        self._state = state
         self._memory, self._store, self._inbox = memory, memory.store, inbox
         self._report: tuple[float, requests.FleetReport] | None = None
 
@@ -39,13 +42,16 @@ class Exchange:
         if request.fleet:
             self._report = time.monotonic(), request.fleet
         page = "SELECT rowid, id FROM lessons WHERE rowid > ? ORDER BY rowid LIMIT ?"
-        rows, known = self._store.run(page, request.after, _LOG_PAGE), self._memory.knowledge.by_id
+        known = (knowledge := self._memory.knowledge).by_id
 
         def outward(id: str) -> str:
             return _fleet_id(known[id]) if id in known else id
 
-        found = [records.encode(_with_ids(known[id], outward)) for _, id in rows]
-        position = rows[-1][0] if rows else request.after
+        position, found = request.after, list[bytes]()
+        while not found and (rows := self._store.run(page, position, _LOG_PAGE)):
+            shared = (known[id] for _, id in rows if not knowledge.is_local(known[id]))
+            found = [records.encode(_with_ids(lesson, outward)) for lesson in shared]
+            position = rows[-1][0]
         setup = self._memory.setup
         return replies.Log(found, position, setup.origin, setup.manifest.fingerprint)
 
@@ -53,12 +59,14 @@ class Exchange:
         """Those that are held. One that is set aside has the embedding that it came with."""
         found, own = [], self._memory.setup.manifest.fingerprint
         for id in request.samples:
-            held = self._store.run("SELECT embedding, image FROM samples WHERE id = ?", id)
+            held = self._store.run(
+                "SELECT embedding, image, taught_by FROM samples WHERE id = ?", id
+            )
             shelved = self._store.run("SELECT fingerprint, embedding FROM shelf WHERE id = ?", id)
-            for embedding, image in held:
+            for embedding, image, taught_by in held:
                 choices = [*[(own, embedding)] * bool(embedding), *shelved]
-                if request.as_taught:  # a sample's id follows from its first embedding
-                    choices.sort(key=lambda one: Sample(as_embedding(one[1])).id != id)
+                if request.as_taught:
+                    choices.sort(key=lambda choice: choice[0] != (taught_by or own))
                 for fingerprint, blob in choices[:1]:
                     image = image if request.with_images else None
                     found.append(requests.SharedSample(id, fingerprint, blob, image))
@@ -75,14 +83,13 @@ class Exchange:
         before, refused = self._memory.knowledge, dict(embedded.refused)
         new = [one for one in self._inward(request.lessons, refused) if one.id not in before.by_id]
         purged = {id for one in new if isinstance(one.action, Purge) for id in one.action.samples}
-        if purged:  # first, while the head can still tell what looks like a class that goes
-            gone = (id for id, members in before.members.items() if purged.issuperset(members))
-            for label in {None, *(before.names[id] or None for id in gone)}:
-                self._inbox.erase(purged, label)
-        self._memory.learn(new, embedded.shared.values())
+        if purged and (
+            purged := purged & Knowledge([*before.log, *new]).erased
+        ):  # not taught again
+            self._purge(purged, new, embedded)
+        else:
+            self._memory.learn(new, embedded.shared.values())
         known = self._memory.knowledge
-        if purged:
-            self._store.scrub()
         came = "SELECT 1 FROM shelf WHERE id = ?"
         unusable = {id for id in known.set_aside - before.set_aside if self._store.run(came, id)}
         if unusable:
@@ -93,6 +100,18 @@ class Exchange:
             )
         asked = () if request.samples else known.set_aside
         return replies.Received(refused, [id for id in asked if not self._store.run(came, id)])
+
+    def _purge(self, samples: set[str], new: list[Lesson], embedded: Embedded) -> None:
+        """Copies and views of the scene that the other robot lacked get a purge from this one."""
+        memory = self._memory
+        erasure = purge.plan(samples, memory, self._inbox)
+        taught = {id for one in new if isinstance(one.action, Teach) for id in one.action.samples}
+        if more := [id for id in erasure.samples if id not in samples and id not in taught]:
+            own = memory.new_lesson(requests.new_id(), Purge(more), purge.summary(len(more)))
+            new = [*new, own]
+        purge.carry_out(erasure, new, memory, self._inbox, embedded.shared.values())
+        for place in purge.clear_elsewhere(self._state, [*samples, *more], None)[1]:
+            log.warning("a purge came from the fleet, but %s", place)
 
     def _inward(self, given: list[bytes], refused: dict[str, str]) -> list[Lesson]:
         known, found = self._memory.knowledge, []

@@ -31,9 +31,9 @@ class Grouping:
     def gather(self, cases: list[Case]) -> list[list[Case]]:
         """The most seen first."""
         members = defaultdict(list)
-        numbers = self._cluster(list(dict.fromkeys(tuple(case.untaught) for case in cases)))
+        numbers = self._cluster(list(dict.fromkeys(tuple(case.listed) for case in cases)))
         for case in cases:
-            members[numbers[tuple(case.untaught)]].append(case)
+            members[numbers[tuple(case.listed)]].append(case)
         return sorted(members.values(), key=lambda group: (-_frames(group), group[0].sighting.id))
 
     def _cluster(self, sightings: list[_Views]) -> dict[_Views, int]:
@@ -63,18 +63,23 @@ class Grouping:
 
 def as_group(cases: list[Case]) -> Group:
     """A sighting that is taught in part shows its other views alone."""
-    sightings = [replace(case.sighting, views=case.untaught) for case in cases]
+    sightings = [replace(case.sighting, views=case.listed) for case in cases]
     votes = Counter[str]()
     for verdict in (verdict for case in cases for verdict in case.verdicts.values()):
         votes.update(dict(zip(verdict.closest, _VOTES, strict=False)))
     suggestions = [name for name, _ in votes.most_common(len(_VOTES))]
-    id = hashlib.sha256(as_json(sorted(one.id for one in sightings)).encode()).hexdigest()[:10]
-    return Group(id, _frames(cases), next(iter(suggestions), None), suggestions, sightings)
+    nearest = next(iter(suggestions), None)
+    return Group(group_id(cases), _frames(cases), nearest, suggestions, sightings)
+
+
+def group_id(cases: list[Case]) -> str:
+    """It changes with each answer to one of the sightings, which tells a stale request."""
+    ids = sorted(id for case in cases for id in (case.sighting.id, *case.answers))
+    return hashlib.sha256(as_json(ids).encode()).hexdigest()[:10]
 
 
 def _frames(cases: list[Case]) -> int:
-    """The frames that the untaught views stand for."""
+    """The frames that the listed views stand for."""
     return sum(
-        math.ceil(one.sighting.frames * len(one.untaught) / len(one.sighting.views))
-        for one in cases
+        math.ceil(one.sighting.frames * len(one.listed) / len(one.sighting.views)) for one in cases
     )

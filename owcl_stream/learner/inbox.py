@@ -1,48 +1,65 @@
-"""The inbox: the latest unknown sightings, and the groups in which they wait for a label."""
+"""The inbox: the unknown sightings, and the groups in which they wait for a label."""
 
-from collections import deque
-from collections.abc import Collection, Iterable
+import logging
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
 
 from owcl_stream.errors import OwclError
 from owcl_stream.head import scene
-from owcl_stream.head.examples import Examples, canonical
-from owcl_stream.learner import batches
-from owcl_stream.learner.grouping import Grouping, as_group
+from owcl_stream.head.examples import Examples, subsample
+from owcl_stream.learner import batches, eviction
+from owcl_stream.learner.grouping import Grouping, as_group, group_id
+from owcl_stream.learner.inbox_store import Answer, InboxStore
 from owcl_stream.learner.memory import Memory
-from owcl_stream.learner.store import as_json, row
 from owcl_stream.learner.triage import Case, Triage
 from owcl_stream.wire import replies, requests
 from owcl_stream.wire.lessons import Sample
 from owcl_stream.wire.replies import SightingInfo
 from owcl_stream.words import count
 
-MOST_SIGHTINGS = 1200  # the oldest makes way
-_MOST_GROUP_IDS = 20_000
 _BACKLOG = 16  # sightings that may go unscored until somebody asks
+_MAX_EXCESS = 200  # sightings over the limit, while a new head scores the inbox
+_WARN_EVERY_S = 3600
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The views of one sighting that an answer is for, and those that it leaves out."""
+
+    sighting: SightingInfo
+    views: list[str]
+    left_out: list[str]
 
 
 class Inbox:
     """An answered sighting stays, out of sight, so that it waits again if its lesson is undone."""
 
     def __init__(self, memory: Memory) -> None:
-        self._memory, self._store = memory, memory.store
-        self._dismissed: deque[str] = deque(maxlen=MOST_SIGHTINGS)  # they may still be in view
-        self._triage, self._grouping = Triage(memory, []), Grouping(memory)
+        self.store = InboxStore(memory.store)
+        self.version = ""  # changes whenever the listing may have
+        self._memory = memory
+        self._triage, self._grouping = Triage(memory), Grouping(memory)
         self._outside_writes: int | None = None
         self._waiting: list[list[Case]] | None = None
-        self.version = ""  # changes whenever the listing may have
+        self._warn_at = 0.0
 
     def catch_up(self) -> None:
-        """Start scoring again if there is a new head, or another program has written the store."""
-        outside_writes = self._store.outside_writes()
-        if outside_writes != self._outside_writes or self._triage.head is not self._memory.head:
-            kept = self._store.decoded(SightingInfo, "SELECT json FROM sightings ORDER BY rowid")
-            self._triage, self._outside_writes = Triage(self._memory, kept), outside_writes
+        """Read it again if there is a new lesson, or another program has written the store."""
+        memory, triage = self._memory, self._triage
+        outside_writes = memory.store.outside_writes()
+        is_current = triage.head is memory.head and triage.knowledge is memory.knowledge
+        if outside_writes != self._outside_writes or not is_current:
+            triage.load(self.store.sightings(), self.store.answers())
+            self._outside_writes = outside_writes
             self._changed()
 
     def work_ahead(self) -> bool:
         """Do a slice of what a listing would have to, unless little is left. Tell if it did."""
         self.catch_up()
+        self.store.save(only_due=True)
         if len(self._triage.unsettled) <= _BACKLOG:
             return False
         self._triage.step()
@@ -51,18 +68,20 @@ class Inbox:
         return True
 
     def put(self, sighting: requests.Sighting) -> None:
-        if sighting.id in self._dismissed or not sighting.views:
-            return
         self.catch_up()
-        views = {one.id: one for one in batches.samples(sighting.views, self._memory.setup)}
+        earlier = self._triage.cases.get(sighting.id)
+        if not sighting.views or (earlier and not earlier.sighting.views):  # it has been purged
+            return
+        views = {view.id: view for view in batches.samples(sighting.views, self._memory.setup)}
+        ids = list(dict.fromkeys([*(earlier.left_out if earlier else ()), *views]))
         fields = {name: getattr(sighting, name) for name in SightingInfo.__struct_fields__}
-        info = SightingInfo(**{**fields, "views": list(views)})
-        with self._store.transaction():
-            self._store.run("REPLACE INTO sightings VALUES (?, ?)", info.id, as_json(info))
-            for id, view in views.items():
-                self._store.run("INSERT INTO views VALUES (?, ?, ?, ?, ?)", id, info.id, *row(view))
+        self.store.put(info := SightingInfo(**{**fields, "views": ids}), views)
         self._triage.put(info)
-        self._remove(list(self._triage.cases)[:-MOST_SIGHTINGS])
+        self._changed()
+        self._evict()
+
+    def sightings(self) -> list[SightingInfo]:
+        return [case.sighting for case in self._triage.cases.values()]
 
     def waiting(self) -> list[list[Case]]:
         """What waits for a label, the most seen first."""
@@ -73,76 +92,90 @@ class Inbox:
 
     def listing(self, limit: int | None) -> replies.Unknowns:
         groups = [as_group(cases) for cases in self.waiting()[:limit]]
-        with self._store.transaction():  # an id keeps its meaning when its group has grown
-            for group in groups:
-                ids = as_json([sighting.id for sighting in group.sightings])
-                self._store.run("INSERT OR IGNORE INTO groups VALUES (?, ?)", group.id, ids)
-            oldest = "SELECT rowid FROM groups ORDER BY rowid DESC LIMIT -1 OFFSET ?"
-            self._store.run(f"DELETE FROM groups WHERE rowid IN ({oldest})", _MOST_GROUP_IDS)
-        return replies.Unknowns(groups, len(self.waiting()))
+        self.store.remember_groups({g.id: [each.id for each in g.sightings] for g in groups})
+        return replies.Unknowns(groups, len(self.waiting()), self.store.evicted())
 
-    def clips(self, ids: Iterable[str], chosen: Collection[str] | None) -> list[list[Sample]]:
-        """Of each sighting that these ids stand for, the chosen views, or those that are listed."""
-        clips = []
-        for case in self._resolve(ids):
-            views = case.sighting.views
-            if chosen is not None:
-                views = [view for view in views if view in chosen]
-            elif 0 < len(case.untaught) < len(views):
-                self._triage.settle([case])
-                views = case.untaught if case.waits else views
-            clips.append([view for id in views if (view := self._store.sample(id))])
-        return [clip for clip in clips if clip]
+    def choose(self, request: requests.Batch | requests.Dismiss) -> list[Choice]:
+        """What a request answers. One that somebody else's answer has overtaken is refused."""
+        is_dismissal, known = isinstance(request, requests.Dismiss), self._memory.knowledge
+        for view in request.views or ():
+            if view in known.owners:
+                raise self._answered(known.name_of(view) or known.owners[view])
+        cases = self._resolve(request.sightings, refuse_stale=is_dismissal)
+        self._triage.settle(cases)
+        chosen, choices = set(request.views or ()), []
+        for case in cases:
+            if case.is_dismissed and not case.waits:
+                raise OwclError("that has been dismissed already; see `owcl history`")
+            if is_dismissal and case.answers and not case.waits:
+                raise self._answered(self._name_given(case))
+            views, left_out = case.listed if case.waits else case.sighting.views, []
+            if request.views is not None:
+                if request.split is None or case.sighting.id in request.split:
+                    left_out = [view for view in case.listed if view not in chosen]
+                views = [view for view in case.sighting.views if view in chosen]
+            choices.append(Choice(case.sighting, views, left_out))
+        return choices
+
+    def record(self, lesson: str, choices: Iterable[Choice]) -> None:
+        """Within the lesson's transaction."""
+        for choice in choices:
+            self.store.add_answer(choice.sighting, Answer(lesson, choice.left_out))
 
     def scene(self) -> list[list[Sample]]:
-        """Views from all the sightings, answered or not: as many as can count in the head."""
-        sightings = tuple(tuple(case.sighting.views) for case in self._triage.cases.values())
-        (cut,) = canonical([Examples("", "unknown", sightings)], scene.MOST_SAMPLES)
+        """Views from all but the dismissed sightings: as many as can count in the head."""
+        cases = self._triage.cases.values()
+        sightings = tuple(tuple(case.sighting.views) for case in cases if not case.is_dismissed)
+        cut = subsample(Examples("", "unknown", sightings), scene.MOST_SAMPLES)
         views = sorted(set(cut.samples))
         if len(views) < scene.LEAST_SAMPLES:
             raise OwclError(
                 f"the inbox holds {count(len(views), 'view')}, and adapting takes "
                 f"{scene.LEAST_SAMPLES}; let the camera see more things, or give it images"
             )
-        return [[view] for view in map(self._store.sample, views) if view]
+        return [[view] for view in map(self._memory.store.sample, views) if view]
 
-    def dismiss(self, ids: Iterable[str]) -> int:
-        return self._dismiss([case.sighting.id for case in self._resolve(ids)])
-
-    def erase(self, samples: Collection[str], label: str | None) -> None:
-        """Remove the sightings that hold one of these samples, or that look like `label`."""
-
-        def is_touched(views: list[str]) -> bool:
-            return any(view in samples for view in views) or any(
-                self._memory.named_as(label, views)
-            )
-
-        cases = self._triage.cases.items()
-        self._dismiss([id for id, case in cases if is_touched(case.sighting.views)])
-
-    def _dismiss(self, sightings: list[str]) -> int:
-        self._remove(sightings)
-        self._dismissed.extend(sightings)
-        return len(sightings)
-
-    def _remove(self, sightings: list[str]) -> None:
-        with self._store.transaction():
-            for id in sightings:
-                self._store.run("DELETE FROM sightings WHERE id = ?", id)
-        for id in sightings:
-            self._triage.remove(id)
+    def _evict(self) -> None:
+        triage = self._triage
+        excess = len(triage.cases) - eviction.MAX_SIGHTINGS
+        if excess <= (_MAX_EXCESS if len(triage.unsettled) > _BACKLOG else 0):
+            return
+        triage.settle(cases := list(triage.cases.values()))
+        if not (evicted := eviction.evictions(cases, triage.knowledge, self.waiting)):
+            return
+        ids, unanswered = [case.sighting.id for case in evicted], sum(c.waits for c in evicted)
+        with self._memory.store.transaction():
+            self.store.delete(ids, unanswered)
+        self.store.release(ids)
+        for id in ids:
+            triage.remove(id)
         self._changed()
+        if unanswered and time.monotonic() >= self._warn_at:
+            self._warn_at = time.monotonic() + _WARN_EVERY_S
+            dropped = count(self.store.evicted(), "unanswered sighting")
+            log.warning("the inbox is full, and has dropped %s; answer some of the rest", dropped)
 
     def _changed(self) -> None:
         self.version = requests.new_id()[:12]
         self._waiting = None
 
-    def _resolve(self, ids: Iterable[str]) -> list[Case]:
+    def _resolve(self, ids: Iterable[str], refuse_stale: bool) -> list[Case]:
         cases, found = self._triage.cases, dict[str, Case]()
         for id in ids:
-            groups = self._store.decoded(list[str], "SELECT json FROM groups WHERE id = ?", id)
-            members = {one: cases[one] for one in (groups or [[id]])[0] if one in cases}
-            if not members:
+            members = self.store.group(id) or [id]
+            held = [cases[each] for each in members if each in cases and cases[each].sighting.views]
+            if not held:
                 raise OwclError(f"the inbox has no group or sighting {id}; see `owcl unknowns`")
-            found |= members
+            answered = [case for case in held if case.answers and not case.is_dismissed]
+            if refuse_stale and answered and members != [id] and group_id(held) != id:
+                raise self._answered(self._name_given(answered[0]))
+            found |= {case.sighting.id: case for case in held}
         return list(found.values())
+
+    def _name_given(self, case: Case) -> str:
+        action = self._memory.knowledge.by_id[case.answers[-1]].action
+        return getattr(action, "name", None) or getattr(action, "class_id", "dismissed")
+
+    @staticmethod
+    def _answered(answer: str) -> OwclError:
+        return OwclError(f"that has been answered already, as {answer}; see `owcl history`")

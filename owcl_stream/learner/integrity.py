@@ -69,6 +69,11 @@ def check(store: Path) -> Contents | None:
     return Contents(version, setups[0], len(lessons), sightings)
 
 
+def lessons(store: Path) -> list[Lesson]:
+    with reading(store) as db:
+        return _decoded(db, "lessons", Lesson)
+
+
 def _decoded(db: sqlite3.Connection, table: str, kind: type[Row]) -> list[Row]:
     rows = db.execute(f"SELECT json FROM {table}")
     return [msgspec.json.decode(text, type=kind) for (text,) in rows]

@@ -1,9 +1,10 @@
 """From a request, which speaks in labels, to an action, which speaks in ids; or to a refusal."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from owcl_stream.errors import OwclError
+from owcl_stream.head import scene
 from owcl_stream.learner.knowledge import Knowledge
 from owcl_stream.wire import labels, lessons, requests
 from owcl_stream.wire.lessons import Action, Lesson
@@ -14,6 +15,7 @@ _UNNAMED: dict[type, str] = {
     requests.MarkUnknown: "unknown",
     requests.Adapt: lessons.SCENE,
 }
+_MAX_EFFECTS = 4  # that a summary names
 
 
 @dataclass(frozen=True)
@@ -77,24 +79,36 @@ def purge(request: requests.Purge, known: Knowledge) -> list[str]:
     """The samples to erase."""
     match request:
         case requests.Purge(label=str(label), samples=[], lesson=None):
-            samples = known.kept_under(labels.clean(label))
-            cure = f"no samples are kept under {label!r}; see `owcl classes`"
+            return known.kept_under(labels.clean(label))  # a replaced state may have some
         case requests.Purge(label=None, samples=[], lesson=str(id)):
             samples = _only_in(_lesson(id, known), known)
-            cure = f"the lesson {id} holds no samples; see `owcl history`"
+            if kept := [sample for sample in dict.fromkeys(samples) if sample not in known.erased]:
+                return kept
+            raise OwclError(f"the lesson {id} holds no samples; see `owcl history`")
         case requests.Purge(label=None, samples=[_, *_], lesson=None):
             return list(dict.fromkeys(request.samples))
-        case _:
-            raise OwclError("name one of a class, some samples or a lesson to purge")
-    if kept := [sample for sample in dict.fromkeys(samples) if sample not in known.erased]:
-        return kept
-    raise OwclError(cure)
+    raise OwclError("name one of a class, some samples or a lesson to purge")
 
 
 def describe(lesson: Lesson, known: Knowledge) -> str:
     """A lesson, with all its parts."""
     parts = known.taught_by(lesson.id) if isinstance(lesson.action, lessons.Teach) else []
     return describe_teaching(parts) if parts else lesson.summary
+
+
+def describe_effects(lesson: Lesson, known: Knowledge) -> str:
+    """To follow a lesson's description: what it took from other classes, or why it must wait."""
+    is_adaptation = getattr(lesson.action, "class_id", None) == lessons.SCENE
+    if is_adaptation and known.stands(lesson) and not scene.is_helpful(known.classes()):
+        return "; it takes effect once over two thirds of the classes have two samples"
+    effects = [
+        f"took {count(taken.samples, 'sample')} from {taken.name or f'the {id} class'}"
+        + ", which is now empty" * taken.emptied
+        for id, taken in known.taken.get(lesson.whole, {}).items()
+    ]
+    if more := effects[_MAX_EFFECTS:]:
+        effects[_MAX_EFFECTS:] = [f"and from {count(len(more), 'more class')}"]
+    return "".join(f"; {effect}" for effect in effects)
 
 
 def _describe_undoing(lesson: Lesson, known: Knowledge) -> str:
@@ -127,14 +141,6 @@ def _recall(robot: str, since: float, known: Knowledge) -> Intent:
     first, *others = (one.id for one in given)
     summary = f"undid: {count(len(given), 'lesson')} of {names[origin]}"
     return Intent(lessons.Undo(first, others), summary)
-
-
-def check_untaught(views: Iterable[str], known: Knowledge) -> None:
-    """So that of two operators who answer one group, the second changes nothing."""
-    for view in views:
-        if view in known.owners:
-            answer = known.name_of(view) or known.owners[view]
-            raise OwclError(f"that has been answered already, as {answer}; see `owcl history`")
 
 
 def existing(label: str, known: Knowledge) -> str:

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 from owcl_stream.head.examples import Examples
 from owcl_stream.wire import labels, lessons
@@ -9,6 +10,13 @@ from owcl_stream.wire.lessons import RESERVED, SCENE, Lesson
 
 _Sighting = tuple[str, int]  # a lesson's id, and a place in it
 _UNSEEN = 2**32  # more lessons than any robot can have missed
+
+
+@dataclass
+class Taken:
+    name: str
+    samples: int = 0
+    emptied: bool = False
 
 
 class Knowledge:
@@ -28,6 +36,8 @@ class Knowledge:
         self._last_names: dict[str, str] = {}  # of every class that there has been
         self._merged: dict[str, str] = {}
         self._teachings: dict[str, list[lessons.Teach]] = {}  # by the id of their whole
+        # By the id of a whole lesson that teaches: what it took from each other class.
+        self.taken: dict[str, dict[str, Taken]] = defaultdict(dict)
         self.undone: dict[str, str] = {}  # the id of each undone lesson, and of its undo
         for lesson in reversed(self.log):  # backwards, as an undo can itself be undone
             if isinstance(lesson.action, lessons.Undo) and self.stands(lesson):
@@ -40,7 +50,9 @@ class Knowledge:
                     self._shelved |= dict.fromkeys(lesson.action.samples, lesson.action.class_id)
                     self._last_names.setdefault(lesson.action.class_id, lesson.action.name)
             if self.stands(lesson):
+                losses = self._losses(lesson)
                 self._apply(lesson)
+                self._note_losses(lesson, losses)
         self.set_aside -= self.erased
         self._take(self.set_aside)
         self.scene -= self.set_aside
@@ -58,6 +70,12 @@ class Knowledge:
     def is_held(self, sample: str) -> bool:
         return sample not in self.erased and sample not in self.set_aside
 
+    def held(self) -> list[str]:
+        """Every sample that has been taught and has an embedding, whether it counts or not."""
+        parts = (part for parts in self._teachings.values() for part in parts)
+        taught = dict.fromkeys(sample for part in parts for sample in part.samples)
+        return list(filter(self.is_held, taught))
+
     def class_named(self, label: str) -> str | None:
         key = labels.key(label)
         return next(
@@ -68,12 +86,34 @@ class Knowledge:
         """The name of its class; None if it is ignored or marked unknown."""
         return self.names[self.owners[sample]] or None
 
+    def kept(self) -> dict[str, list[str]]:
+        """By class id: its samples, and those that were forgotten or undone and are not erased."""
+        kept = defaultdict(list)
+        for sample, class_id in (self._shelved | self.owners).items():
+            if sample not in self.erased:
+                kept[self.root(class_id)].append(sample)
+        return kept
+
     def kept_under(self, label: str) -> list[str]:
-        """A class's samples, and those forgotten or undone under any name that it has had."""
-        key = labels.key(label)
-        classes = {id for id, name in self._last_names.items() if labels.key(name) == key}
-        last_classes = self._shelved | self.owners
-        return [sample for sample, id in last_classes.items() if self._root(id) in classes]
+        """The samples that are kept of each class whose last name this is."""
+        key, kept = labels.key(label), self.kept()
+        classes = (id for id, name in self._last_names.items() if labels.key(name) == key)
+        return [sample for id in classes for sample in kept.get(id, ())]
+
+    def contents(self) -> tuple[dict[str, str], set[str]]:
+        """What each sample is called, and the views of the scene: all that a lesson can change."""
+        return {s: self.names[id] or id for s, id in self.owners.items()}, self.scene
+
+    def is_local(self, lesson: Lesson) -> bool:
+        """Whether it concerns this robot's inbox alone: a dismissal, or an undo of nothing else."""
+        while isinstance(undo := lesson.action, lessons.Undo) and not undo.others:
+            if not (undone := self.by_id.get(undo.lesson)) or undone.counter >= lesson.counter:
+                break
+            lesson = undone
+        return isinstance(lesson.action, lessons.Dismiss)
+
+    def sighting_of(self, sample: str) -> _Sighting:
+        return self.members[self.owners[sample]][sample]
 
     def examples(self, class_id: str) -> Examples:
         sightings = defaultdict(list)
@@ -105,6 +145,21 @@ class Knowledge:
                 return {sample for part in self.taught_by(lesson.whole) for sample in part.samples}
         return set()
 
+    def _losses(self, lesson: Lesson) -> dict[str, tuple[str, str]]:
+        """The class id and name, before a lesson that teaches, of each sample that it names."""
+        action = lesson.action
+        if lesson.whole not in self._teachings or getattr(action, "class_id", None) == SCENE:
+            return {}
+        owned = (sample for sample in getattr(action, "samples", ()) if sample in self.owners)
+        return {sample: (self.owners[sample], self.names[self.owners[sample]]) for sample in owned}
+
+    def _note_losses(self, lesson: Lesson, losses: dict[str, tuple[str, str]]) -> None:
+        for sample, (class_id, name) in losses.items():
+            if self.owners.get(sample) != class_id:
+                taken = self.taken[lesson.whole].setdefault(class_id, Taken(name))
+                taken.samples += 1
+                taken.emptied = class_id not in self.members
+
     def _apply(self, lesson: Lesson) -> None:
         match lesson.action:
             case lessons.Teach(class_id=lessons.SCENE):
@@ -114,21 +169,22 @@ class Knowledge:
                 self._put(places, class_id, name)
             case lessons.Relabel(class_id, name, samples):
                 self._put(self._places(samples), class_id, name)
-            case lessons.Rename(class_id, name) if self._root(class_id) in self.members:
-                class_id = self._root(class_id)
+            case lessons.Rename(class_id, name) if self.root(class_id) in self.members:
+                class_id = self.root(class_id)
                 self._put(self._take(self.members[class_id]), class_id, name)
-            case lessons.Merge(class_id, into, name) if self._root(class_id) != self._root(into):
-                class_id = self._root(class_id)
-                self._merged[class_id] = self._root(into)
+            case lessons.Merge(class_id, into, name) if self.root(class_id) != self.root(into):
+                class_id = self.root(class_id)
+                self._merged[class_id] = self.root(into)
                 self._put(self._take(self.members.get(class_id, ())), into, name)
             case lessons.Forget(class_id, samples):
-                self._take([*samples, *self.members.get(self._root(class_id or ""), ())])
+                self._take([*samples, *self.members.get(self.root(class_id or ""), ())])
             case lessons.Purge(samples):
                 self._take(samples)
                 self.scene.difference_update(samples)
                 self.erased.update(samples)
 
-    def _root(self, class_id: str) -> str:
+    def root(self, class_id: str) -> str:
+        """The class that this one is, or has been merged into."""
         while class_id in self._merged:
             class_id = self._merged[class_id]
         return class_id
@@ -147,7 +203,7 @@ class Knowledge:
         return places
 
     def _put(self, places: dict[str, _Sighting], class_id: str, name: str) -> None:
-        class_id = self._root(class_id)
+        class_id = self.root(class_id)
         if class_id not in self.names and (namesake := self.class_named(name)):
             self._merged[class_id] = namesake  # classes with equal names are one
             class_id = namesake

@@ -1,13 +1,9 @@
 """What the learner tells about the things that it has been taught."""
 
-import heapq
-
-import numpy as np
 from natsort import natsorted
 
 from owcl_stream.errors import OwclError
-from owcl_stream.head import checked
-from owcl_stream.head.examples import canonical
+from owcl_stream.head.neighbours import nearest, sketch
 from owcl_stream.head.review import review as review_class
 from owcl_stream.learner import batches, intents
 from owcl_stream.learner.knowledge import Knowledge
@@ -16,7 +12,7 @@ from owcl_stream.learner.store import Setup
 from owcl_stream.wire import labels, lessons, replies, requests
 from owcl_stream.wire.lessons import RESERVED, Lesson
 
-_NEIGHBOURS = 8
+_NEIGHBOURS, _CANDIDATES = 8, 64  # the candidates are found by their sketches
 _PICTURES = 4  # of a lesson
 
 
@@ -50,9 +46,8 @@ def samples(request: requests.ListSamples, memory: Memory) -> replies.Samples:
 
 def review(label: str, memory: Memory) -> replies.ClassReview:
     known = memory.knowledge
-    (examples,) = canonical([known.examples(intents.existing(label, known))], checked.MOST_SAMPLES)
-    embeddings = memory.store.embeddings(examples.samples).astype(np.float64)
-    found = review_class(memory.weighed_head(), examples, embeddings)
+    examples = known.examples(intents.existing(label, known))
+    found = review_class(memory.weighed_head(), examples, memory.store.embeddings)
     suspects = [replies.Suspect(*one) for one in found.suspects]
     return replies.ClassReview(
         found.readiness, found.held_out, found.recognised, found.confused_with, suspects
@@ -60,22 +55,25 @@ def review(label: str, memory: Memory) -> replies.ClassReview:
 
 
 def similar(to: str | list[float], memory: Memory) -> replies.Similar:
-    """Among the samples that count in the head, as no other has a say in a verdict."""
+    """Among the samples that are in a class."""
     if isinstance(to, str):
         if to in memory.knowledge.set_aside or not (query := memory.store.sample(to)):
             raise OwclError(f"there is no sample or view {to}; see `owcl samples`")
     else:
         (query,) = batches.samples([requests.View(to)], memory.setup)
-    known, found = memory.knowledge, list[tuple[float, str]]()
-    for ids, sums in memory.statistics().classes.items():
-        likeness = memory.setup.bundle.likeness(sums.embeddings, query.embedding)
-        found += (pair for pair in zip(likeness.tolist(), ids, strict=True) if pair[1] != to)
+    known = memory.knowledge
+    if not (ids := [sample for sample in known.owners if sample != to]):
+        return replies.Similar([])
+    (places,), _ = nearest(sketch(query.embedding[None]), memory.sketches.of(ids), _CANDIDATES)
+    ids = [ids[at] for at in places]
+    exact = memory.setup.bundle.likeness(memory.store.embeddings(ids), query.embedding)
+    found = sorted(zip(exact.tolist(), ids, strict=True), reverse=True)
     return replies.Similar(
         [
             replies.Neighbour(
                 id, RESERVED.get(known.owners[id], "named"), known.name_of(id), round(likeness, 4)
             )
-            for likeness, id in heapq.nlargest(_NEIGHBOURS, found)
+            for likeness, id in found[:_NEIGHBOURS]
         ]
     )
 
@@ -85,7 +83,7 @@ def contents(known: Knowledge) -> replies.Contents:
     found = [replies.Holding(one.name, one.role, list(map(list, one.sightings))) for one in classes]
     if known.scene:
         found.append(replies.Holding("", "scene", [[one] for one in sorted(known.scene)]))
-    return replies.Contents(found)
+    return replies.Contents(found, sorted(known.erased))
 
 
 def history(known: Knowledge, setup: Setup) -> replies.History:
@@ -101,7 +99,7 @@ def _lesson(lesson: Lesson, robot: str, known: Knowledge) -> replies.LessonInfo:
         lesson.id,
         lesson.time,
         robot,
-        intents.describe(lesson, known),
+        intents.describe(lesson, known) + intents.describe_effects(lesson, known),
         undone=not stands,
         undone_by=None if stands else known.undone[lesson.id],
         can_undo=stands and not isinstance(lesson.action, lessons.Purge),

@@ -1,22 +1,25 @@
 """The one way that knowledge changes: a lesson is committed, and a head is published."""
 
-from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
+import time
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 
 import msgspec
 
 from owcl_stream.backbone.bundle import CLASSIFIER, Bundle
-from owcl_stream.errors import OwclError
+from owcl_stream.errors import DiskFull, OwclError
 from owcl_stream.head import checked, published, weighed
-from owcl_stream.head.examples import canonical
+from owcl_stream.head.neighbours import Sketches
 from owcl_stream.head.snapshot import Head
 from owcl_stream.head.statistics import Statistics
 from owcl_stream.learner.knowledge import Knowledge
 from owcl_stream.learner.store import Setup, Store, read_setup
 from owcl_stream.state import State
 from owcl_stream.wire import headfile
-from owcl_stream.wire.lessons import NO_EMBEDDING, Lesson, Sample, Teach
+from owcl_stream.wire.lessons import NO_EMBEDDING, Action, Lesson, Purge, Sample, Teach
+
+_MAX_FIT_DELAY_S = 30  # after a part of a lesson whose next part does not come
 
 
 class Memory:
@@ -26,30 +29,36 @@ class Memory:
         setup = read_setup(state.store)
         if not setup:
             raise OwclError(f"{state.store} is empty; teach first, or restore it from a backup")
-        self.setup = setup
-        self.store = Store(state.store)
+        self.setup, self.store = setup, Store(state.store)
+        self.store.upgrade()
         self.knowledge = Knowledge([])
-        self.head = Head(version=-1)
+        self.head = self._weighed = Head(version=-1)
+        self.statistics, self.sketches = Statistics(checked.WIDTH), Sketches(self.store.embeddings)
+        self.is_log_clear = False  # of purged samples; a purge may have been cut short
         self._head_path = state.head
         self._head_mark: headfile.Mark | None = None
-        self._statistics = Statistics(checked.WIDTH)
-        self._weighed = self.head
+        self._version = -1  # of the knowledge, which the head lags while a lesson's parts come
+        self._fit_at = 0.0
         self.catch_up()
 
     def catch_up(self) -> None:
-        """Take in what others wrote while they had the lock, and mend the head's file."""
+        """Take in what others wrote while they had the lock, and do what has been put off."""
         self.setup = self.store.setup() or self.setup
-        if self.head.version != self.setup.head_version:
+        if self._version != self.setup.head_version:
             self.knowledge = Knowledge(self.store.lessons(), self.store.set_aside())
-            head = headfile.read(self._head_path)
-            if head and head.version == self.setup.head_version:
-                self.head, self._head_mark = head, headfile.mark(self._head_path)
-            else:
-                self.head, self._head_mark = self._fit(self.knowledge, self.setup), None
-        self.mend_head_file()
+            self._version, self._fit_at = self.setup.head_version, 0.0
+            mark, head = headfile.mark(self._head_path), headfile.read(self._head_path)
+            if head and head.version == self._version:
+                self.head, self._head_mark = head, mark
+        self.maintain()
 
-    def mend_head_file(self) -> None:
-        if not self._head_mark or self._head_mark != headfile.mark(self._head_path):
+    def maintain(self) -> None:
+        """Clear the log after a purge, fit a head that is overdue, and repair the head's file."""
+        with suppress(DiskFull):
+            self.is_log_clear = self.is_log_clear or self.store.truncate_log()
+        if self.head.version != self._version and time.monotonic() >= self._fit_at:
+            self.head, self._head_mark = self._fit(self.knowledge, self.setup), None
+        if self._head_mark != headfile.mark(self._head_path):
             headfile.write(self._head_path, self.head)
             self._head_mark = headfile.mark(self._head_path)
 
@@ -61,33 +70,35 @@ class Memory:
 
     def weighed_head(self) -> Head:
         """The head, or the weighed one for the same lessons, which classes are reviewed by."""
-        if self.head.kind == "weighed":
+        if (self.head.kind, self.head.version) == ("weighed", self._version):
             return self.head
-        if self._weighed.version != self.head.version:
+        if self._weighed.version != self._version:
             as_weighed = msgspec.structs.replace(self.setup, head="weighed")
             self._weighed = self._fit(self.knowledge, as_weighed)
         return self._weighed
 
-    def statistics(self) -> Statistics:
-        """Of the samples that count."""
-        classes = canonical(self.knowledge.classes(), checked.MOST_SAMPLES)
-        self._statistics.update(classes, self.store.embeddings, self._statistics.scene)
-        return self._statistics
+    def new_lesson(self, id: str, action: Action, summary: str, digest: str = "") -> Lesson:
+        """One that is given here and now. It is not yet learnt."""
+        counter, origin, robot = self.knowledge.next_counter(), self.setup.origin, self.setup.robot
+        return Lesson(id, origin, counter, time.time(), action, summary, None, digest, robot)
 
-    def named_as(self, label: str | None, samples: Sequence[str]) -> list[str]:
-        """Those of these samples or views that the head gives this name."""
-        if not (label and samples):
-            return []
-        verdicts = self.head.classify(self.store.embeddings(samples))
-        return [id for id, verdict in zip(samples, verdicts, strict=True) if verdict.label == label]
+    def learn(
+        self,
+        lessons: Iterable[Lesson],
+        samples: Iterable[Sample] = (),
+        also_write: Callable[[], None] = lambda: None,
+        defer_fit: bool = False,
+    ) -> None:
+        """Lessons and samples may come in any order, and more than once.
 
-    def learn(self, lessons: Iterable[Lesson], samples: Iterable[Sample] = ()) -> None:
-        """Lessons and samples may come in any order, and more than once."""
+        What `also_write` writes is committed with them, or not at all.
+        """
         before, store = self.knowledge, self.store
         new = list({one.id: one for one in lessons if one.id not in before.by_id}.values())
         named = {id for one in new if isinstance(one.action, Teach) for id in one.action.samples}
         given = [one for one in samples if one.id in named or one.id not in before.erased]
         setup = msgspec.structs.replace(self.setup, head_version=self.setup.head_version + 1)
+        head = self.head
         # A lesson is not kept unless its head can be fitted, and has room on the disk.
         with ExitStack() as after_commit, store.transaction():
             store.add(new, given)
@@ -97,24 +108,50 @@ class Memory:
             missing = {id for id in named if not store.is_embedded(id)}
             store.add([], (Sample(NO_EMBEDDING, stored_as=id) for id in missing))
             knowledge = Knowledge([*before.log, *new], before.set_aside - found | missing)
-            store.erase(knowledge.erased - (before.erased - named))
+            store.erase(erased := knowledge.erased - (before.erased - named))
+            self.sketches.remove(erased)
+            also_write()
             store.set_setup(setup)
-            head = self._fit(knowledge, setup)
-            after_commit.enter_context(headfile.writing(self._head_path, head))
-        self.knowledge, self.setup, self.head = knowledge, setup, head
-        self._head_mark = headfile.mark(self._head_path)
+            if not defer_fit:
+                renamed = self._renamed(knowledge, setup)
+                head = renamed or self._fit(knowledge, setup)
+                after_commit.enter_context(headfile.writing(self._head_path, head, bool(renamed)))
+        self.knowledge, self.setup, self._version = knowledge, setup, setup.head_version
+        self._fit_at = time.monotonic() + _MAX_FIT_DELAY_S
+        if not defer_fit:
+            self.head, self._head_mark = head, headfile.mark(self._head_path)
+        if any(isinstance(lesson.action, Purge) for lesson in new):
+            self.is_log_clear = False
+            with suppress(DiskFull):  # the purge is committed, and `maintain` tries again
+                self.is_log_clear = store.truncate_log(may_wait=True)
+
+    def _renamed(self, after: Knowledge, setup: Setup) -> Head | None:
+        """The head for this knowledge, if it differs from the present one by names at most."""
+        before = self.knowledge
+        if (
+            self.head.version != self._version
+            or self._head_mark != headfile.mark(self._head_path)
+            or (before.members, before.scene) != (after.members, after.scene)
+            or setup.head == "pro-kt"
+            or (setup.head == "published" and before.newest_task() != after.newest_task())
+        ):
+            return None
+        names = {name: after.names[id] for id, name in before.names.items()}
+        renamed = tuple(names[name] for name in self.head.names)
+        return replace(self.head, version=setup.head_version, names=renamed)
 
     def _fit(self, knowledge: Knowledge, setup: Setup) -> Head:
         classes, lookup = knowledge.classes(), self.store.embeddings
         match setup.head:
             case "weighed":
-                head = weighed.fit(classes, lookup, self._statistics, knowledge.scene)
+                head = weighed.fit(classes, lookup, self.statistics, knowledge.scene)
             case "checked":
-                head = checked.fit(classes, lookup, self._statistics)
+                head = checked.fit(classes, lookup, self.statistics)
             case "published":
                 head = published.fit(classes, lookup, knowledge.newest_task())
             case "pro-kt":
                 head = own_classifier(setup.bundle)
+        head = head.with_samples(classes, self.sketches, setup.manifest.unrelated_cosine)
         return replace(head, version=setup.head_version).at(setup.strictness)
 
 

@@ -48,6 +48,7 @@ def migrate(state: State, backbone: Backbone, track: Track = iter) -> Migrated:
 
 
 def _migrate(state: State, store: Store, backbone: Backbone, track: Track) -> Migrated:
+    store.upgrade()
     if not (old := store.setup()):
         raise OwclError(f"{state.store} is empty; teach first, or restore it from a backup")
     new = binding.rebound(old, backbone.bundle)
@@ -91,6 +92,8 @@ def _swap(store: Store, old: Setup, new: Setup) -> None:
     with store.transaction():
         in_use = "SELECT id, ?, embedding FROM samples WHERE length(embedding)"
         store.run(f"REPLACE INTO shelf {in_use}", leaving)
+        first = "UPDATE samples SET taught_by = ? WHERE taught_by IS NULL AND length(embedding)"
+        store.run(first, leaving)
         for table in ("samples", "views"):
             shelved = _SHELVED.format(table)
             store.run(f"UPDATE {table} SET embedding = coalesce(({shelved}), x'')", coming)
@@ -98,4 +101,5 @@ def _swap(store: Store, old: Setup, new: Setup) -> None:
         blind = "SELECT sighting FROM views WHERE NOT length(embedding)"
         store.run(f"DELETE FROM sightings WHERE id IN ({blind})")
         store.set_setup(new)
-    store.scrub()
+        store.prune_shelf()
+    store.truncate_log()

@@ -17,7 +17,7 @@ from owcl_stream.errors import DiskFull, OwclError, reason
 from owcl_stream.head.snapshot import USUAL_STRICTNESS, Kind
 from owcl_stream.wire.lessons import Lesson, Sample, as_blob
 
-FORMAT = 1
+FORMAT = 2
 _LEAST_ROOM = 2**16  # bytes, that SQLite needs to open a store at all
 _SAMPLE = "embedding BLOB NOT NULL, file TEXT, image BLOB"
 _TABLES = (
@@ -31,11 +31,26 @@ _TABLES = (
     # Embeddings by other bundles than the one in use; see `migration`.
     "shelf (id TEXT, fingerprint TEXT, embedding BLOB NOT NULL, PRIMARY KEY (id, fingerprint))",
 )
-_ADD_SAMPLE = (
-    "INSERT INTO samples VALUES (?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET embedding = "
-    "excluded.embedding, file = coalesce(file, excluded.file), image = coalesce(image, "
-    "excluded.image) WHERE NOT length(embedding)"
+# A new store is made in format 1 and then upgraded, so that there is one way to each format.
+_TO_FORMAT_2 = (
+    # The bundle of a sample's first embedding; NULL for the one in use.
+    "ALTER TABLE samples ADD COLUMN taught_by TEXT",
+    "UPDATE samples SET taught_by = (SELECT fingerprint FROM shelf WHERE shelf.id = samples.id "
+    "AND embedding_id(shelf.embedding) = samples.id)",
+    "CREATE TABLE answers (sighting TEXT NOT NULL REFERENCES sightings ON DELETE CASCADE, "
+    "json TEXT NOT NULL)",
+    "CREATE INDEX answers_by_sighting ON answers (sighting)",
+    "CREATE TABLE inbox (evicted INTEGER NOT NULL)",
+    "INSERT INTO inbox VALUES (0)",
+    "PRAGMA user_version = 2",
 )
+_ADD_SAMPLE = (
+    "INSERT INTO samples VALUES (?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET embedding = "
+    "excluded.embedding, file = coalesce(file, excluded.file), image = coalesce(image, "
+    "excluded.image), taught_by = coalesce(taught_by, excluded.taught_by) "
+    "WHERE NOT length(embedding)"
+)
+_BUSY_TIMEOUT_MS = 5000
 
 
 class Setup(msgspec.Struct, frozen=True):
@@ -48,6 +63,7 @@ class Setup(msgspec.Struct, frozen=True):
     head_version: int
     strictness: float = USUAL_STRICTNESS
     name: str | None = None  # the robot's
+    fleet_images: bool = True  # whether pictures go to a fleet, or embeddings alone
 
     @property
     def robot(self) -> str:
@@ -67,6 +83,7 @@ class Store:
     def __init__(self, path: Path, as_it_lies: bool = False) -> None:
         """`as_it_lies` only reads, and leaves out the write-ahead log, so it needs no room."""
         self._path = path
+        self.unsaved_views: dict[str, Sample] = {}  # see `InboxStore`
         if (
             not path.stat().st_size and path.with_name("head.npz").exists()
         ):  # SQLite would start anew
@@ -103,7 +120,20 @@ class Store:
             for table in _TABLES:
                 self.run(f"CREATE TABLE {table}")
             self.run("INSERT INTO setup VALUES (?)", as_json(setup))
-            self.run(f"PRAGMA user_version = {FORMAT}")
+            self._to_format_2()
+
+    def upgrade(self) -> None:
+        """Bring an older store to this format. Lessons and the setup can be read without."""
+        if self._format() == 1 and (setup := self.setup()):
+            with self.transaction():
+                self._to_format_2()
+                # The head's file was fitted to only some of each class, and is out of date.
+                self.set_setup(msgspec.structs.replace(setup, head_version=setup.head_version + 1))
+
+    def _to_format_2(self) -> None:
+        self._db.create_function("embedding_id", 1, _embedding_id)
+        for statement in _TO_FORMAT_2:
+            self.run(statement)
 
     def setup(self) -> Setup | None:
         return self.decoded(Setup, "SELECT json FROM setup")[0] if self._format() else None
@@ -122,7 +152,7 @@ class Store:
         for lesson in lessons:
             self.run("INSERT INTO lessons VALUES (?, ?)", lesson.id, as_json(lesson))
         for sample in samples:
-            self.run(_ADD_SAMPLE, sample.id, *row(sample))
+            self.run(_ADD_SAMPLE, sample.id, *row(sample), sample.foreign and sample.foreign[0])
             if sample.foreign:
                 self.run("INSERT OR IGNORE INTO shelf VALUES (?, ?, ?)", sample.id, *sample.foreign)
 
@@ -138,10 +168,17 @@ class Store:
         """The samples that have no embedding by the bundle in use."""
         return [id for (id,) in self.run("SELECT id FROM samples WHERE NOT length(embedding)")]
 
-    def scrub(self) -> None:
-        """Clear the shelf and the write-ahead log, which still hold what has been erased."""
+    def prune_shelf(self) -> None:
+        """Delete the embeddings of views that an interrupted migration has left."""
         self.run("DELETE FROM shelf WHERE id NOT IN (SELECT id FROM samples)")
-        self.run("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def truncate_log(self, may_wait: bool = False) -> bool:
+        """Clear the write-ahead log, which holds what was erased. False if a reader prevents it."""
+        self.run(f"PRAGMA busy_timeout = {_BUSY_TIMEOUT_MS * may_wait}")
+        try:
+            return not self.run("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]
+        finally:
+            self.run(f"PRAGMA busy_timeout = {_BUSY_TIMEOUT_MS}")
 
     def embeddings(self, samples: Sequence[str]) -> Floats:
         """Of samples, or of views in the inbox."""
@@ -165,7 +202,9 @@ class Store:
 
     def _find(self, columns: str, id: str) -> list[Any]:
         both = (f"SELECT {columns} FROM {table} WHERE id = ?" for table in ("views", "samples"))
-        return self.run(" UNION ALL ".join(both) + " LIMIT 1", id, id)
+        found = self.run(" UNION ALL ".join(both) + " LIMIT 1", id, id)
+        view = None if found else self.unsaved_views.get(id)
+        return [(as_blob(view.embedding), view.image, view.file)] if view else found
 
     def _format(self) -> int:
         return self.run("PRAGMA user_version")[0][0]
@@ -199,6 +238,10 @@ def read_setup(path: Path) -> Setup | None:
     except DiskFull:
         with closing(Store(path, as_it_lies=True)) as store:
             return store.setup()
+
+
+def _embedding_id(blob: bytes) -> str:
+    return Sample(as_embedding(blob)).id
 
 
 def as_json(value: object) -> str:

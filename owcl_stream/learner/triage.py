@@ -1,11 +1,13 @@
 """Which sightings still wait for a label, found with as little scoring as will settle it."""
 
 import itertools
-from collections.abc import Container, Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from owcl_stream.head.snapshot import Verdict, needs_a_label
+from owcl_stream.learner.inbox_store import Answer
 from owcl_stream.learner.memory import Memory
+from owcl_stream.wire.lessons import Dismiss
 from owcl_stream.wire.replies import SightingInfo
 
 _SLICE = 96  # views scored at a time: enough to be efficient, and few enough to hold nobody up
@@ -13,19 +15,30 @@ _SLICE = 96  # views scored at a time: enough to be efficient, and few enough to
 
 @dataclass
 class Case:
-    """A sighting, and what the current head has said of its views so far."""
+    """A sighting, the answers to it that stand, and what the head has said of its views so far."""
 
     sighting: SightingInfo
     untaught: list[str]
+    answers: list[str]  # lessons
+    is_dismissed: bool
+    left_out: list[str]  # views that wait for an answer, whatever the head makes of them
     verdicts: dict[str, Verdict] = field(default_factory=dict)
 
     @property
+    def listed(self) -> list[str]:
+        """The views that the operator is shown."""
+        return self.left_out or self.untaught
+
+    @property
     def waits(self) -> bool:
-        return needs_a_label(self._questions, len(self.sighting.views))
+        is_unknown = needs_a_label(self._questions, len(self.sighting.views))
+        return bool(self.left_out) or (is_unknown and not self.is_dismissed)
 
     def to_score(self) -> list[str]:
         """The fewest views that might show that it waits. None, once it is settled either way."""
-        unscored = [view for view in self.untaught if view not in self.verdicts]
+        unscored = [view for view in self.listed if view not in self.verdicts]
+        if self.left_out or self.is_dismissed:
+            return unscored if self.left_out else []  # for the suggestions
         questions = self._questions
         for more in range(len(unscored) + 1):
             if needs_a_label(questions + more, len(self.sighting.views)):
@@ -38,22 +51,41 @@ class Case:
 
 
 class Triage:
-    """The verdicts of one head on the inbox. Scoring goes a slice at a time."""
+    """The verdicts of the head on the inbox. Scoring goes a slice at a time."""
 
-    def __init__(self, memory: Memory, sightings: Iterable[SightingInfo]) -> None:
+    def __init__(self, memory: Memory) -> None:
         self.cases: dict[str, Case] = {}  # the oldest first
         self.unsettled: dict[str, Case] = {}
-        self.head, self._store = memory.head, memory.store
-        self._taught: Container[str] = memory.knowledge.owners
+        self.head, self.knowledge = memory.head, memory.knowledge
+        self._memory, self._store = memory, memory.store
+        self._answers: Mapping[str, list[Answer]] = {}
+
+    def load(self, sightings: list[SightingInfo], answers: Mapping[str, list[Answer]]) -> None:
+        """Start again from these, with the verdicts that still hold."""
+        old, new = self.head, self._memory.head
+        has_same_verdicts = old.arrays is new.arrays and old.names == new.names
+        earlier = self.cases if has_same_verdicts else {}
+        self.head, self.knowledge, self._answers = new, self._memory.knowledge, answers
+        self.cases, self.unsettled = {}, {}
         for sighting in sightings:
-            self.put(sighting)
+            self._put(sighting, earlier.get(sighting.id))
 
     def put(self, sighting: SightingInfo) -> None:
-        earlier = self.cases[sighting.id].verdicts if sighting.id in self.cases else {}
-        untaught = [view for view in sighting.views if view not in self._taught]
-        verdicts = {view: earlier[view] for view in untaught if view in earlier}
-        self.remove(sighting.id)
-        self.cases[sighting.id] = self.unsettled[sighting.id] = Case(sighting, untaught, verdicts)
+        self._put(sighting, self.cases.get(sighting.id))
+
+    def _put(self, sighting: SightingInfo, earlier: Case | None) -> None:
+        known, verdicts = self.knowledge, earlier.verdicts if earlier else {}
+        untaught = [view for view in sighting.views if view not in known.owners]
+        given = self._answers.get(sighting.id, [])
+        answers = [answer for answer in given if known.stands(known.by_id[answer.lesson])]
+        self.cases[sighting.id] = self.unsettled[sighting.id] = Case(
+            sighting,
+            untaught,
+            [answer.lesson for answer in answers],
+            any(isinstance(known.by_id[answer.lesson].action, Dismiss) for answer in answers),
+            [view for view in untaught if answers and view in answers[-1].left_out],
+            {view: verdicts[view] for view in untaught if view in verdicts},
+        )
 
     def remove(self, id: str) -> None:
         self.cases.pop(id, None)

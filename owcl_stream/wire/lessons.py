@@ -26,7 +26,7 @@ class Sample:
 
     @property
     def id(self) -> str:
-        """Follows from its first embedding, so that a picture taught twice counts once."""
+        """That of its picture, where that is known; and otherwise a hash of its embedding."""
         return self.stored_as or hashlib.sha256(as_blob(self.embedding)).hexdigest()[:24]
 
 
@@ -83,7 +83,13 @@ class Purge(_Action, frozen=True):
     samples: list[str]
 
 
-Action = Teach | Relabel | Rename | Merge | Forget | Undo | Purge
+class Dismiss(_Action, frozen=True):
+    """It concerns one robot's inbox, and is not sent to a fleet."""
+
+    sightings: list[str]
+
+
+Action = Teach | Relabel | Rename | Merge | Forget | Undo | Purge | Dismiss
 
 
 class Lesson(msgspec.Struct, frozen=True):

@@ -47,6 +47,8 @@ def decode(data: bytes, kind: type[Content]) -> Content:
 
 def _check(lesson: Lesson) -> None:
     action: Any = lesson.action
+    if isinstance(action, lessons.Dismiss):
+        raise OwclError("it is a dismissal, which holds on one robot alone")
     classes = [id for id in (getattr(action, key, None) for key in ("class_id", "into")) if id]
     ids = [lesson.origin, *classes, *getattr(action, "samples", ())]
     lesson_ids = [lesson.id, lesson.whole, *getattr(action, "lessons", ())]

@@ -13,6 +13,15 @@ class Refusal(Message, frozen=True, tag="error"):
     message: str
 
 
+class SamplesTaken(msgspec.Struct, frozen=True):
+    """The samples that a lesson took from another class."""
+
+    role: Role
+    label: str | None
+    samples: int
+    emptied: bool
+
+
 class Learned(Message, frozen=True, tag="learned"):
     """The lesson is on disk, and the head with this version, like every later one, includes it."""
 
@@ -21,10 +30,15 @@ class Learned(Message, frozen=True, tag="learned"):
     samples: int
     summary: str
     skipped: list[str] = []
+    taken: list[SamplesTaken] = []
+    unreached: list[str] = []  # where a purge could not erase, and what to do about it
 
 
 class Dismissed(Message, frozen=True, tag="dismissed"):
     sightings: int
+    lesson: str
+    head_version: int
+    summary: str
 
 
 class ClassInfo(msgspec.Struct, frozen=True):
@@ -101,6 +115,7 @@ class Group(msgspec.Struct, frozen=True):
 class Unknowns(Message, frozen=True, tag="unknowns"):
     groups: list[Group]
     total: int  # of groups, those beyond the limit included
+    evicted: int  # sightings that a full inbox has dropped unanswered, ever
 
 
 class LessonInfo(msgspec.Struct, frozen=True):
@@ -136,6 +151,7 @@ class LearnerStatus(Message, frozen=True, tag="status"):
     samples: int
     scene_samples: int
     unknowns: int
+    evicted: int
     set_aside: int  # samples with no embedding by this bundle
     robot: str
     fleet: FleetReport | None
@@ -153,6 +169,7 @@ class Holding(msgspec.Struct, frozen=True):
 
 class Contents(Message, frozen=True, tag="contents"):
     classes: list[Holding]
+    purged: list[str]  # samples
 
 
 class Shared(Message, frozen=True, tag="shared"):

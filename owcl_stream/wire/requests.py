@@ -26,6 +26,7 @@ class View(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     embedding: list[float]
     image: bytes | None = None  # the crop that the model saw, as a JPEG
     file: FileName | None = None
+    id: Id | None = None  # of the picture that was cropped, so that it is one sample by any bundle
 
 
 class SharedSample(msgspec.Struct, frozen=True):
@@ -58,19 +59,26 @@ class LessonRequest(Request, frozen=True, kw_only=True, omit_defaults=True):
 class Batch(LessonRequest, frozen=True, kw_only=True):
     sightings: list[Id] = []
     views: list[Id] | None = None  # of those sightings, take just these, if nobody has yet
+    split: list[Id] | None = None  # the sightings whose other views are left out; by default all
     images: list[bytes] = []
     files: list[FileName] = []  # the names of those images
+    picture_ids: list[Id | None] = []  # likewise, for images that are crops; see `View.id`
     embeddings: list[list[float]] = []
     clips: list[list[View]] = []  # each holds the views of one sighting
     shared: list[list[SharedSample]] = []  # likewise
     part_of: Id | None = None  # an earlier lesson that this one continues
+    more: bool = False  # another part follows at once, so the head is not yet fitted
+    correct: bool = False  # take along the samples of other classes that show the same object
 
     def __post_init__(self) -> None:
         views = sum(map(len, self.clips)) + sum(map(len, self.shared))
         if len(self.sightings) + len(self.images) + len(self.embeddings) + views > MAX_SAMPLES:
             raise OwclError(f"the batch is over the limit of {MAX_SAMPLES} samples; send several")
-        if len(self.files) not in (0, len(self.images)):
-            raise OwclError("`files` needs one name for each of the `images`; or leave it out")
+        for field, what in (("files", "name"), ("picture_ids", "id")):
+            if len(getattr(self, field)) not in (0, len(self.images)):
+                raise OwclError(
+                    f"`{field}` needs one {what} for each of the `images`; or leave it out"
+                )
 
 
 class Teach(Batch, frozen=True, tag="teach"):
@@ -139,10 +147,12 @@ class Purge(LessonRequest, frozen=True, tag="purge"):
     lesson: Id | None = None
 
 
-class Dismiss(Request, frozen=True, tag="dismiss"):
+class Dismiss(LessonRequest, frozen=True, tag="dismiss"):
     """Clear groups or sightings from the inbox, and learn nothing from them."""
 
     sightings: list[Id]
+    views: list[Id] | None = None  # as in a batch
+    split: list[Id] | None = None
 
 
 class ListClasses(Request, frozen=True, tag="classes"):

@@ -24,8 +24,10 @@ class Teacher(ABC):
     @abstractmethod
     def _ask(self, request: requests.ToLearner, reply: type[Reply]) -> Reply: ...
 
-    def _encode(self, image: Image) -> bytes:
-        return encode(image, lossless=True)
+    def _pictures(self, pictures: Iterable[Picture]) -> dict[str, Any]:
+        """The fields of a batch that carry these."""
+        files = (p if isinstance(p, bytes) else encode(check_array(p), True) for p in pictures)
+        return {"images": list(files)}
 
     def teach(
         self,
@@ -34,10 +36,14 @@ class Teacher(ABC):
         *,
         sightings: Ids = (),
         embeddings: ArrayLike = (),
+        correct: bool = False,
     ) -> Learned:
-        """Teach one class from images, from the ids of groups or sightings, or from embeddings."""
+        """Teach one class from images, from the ids of groups or sightings, or from embeddings.
+
+        With `correct`, the samples of other classes that show the same object move to this one.
+        """
         batch = self._batch(images, sightings, embeddings)
-        return self._ask(requests.Teach(label, **batch), Learned)
+        return self._ask(requests.Teach(label, **batch, correct=correct), Learned)
 
     def ignore(self, images: Picture | Iterable[Picture] = (), *, sightings: Ids = ()) -> Learned:
         """Teach that these are of no interest, as a background or a hand is."""
@@ -54,7 +60,7 @@ class Teacher(ABC):
         return self._ask(requests.Adapt(**self._batch(images, ())), Learned)
 
     def relabel(self, samples: Ids, label: str) -> Learned:
-        return self._ask(requests.Relabel(_ids(samples), label), Learned)
+        return self._ask(requests.Relabel(checked_ids(samples), label), Learned)
 
     def rename(self, label: str, to: str) -> Learned:
         return self._ask(requests.Rename(label, to), Learned)
@@ -64,7 +70,7 @@ class Teacher(ABC):
 
     def forget(self, label: str | None = None, *, samples: Ids = ()) -> Learned:
         """Take a class, or some samples, out of the head. They stay on disk, for `undo`."""
-        return self._ask(requests.Forget(label, _ids(samples)), Learned)
+        return self._ask(requests.Forget(label, checked_ids(samples)), Learned)
 
     def undo(
         self, lesson: str | None = None, *, robot: str | None = None, since: float | None = None
@@ -76,11 +82,14 @@ class Teacher(ABC):
         self, label: str | None = None, *, samples: Ids = (), lesson: str | None = None
     ) -> Learned:
         """Erase for good the images and embeddings of a class, of samples or of a lesson."""
-        return self._ask(requests.Purge(label, _ids(samples), lesson and _id(lesson)), Learned)
+        return self._ask(
+            requests.Purge(label, checked_ids(samples), lesson and _id(lesson)), Learned
+        )
 
     def dismiss(self, sightings: Ids) -> int:
         """Clear groups or sightings from the inbox, and learn nothing from them."""
-        return self._ask(requests.Dismiss(_ids(sightings)), replies.Dismissed).sightings
+        request = requests.Dismiss(sightings=checked_ids(sightings))
+        return self._ask(request, replies.Dismissed).sightings
 
     def classes(self) -> list[replies.ClassInfo]:
         return self._ask(requests.ListClasses(), replies.Classes).classes
@@ -97,7 +106,7 @@ class Teacher(ABC):
 
     def images(self, samples: Ids) -> Iterator[tuple[str, bytes]]:
         """The id and JPEG of each of these samples or views that has an image."""
-        ids = _ids(samples)
+        ids = checked_ids(samples)
         for start in range(0, len(ids), 256):
             request = requests.GetImages(ids[start : start + 256])
             yield from self._ask(request, replies.Images).images.items()
@@ -113,12 +122,9 @@ class Teacher(ABC):
         except (TypeError, ValueError):
             raise OwclError("embeddings are rows of numbers, all of one length") from None
         return {
-            "sightings": _ids(sightings),
+            "sightings": checked_ids(sightings),
             "embeddings": rows.tolist() if rows.size else [],
-            "images": [
-                one if isinstance(one, bytes) else self._encode(check_array(one))
-                for one in (images if is_several else [images])
-            ],
+            **self._pictures(images if is_several else [images]),
         }
 
 
@@ -126,7 +132,7 @@ def _is_several(things: object) -> bool:
     return isinstance(things, Iterable) and not isinstance(things, bytes | str)
 
 
-def _ids(ids: Ids) -> list[str]:
+def checked_ids(ids: Ids) -> list[str]:
     return [_id(one) for one in (ids if _is_several(ids) else [ids])]
 
 

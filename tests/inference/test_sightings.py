@@ -60,9 +60,30 @@ def test_a_look_alike_starts_another_sighting_unless_the_view_changes_as_much_an
     assert (sightings(wobble=0.05), sightings(wobble=0.27)) == ([9, 9], [18])
 
 
-def test_a_gap_in_time_starts_another_sighting(film):
-    predictions, _ = film([(1, UNKNOWN)] * 3, every_s=10)
-    assert runs(one.sighting for one in predictions) == [1, 1, 1]
+@pytest.mark.parametrize(
+    ("times_s", "sightings"),
+    [
+        ([0, 0.1, 0.2, 2.1, 2.2], [5]),
+        ([0, 0.1, 0.2, 2.3, 2.4], [3, 2]),
+        ([0, 3, 6, 9, 12], [5]),  # a slow pipeline
+        ([0, 0.1, 0.2, 3.2, 3.3, 6.3, 6.4], [3, 4]),  # one that has become slow
+        ([0, 3, 6, 30, 33], [3, 2]),
+        ([0, 600, 1200], [1, 1, 1]),
+    ],
+)
+def test_a_gap_ends_a_sighting_only_if_several_frames_were_missed(bundle, times_s, sightings):
+    watch, thing = Watch("camera", bundle), np.ones(WIDTH)
+    shots = (Shot(number, None, seconds) for number, seconds in enumerate(times_s))
+    assert runs(watch.predict(shot, thing, CUP, Head()).sighting for shot in shots) == sightings
+
+
+def test_after_a_lesson_a_short_sighting_has_no_vote_of_the_old_head(bundle):
+    thing, watch, old = np.ones(WIDTH), Watch("camera", bundle), Head()
+    for number in range(3):
+        watch.predict(Shot(number, np.zeros((8, 8, 3), np.uint8), number / 20), thing, CUP, old)
+    new = Head(threshold=0.1)  # which knows nothing, and is barely sure of that
+    shot = Shot(3, np.zeros((8, 8, 3), np.uint8), 0.15)
+    assert watch.predict(shot, thing, new.classify(thing[None])[0], new).steady_label is None
 
 
 @pytest.mark.parametrize(("every", "asked"), [(9, False), (3, True)])

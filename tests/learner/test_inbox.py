@@ -1,10 +1,12 @@
 import itertools
+from functools import partial
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from owcl_stream import OwclError
-from owcl_stream.learner import binding, inbox
+from owcl_stream.learner import binding, eviction
 from owcl_stream.learner.desk import Desk
 from owcl_stream.state import State
 from owcl_stream.wire import requests
@@ -13,11 +15,11 @@ from tests.tiny import WIDTH
 _SEEDS = itertools.count(100)
 
 
-def sighting(id, thing, frames=5):
+def sighting(id, thing, frames=5, source="camera", ended=True):
     centre = np.random.default_rng(thing).normal(size=WIDTH)
     rows = centre + np.random.default_rng(next(_SEEDS)).normal(0, 0.2, (3, WIDTH))
     views = [requests.View(row.tolist()) for row in rows]
-    return requests.Sighting(id, "camera", 0, frames - 1, frames, 0.0, 1.0, True, views)
+    return requests.Sighting(id, source, 0, frames - 1, frames, 0.0, 1.0, ended, views)
 
 
 def groups(desk):
@@ -91,12 +93,118 @@ def test_a_purge_takes_the_class_out_of_the_inbox_too(desk):
     assert desk.memory.store.run("SELECT DISTINCT sighting FROM views") == [("b",)]
 
 
-def test_the_oldest_makes_way(desk):
-    for number in range(inbox.MOST_SIGHTINGS - 2):
-        desk.inbox.put(sighting(f"c{number}", 3))
-    assert sum(map(len, waiting(desk))) == inbox.MOST_SIGHTINGS
-    with pytest.raises(OwclError, match="no group or sighting a1"):
-        desk.inbox.clips(["a1"], None)
+@pytest.fixture
+def small(monkeypatch):
+    monkeypatch.setattr(eviction, "MAX_SIGHTINGS", 20)
+    monkeypatch.setattr(eviction, "_MIN_ANSWERED", 2)
+
+
+def held(desk):
+    return {one.id for one in desk.inbox.sightings()}
+
+
+def test_blips_of_one_camera_push_out_no_other_cameras_unknown_and_are_counted(desk, state):
+    for number in range(eviction.MAX_SIGHTINGS + 10):
+        desk.inbox.put(sighting(f"c{number}", 3, frames=1, source="flickering"))
+        desk.inbox.work_ahead()
+    assert sum(map(len, waiting(desk))) == eviction.MAX_SIGHTINGS
+    assert held(desk) >= {"a1", "a2", "b", "c13"} and "c12" not in held(desk)
+    assert Desk(State(state)).answer(requests.GetStatus()).evicted == 13
+    assert desk.answer(requests.ListUnknowns()).evicted == 13
+
+
+def test_a_busy_camera_keeps_to_its_share_however_long_its_sightings(desk, small):
+    for number in range(40):
+        desk.inbox.put(sighting(f"c{number}", 10 + number, frames=99, source="busy"))
+    assert held(desk) == {"a1", "a2", "b", *(f"c{number}" for number in range(23, 40))}
+
+
+def test_blips_and_repeats_leave_before_a_thing_that_was_seen_once(desk, small):
+    for number in range(40):
+        desk.inbox.put(sighting(f"c{number}", 3, frames=1 if number < 20 else 99))
+    assert held(desk) == {"b", *(f"c{number}" for number in range(21, 40))}
+
+
+def test_answered_sightings_leave_first_but_the_last_answers_can_be_undone(desk, small):
+    for number in range(17):
+        desk.inbox.put(sighting(f"c{number}", 10 + number, frames=99))
+    for number in range(6):
+        desk.answer(requests.Dismiss([f"c{number}"]))
+    for number in range(17, 23):
+        desk.inbox.put(sighting(f"c{number}", 10 + number, frames=99))
+    assert held(desk) == {"a1", "a2", "b", *(f"c{number}" for number in range(4, 23))}
+    assert desk.answer(requests.GetStatus()).evicted == 0
+    desk.answer(requests.Undo())
+    assert ["c5"] in waiting(desk)
+
+
+def test_undo_after_a_dismissal_takes_back_the_dismissal(desk, state):
+    desk.answer(requests.Teach("a", sightings=["a1", "a2"]))
+    receipt = desk.answer(requests.Dismiss(["b"]))
+    assert (receipt.sightings, waiting(Desk(State(state)))) == (1, [])
+    undo = desk.answer(requests.Undo())
+    assert (undo.summary, waiting(desk)) == ("undid: dismissed 1 sighting", [["b"]])
+    assert [one.name for one in desk.answer(requests.ListClasses()).classes] == ["a"]
+    desk.answer(requests.Undo(undo.lesson))
+    assert waiting(desk) == []
+    assert len(desk.answer(requests.GetLog()).lessons) == 1  # a fleet hears of none of it
+
+
+@pytest.mark.parametrize("left_out", [0, 1])
+def test_a_dismissal_of_a_group_that_has_been_answered_is_refused(desk, left_out):
+    group = groups(desk)[0]
+    views = group.sightings[0].views
+    desk.answer(requests.Teach("mug", sightings=[group.id], views=views[left_out:]))
+    for stale in (requests.Dismiss([group.id]), requests.Dismiss(["b"], views)):
+        with pytest.raises(OwclError, match="answered already, as mug"):
+            desk.answer(stale)
+    assert (["b"] in waiting(desk)) == bool(left_out)
+
+
+def test_nothing_answers_a_dismissed_group_again(desk):
+    desk.answer(requests.Dismiss(["b"]))
+    for stale in (requests.Dismiss(["b"]), requests.Teach("mug", sightings=["b"])):
+        with pytest.raises(OwclError, match="dismissed already"):
+            desk.answer(stale)
+
+
+@pytest.mark.parametrize(
+    "answer", [partial(requests.Teach, "a"), requests.Ignore, requests.Dismiss]
+)
+def test_a_look_alike_that_is_left_out_waits_until_it_is_answered(desk, state, answer):
+    first, second = groups(desk)[1].sightings
+    left_out = [first.views[0], *second.views]
+    desk.answer(answer(sightings=["a1", "a2"], views=first.views[1:]))
+    desk.inbox.put(sighting("a2", 1, frames=9))  # it is still in view, and has other views by now
+    rest = groups(Desk(State(state)))[1]
+    assert [view for one in rest.sightings for view in one.views] == left_out
+    assert desk.answer(requests.Teach("twin", sightings=[rest.id])).samples == 4
+    assert waiting(desk) == [["b"]]
+
+
+def test_views_that_came_after_the_listing_are_not_taken_to_be_left_out(desk):
+    shown = groups(desk)[0].sightings[0].views
+    grown = sighting("b", 2)
+    grown.views.extend(
+        requests.View(desk.memory.store.sample(id).embedding.tolist()) for id in shown
+    )
+    desk.inbox.put(grown)
+    desk.answer(requests.Teach("b", sightings=["b"], views=shown, split=[]))
+    assert waiting(desk) == [["a1", "a2"]]
+
+
+def test_a_thing_that_stays_in_view_is_written_again_only_when_it_ends(desk, state):
+    desk.inbox.put(sighting("c", 3, ended=False))
+    before = {file: file.read_bytes() for file in state.glob("store.sqlite*")}
+    for frames in range(100, 200):
+        desk.inbox.put(last := sighting("c", 3, frames, ended=False))
+        desk.inbox.work_ahead()
+    assert {file: file.read_bytes() for file in before} == before
+    assert groups(desk)[0].frames == 199
+    assert desk.answer(requests.Teach("c", sightings=["c"])).samples == 3
+    desk.answer(requests.Undo())
+    desk.inbox.put(replace(last, frames=200, ended=True))
+    assert groups(Desk(State(state)))[0] == groups(desk)[0]
 
 
 def test_a_limit_gives_the_most_seen_and_counts_the_rest(desk):
@@ -106,8 +214,9 @@ def test_a_limit_gives_the_most_seen_and_counts_the_rest(desk):
 
 def test_the_nearest_classes_are_suggested_in_order(desk):
     query = np.mean([view.embedding for view in sighting("", 2).views], axis=0)
+    others = itertools.count(50)
     for name, share in {"far": 0.0, "nearest": 0.8, "none": -0.8, "near": 0.4}.items():
-        rows = np.array([view.embedding for view in sighting("", next(_SEEDS)).views])
+        rows = np.array([view.embedding for view in sighting("", next(others)).views])
         desk.answer(requests.Teach(name, embeddings=(rows + share * query).tolist()))
     assert (groups(desk)[0].nearest, groups(desk)[0].suggestions) == (
         "nearest",

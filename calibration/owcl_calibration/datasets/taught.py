@@ -7,8 +7,7 @@ from functools import partial
 
 from owcl_calibration.datasets.picture import Picture
 from owcl_stream.errors import OwclError
-from owcl_stream.head.checked import MOST_SAMPLES
-from owcl_stream.head.examples import canonical
+from owcl_stream.head.examples import MAX_CLASS_WEIGHT, canonical, subsample
 from owcl_stream.learner.knowledge import Knowledge
 from owcl_stream.learner.store import Store
 from owcl_stream.state import State
@@ -18,11 +17,12 @@ log = logging.getLogger(__name__)
 
 
 def load(state: State, seed: int | None) -> list[Picture]:
-    """The samples that count in the head. `seed` draws a third of the sightings for testing."""
+    """Up to 128 samples of each class. `seed` draws a third of the sightings for testing."""
     pictures, bare, shown_once = [], 0, 0
     with closing(Store(state.store)) as store:
         classes = Knowledge(store.lessons()).classes() if store.setup() else []
-        for one in canonical([one for one in classes if one.role == "named"], MOST_SAMPLES):
+        named = (subsample(one, MAX_CLASS_WEIGHT) for one in classes if one.role == "named")
+        for one in canonical(list(named)):
             shown_once += (is_alone := len(one.sightings) == 1)
             parts = [(id,) for id in one.samples] if is_alone else list(one.sightings)
             share = len(parts) if seed is None else round(len(parts) / 3)

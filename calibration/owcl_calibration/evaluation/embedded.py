@@ -14,6 +14,7 @@ from owcl_stream.backbone.preprocess import crop
 from owcl_stream.backbone.session import Backbone
 from owcl_stream.cli import output
 from owcl_stream.errors import OwclError
+from owcl_stream.head.neighbours import Sketches
 from owcl_stream.wire.lessons import Sample
 
 SEPARATOR = ": "  # in joined data, after the number of a class's own set
@@ -28,6 +29,7 @@ class Embedded:
     name: str
     pictures: list[Picture]
     embeddings: Floats  # (N, D)
+    unrelated_cosine: float = 0.0  # the bundle's
 
     @cached_property
     def names(self) -> list[str]:
@@ -53,6 +55,10 @@ class Embedded:
         return self.embeddings[[self._places[one] for one in ids]]
 
     @cached_property
+    def sketches(self) -> Sketches:
+        return Sketches(self.lookup)
+
+    @cached_property
     def _places(self) -> dict[str, int]:
         return {one: place for place, one in enumerate(self.ids)}
 
@@ -65,7 +71,9 @@ def join(sets: Sequence[Embedded]) -> Embedded:
         for one in data.pictures
     ]
     embeddings = np.concatenate([data.embeddings for data in sets])
-    return Embedded(" + ".join(data.name for data in sets), pictures, embeddings)
+    return Embedded(
+        " + ".join(data.name for data in sets), pictures, embeddings, sets[0].unrelated_cosine
+    )
 
 
 def embed(name: str, pictures: list[Picture], backbone: Backbone) -> tuple[Embedded, list[str]]:
@@ -77,9 +85,11 @@ def embed(name: str, pictures: list[Picture], backbone: Backbone) -> tuple[Embed
     if not found:
         raise OwclError(f"no image of {name} can be read; check the files")
     kept = sorted(found)
-    return Embedded(
-        name, [pictures[at] for at in kept], np.stack([found[at] for at in kept])
-    ), skipped
+    embeddings, floor = (
+        np.stack([found[at] for at in kept]),
+        backbone.bundle.manifest.unrelated_cosine,
+    )
+    return Embedded(name, [pictures[at] for at in kept], embeddings, floor), skipped
 
 
 def _embed(

@@ -42,7 +42,12 @@ def ask(head: Head, data: Embedded, asked: Ints) -> Answers:
 
 
 def _head(fit: Callable[[Trial, Statistics], Head]) -> Method:
-    return lambda trial, statistics: ask(fit(trial, statistics), trial.data, trial.task.asked)
+    def answer(trial: Trial, statistics: Statistics) -> Answers:
+        data, head = trial.data, fit(trial, statistics)
+        head = head.with_samples(trial.classes, data.sketches, data.unrelated_cosine)
+        return ask(head, data, trial.task.asked)
+
+    return answer
 
 
 def _published(**changes: Any) -> Method:

@@ -10,11 +10,14 @@ from owcl_calibration.evaluation.embedded import Embedded
 from owcl_calibration.evaluation.experiments import Result, sizes
 from owcl_calibration.evaluation.metrics import Outcome
 from owcl_stream.errors import OwclError
+from owcl_stream.head.neighbours import Sketches, nearest, sketch
 from owcl_stream.learner.knowledge import Knowledge
 from owcl_stream.learner.store import Store
 from owcl_stream.state import State
 from owcl_stream.wire import headfile, labels
 from owcl_stream.words import count
+
+_SAME_PICTURE = 0.9999  # the cosine of two embeddings
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +27,9 @@ class OwnState:
         with closing(Store(state.store)) as store:
             setup = store.setup()
             classes = Knowledge(store.lessons(), store.set_aside()).classes()
-        self._named = [one for one in classes if one.role == "named"]
+            self._named = [one for one in classes if one.role == "named"]
+            samples = [sample for one in self._named for sample in one.samples]
+            self._sketches = Sketches(store.embeddings).of(samples)
         if not setup or not self._named:
             raise OwclError(f"nothing has been taught in {state.folder}; teach first")
         head = headfile.read(state.head)
@@ -37,8 +42,8 @@ class OwnState:
             raise OwclError(f"no test image of {data.name} can be read; check the files")
         names = {labels.key(one.name) for one in self._named}
         taught = np.flatnonzero([labels.key(name) in names for name in data.names])
-        samples = {sample for one in self._named for sample in one.samples}
-        if repeats := sum(data.ids[at] in samples for at in data.test):
+        _, cosines = nearest(sketch(data.embeddings[data.test]), self._sketches)
+        if repeats := int(np.sum(cosines >= _SAME_PICTURE)):
             log.warning("the state was taught %s, which flatters it", count(repeats, "test image"))
         if not len(taught):
             log.warning(
@@ -47,5 +52,5 @@ class OwnState:
         truth = data.labels[data.test]
         known = np.isin(truth, taught)
         outcome = Outcome(methods.ask(self._head, data, data.test), data.test, truth, known, taught)
-        tasks = [sizes(len(names), len(samples), known)]
+        tasks = [sizes(len(names), len(self._sketches), known)]
         return Result(data, "state", 1, tasks, {self._head.kind: [[outcome]]})

@@ -18,6 +18,7 @@ from owcl_stream.cli.options import JsonOption, ModelOption, StateOption
 from owcl_stream.cli.sharing import archive, folders
 from owcl_stream.errors import OwclError, Reported
 from owcl_stream.learner.link import Link
+from owcl_stream.learner.store import read_setup
 from owcl_stream.state import State
 from owcl_stream.wire import labels, replies, requests
 from owcl_stream.wire.replies import Holding
@@ -119,6 +120,9 @@ def _as_folders(link: Link, classes: list[Holding], root: Path) -> list[_Written
 
 def import_(
     path: Annotated[Path, typer.Argument(metavar="FILE", help="A file from `owcl share`.")],
+    purged: Annotated[
+        bool, typer.Option("--purged", help="Also bring back samples that were purged here.")
+    ] = False,
     state: StateOption = None,
     model: ModelOption = None,
     as_json: JsonOption = False,
@@ -128,13 +132,18 @@ def import_(
         raise OwclError(f"{path} is a folder; `owcl teach` takes folders of images")
     with closing(archive.Archive(path)) as shared:
         course = Course(place := State(state), model, "auto")
-        classes = _news(
-            shared.manifest.classes, _contents(Link(place)) if place.head.exists() else []
-        )
+        ours = replies.Contents([], [])
+        if read_setup(place.store):
+            ours = Link(place).send(requests.GetContents(), replies.Contents)
+        classes = _news(shared.manifest.classes, ours.classes)
+        if not purged and (erased := _ids(classes).intersection(ours.purged)):
+            left_out = count(len(erased), "sample")
+            log.warning("left out %s that had been purged here; --purged takes them", left_out)
+            classes = archive.only(classes, _ids(classes) - erased)
         if shared.manifest.fingerprint != course.bundle.manifest.fingerprint:
             classes = _with_images(classes, shared, path, course)
         if not classes:
-            log.info("all that %s holds is here already", path)
+            log.info("all that can be taken from %s is here already", path)
             return
         course.copy([(_lesson(one), one.sightings) for one in classes], shared.sample)
     course.report(as_json)

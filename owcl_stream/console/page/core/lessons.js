@@ -7,7 +7,6 @@ import { sentence } from "./words.js";
 
 // What Ctrl+Z takes back, the latest last: a lesson's id, and a promise of whether it was learnt.
 const given = new Map();
-const DISMISSAL = Symbol();
 
 /** Gives the receipt, or null. Trying again sends the same id, so that the lesson counts once. */
 export function give(type, fields, id = newId()) {
@@ -17,7 +16,7 @@ export function give(type, fields, id = newId()) {
 }
 
 async function send(type, fields, id) {
-  const work = type === "undo" ? "Undoing…" : "Learning…";
+  const work = { undo: "Undoing…", dismiss: "Dismissing…" }[type] ?? "Learning…";
   const close = notify("busy", robot.learner === "up" ? work : "Waiting for the learner…");
   try {
     const receipt = await call(type, { id, ...fields });
@@ -46,11 +45,6 @@ export function celebrate(lesson, text) {
   notify("done", text, ["Undo", () => undo(lesson)]);
 }
 
-export function noteDismissal() {
-  given.delete(DISMISSAL);
-  given.set(DISMISSAL, false);
-}
-
 export function catchUp(receipt) {
   robot.headVersion = Math.max(robot.headVersion, receipt.head_version);
   refresh();
@@ -66,8 +60,7 @@ export function undoLast() {
     const [last, wasLearnt] = [...given].at(-1) ?? [];
     if (await wasLearnt) return undo(last);
     given.delete(last);
-    const why = last === DISMISSAL ? "A dismissal cannot be undone." : "There is nothing to undo.";
-    notify("done", `${why} Earlier lessons are in History.`);
+    notify("done", "There is nothing to undo. Earlier lessons are in History.");
   });
 }
 

@@ -2,10 +2,9 @@
 
 import { call } from "../core/api.js";
 import { draw, redraw } from "../core/dom.js";
-import { ask, give, noteDismissal } from "../core/lessons.js";
+import { give } from "../core/lessons.js";
 import { notify } from "../core/notices.js";
 import { Listing, robot } from "../core/robot.js";
-import { count } from "../core/words.js";
 
 const PAGE = 12;
 const HANDS_OFF_MS = 15_000;
@@ -106,15 +105,13 @@ export async function answer(chosen, type, fields) {
   const sightings = chosen.flatMap((group) => group.ids);
   const shown = chosen.flatMap((group) => group.views);
   const views = shown.filter((view) => !leftOut.has(view));
-  if (!views.length && type !== "dismiss") {
-    return notify("failed", "Every view is left out. Take one back, or dismiss the group.");
-  }
+  if (!views.length) return notify("failed", "Every view is left out. Take one back.");
+  const split = chosen
+    .flatMap((group) => group.sightings)
+    .filter((sighting) => sighting.views.some((view) => leftOut.has(view)))
+    .map((sighting) => sighting.id);
   hide(chosen, sightings);
-  if (type === "dismiss") noteDismissal();
-  const reply = await (type === "dismiss"
-    ? ask(type, { sightings })
-    : give(type, { sightings, views, ...fields }));
-  if (reply && type === "dismiss") notify("done", `Dismissed ${count(chosen.length, "group")}`);
+  const reply = await give(type, { sightings, views, split, ...fields });
   if (reply) for (const view of shown) leftOut.delete(view);
   for (const id of sightings) answeredAt.set(id, reply ? performance.now() : 0);
   inbox.expire();

@@ -21,6 +21,7 @@ export function inboxView() {
       "When a camera sees a thing it does not know, it appears here.",
     );
   }
+  const { evicted } = state.inbox.value;
   const chosen = state.selection();
   return h(
     "div",
@@ -33,6 +34,8 @@ export function inboxView() {
         null,
         h("h2", null, `${count(groups.length + beyond, "group")} to name`),
         h("p.faint", null, "Tap a picture that does not belong to leave it out."),
+        evicted > 0 &&
+          h("p.faint", null, `A full inbox has dropped ${count(evicted, "sighting")} so far.`),
       ),
       h("button.quiet.for-keyboard", { onclick: showKeys }, "Keyboard"),
     ),

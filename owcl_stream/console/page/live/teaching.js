@@ -36,10 +36,11 @@ export async function correct({ source, captured_at, sighting, steady_label, ste
   if (views) askName(title, views, steady_status);
 }
 
+/** `status` is that of a verdict which is being corrected. */
 function askName(title, views, status) {
   const answer = (type, fields) => {
     closeDialog();
-    give(type, { clips: [views], ...fields });
+    give(type, { clips: [views], correct: status !== undefined, ...fields });
   };
   openDialog(title, () => [
     h("div.tiles", null, views.slice(0, 6).map(imageOf)),

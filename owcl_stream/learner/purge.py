@@ -1,0 +1,145 @@
+"""Erasing samples for good, with all else in a state that shows the same thing."""
+
+import shutil
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+
+from filelock import Timeout
+
+from owcl_stream import scratch
+from owcl_stream.errors import OwclError, describe
+from owcl_stream.head import weighed
+from owcl_stream.head.examples import Examples
+from owcl_stream.head.neighbours import Sketches
+from owcl_stream.head.snapshot import USUAL_STRICTNESS
+from owcl_stream.learner.copies import find_copies
+from owcl_stream.learner.inbox import Inbox
+from owcl_stream.learner.memory import Memory
+from owcl_stream.state import State
+from owcl_stream.wire import lessons, requests
+from owcl_stream.wire.lessons import RESERVED, Lesson, Sample
+from owcl_stream.wire.replies import SightingInfo
+from owcl_stream.words import count
+
+_BLOCK = 512  # samples read at a time, to bound memory
+
+
+@dataclass(frozen=True)
+class Erasure:
+    samples: list[str]
+    sightings: list[SightingInfo]
+
+
+def plan(samples: Iterable[str], memory: Memory, inbox: Inbox) -> Erasure:
+    """These samples and their copies; the sightings that hold any, or that look like a class which
+    goes as a whole; and the views of the scene that are from those sightings or look like it."""
+    known, sightings = memory.knowledge, inbox.sightings()
+    chosen = dict.fromkeys(samples)
+    views = list({view for sighting in sightings for view in sighting.views} - chosen.keys())
+    held, kept = known.held(), known.kept()
+    others = [sample for sample in held if sample not in chosen]
+    chosen |= dict.fromkeys(_copies(chosen, others, memory, memory.sketches))
+    shown = {*chosen, *_copies(chosen, views, memory, Sketches(memory.store.embeddings))}
+    unlabelled = set(held).difference(*kept.values())
+    going = {
+        id: [sample for sample in own if known.is_held(sample)]
+        for id, own in kept.items()
+        if id not in RESERVED and chosen.keys() >= set(own)
+    }
+    shown.update(_recognised(going, sorted({*unlabelled, *views} - shown), memory))
+    touched = [sighting for sighting in sightings if not shown.isdisjoint(sighting.views)]
+    shown.update(view for sighting in touched for view in sighting.views)
+    return Erasure([*chosen, *sorted((shown & unlabelled) - chosen.keys())], touched)
+
+
+def carry_out(
+    erasure: Erasure,
+    given: Iterable[Lesson],
+    memory: Memory,
+    inbox: Inbox,
+    samples: Iterable[Sample] = (),
+) -> None:
+    """Learn these lessons, which purge the samples, and erase the sightings: all or nothing."""
+
+    def erase_sightings() -> None:
+        inbox.store.delete(sighting.id for sighting in erasure.sightings if sighting.ended)
+        for sighting in erasure.sightings:
+            if not sighting.ended:
+                inbox.store.erase_views(sighting)
+        memory.store.prune_shelf()
+
+    memory.learn(given, samples, erase_sightings)
+    inbox.store.release(sighting.id for sighting in erasure.sightings)
+    inbox.catch_up()
+
+
+def summary(samples: int) -> str:
+    return f"erased {count(samples, 'sample')} for good"
+
+
+def clear_elsewhere(
+    state: State, samples: Collection[str], label: str | None
+) -> tuple[int, list[str]]:
+    """Erase from the states that a restore has replaced, and delete abandoned scratch folders.
+
+    Gives the number of samples that this erased, and a line for each place that it did not reach.
+    """
+    erased, unreached = 0, scratch.clear(state)
+    for store in sorted(state.folder.rglob(f"replaced-*/{state.store.name}")):
+        old = State(store.parent)
+        try:
+            if store.samefile(state.store):  # links, from a restore that was cut short
+                shutil.rmtree(old.folder)
+                continue
+            with old.store_lock().acquire(timeout=1):
+                erased += _erase_from(old, samples, label)
+        except Timeout:
+            unreached.append(f"{old.folder} is in use; stop that program, and purge there")
+        except (OwclError, OSError) as error:
+            cause = describe(error).partition(";")[0]
+            unreached.append(f"{old.folder} was not purged ({cause}); delete that folder")
+    return erased, unreached
+
+
+def _erase_from(state: State, samples: Collection[str], label: str | None) -> int:
+    memory = Memory(state)
+    with closing(memory.store):
+        (inbox := Inbox(memory)).catch_up()
+        named = memory.knowledge.kept_under(label) if label else []
+        held = [sample for sample in (*samples, *named) if memory.store.sample(sample)]
+        if held:
+            erasure = plan(held, memory, inbox)
+            action, text = lessons.Purge(erasure.samples), summary(len(erasure.samples))
+            carry_out(erasure, [memory.new_lesson(requests.new_id(), action, text)], memory, inbox)
+        if not memory.is_log_clear:
+            raise OwclError("another program is reading it")
+    return len(erasure.samples) if held else 0
+
+
+def _copies(
+    samples: Collection[str], among: Sequence[str], memory: Memory, sketches: Sketches
+) -> Iterator[str]:
+    for block in _blocks(list(samples)):
+        stored = list(filter(None, map(memory.store.sample, block)))
+        for copies in find_copies(stored, among, memory, sketches).values():
+            yield from copies
+
+
+def _recognised(going: dict[str, list[str]], views: list[str], memory: Memory) -> Iterator[str]:
+    """By a head that knows these classes, even if they were forgotten, and is not too strict."""
+    known, lookup = memory.knowledge, memory.store.embeddings
+    if not (views and any(going.values())):
+        return
+    classes = [replace(known.examples(id), name=id) for id in known.names if id not in going]
+    classes += [Examples(id, "named", tuple(zip(own))) for id, own in going.items() if own]
+    head = weighed.fit(classes, lookup, memory.statistics, known.scene)
+    head = head.with_samples(classes, memory.sketches, memory.setup.manifest.unrelated_cosine)
+    head = head.at(min(memory.setup.strictness, USUAL_STRICTNESS))
+    for block in _blocks(views):
+        verdicts = zip(block, head.classify(lookup(block)), strict=True)
+        yield from (view for view, verdict in verdicts if verdict.label in going)
+
+
+def _blocks(ids: list[str]) -> Iterator[list[str]]:
+    return (ids[start : start + _BLOCK] for start in range(0, len(ids), _BLOCK))

@@ -1,0 +1,77 @@
+"""From a batch to the samples and the actions of its lesson."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from owcl_stream.errors import OwclError
+from owcl_stream.learner import batches
+from owcl_stream.learner.batches import Embedded
+from owcl_stream.learner.contradictions import contradicted
+from owcl_stream.learner.copies import find_copies
+from owcl_stream.learner.inbox import Choice, Inbox
+from owcl_stream.learner.memory import Memory
+from owcl_stream.wire import lessons, requests
+from owcl_stream.wire.lessons import RESERVED, SCENE, Action, Sample
+
+_MAX_CAUSES = 8  # in one refusal
+
+
+def clips_of(
+    request: requests.Batch, embedded: Embedded, choices: list[Choice], memory: Memory, inbox: Inbox
+) -> list[list[Sample]]:
+    """The batch's samples, by sighting."""
+    for id, cause in embedded.refused.items():
+        raise OwclError(f"the sample {id} is malformed: {cause}")
+    sent = [*request.clips, *([requests.View(row)] for row in request.embeddings)]
+    clips = [
+        *(list(filter(None, map(memory.store.sample, choice.views))) for choice in choices),
+        *(batches.samples(views, memory.setup) for views in sent),
+        *([sample] for sample in embedded.samples),
+        *(embedded.usable(sighting) for sighting in request.shared),
+    ]
+    is_bare = not (request.sightings or request.images or request.shared or sent)
+    if is_bare and isinstance(request, requests.Adapt):
+        return inbox.scene()
+    if clips := list(filter(None, clips)):
+        return clips
+    raise OwclError(
+        "; ".join(embedded.skipped[:_MAX_CAUSES])
+        or ("those views are not in the inbox; see `owcl unknowns`" if request.views else None)
+        or "give images, sightings or embeddings"
+    )
+
+
+def identify(request: requests.Batch, clips: list[list[Sample]], memory: Memory) -> list[list[str]]:
+    """The samples' ids. A picture that is stored under other ids goes by those.
+
+    Another robot's copy of a picture leaves ours in its class, which may have been corrected.
+    """
+    known, samples = memory.knowledge, [sample for clip in clips for sample in clip]
+    new = [sample for sample in samples if not memory.store.is_embedded(sample.id)]
+    copies = find_copies(new, known.held(), memory, memory.sketches)
+    shared = {sample.id for sighting in request.shared for sample in sighting}
+    settled = known.scene if isinstance(request, requests.Adapt) else known.owners
+
+    def ids(sample: Sample) -> list[str]:
+        found = copies.get(sample.id, [])
+        if sample.id in shared and any(id in settled for id in found):
+            return []
+        is_in_inbox = found and memory.store.sample(sample.id)  # and waits until its own id counts
+        return [sample.id, *found] if is_in_inbox else found or [sample.id]
+
+    sightings = (dict.fromkeys(id for sample in clip for id in ids(sample)) for clip in clips)
+    return [list(sighting) for sighting in sightings if sighting]
+
+
+def corrections(action: lessons.Teach, samples: list[Sample], memory: Memory) -> Iterator[Action]:
+    """The samples that these contradict join their class. If that has no name they are forgotten,
+    as a record in format 1 cannot move samples there."""
+    if action.class_id == SCENE:
+        return
+    views, named = np.stack([sample.embedding for sample in samples]), set(action.samples)
+    found = [id for id in contradicted(views, action.class_id, memory) if id not in named]
+    if found and action.class_id in RESERVED:
+        yield lessons.Forget(None, found)
+    elif found:
+        yield lessons.Relabel(action.class_id, action.name, found)
