@@ -5,6 +5,7 @@ import os
 import stat
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from filelock import BaseFileLock, FileLock, Timeout
 from platformdirs import user_data_path
@@ -33,11 +34,15 @@ class State:
         if self.folder.exists() and not self.folder.is_dir():
             raise OwclError(f"{self.folder} is a file; a state is a folder")
 
-    def create(self) -> None:
-        """Each file is private by itself, as the folder may be one that holds other things."""
+    def create_folder(self) -> None:
+        """Make the folder private if it is new or empty. One that holds things keeps its mode."""
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if self.folder.stat().st_uid == os.getuid() and not any(self.folder.iterdir()):
             _close(self.folder)
+
+    def create(self) -> None:
+        """Each file is private by itself, as the folder may be one that holds other things."""
+        self.create_folder()
         private(self.store)  # SQLite gives its -wal and -shm the same mode
         journals = (Path(f"{self.store}-{kind}") for kind in ("wal", "shm"))
         for path in (*journals, self.head, self.regions, self.token):  # a copy's may be open
@@ -55,6 +60,10 @@ class State:
     def pipeline_lock(self) -> BaseFileLock:
         """Held by the supervisor for as long as the pipeline runs."""
         return FileLock(self.folder / "pipeline.lock", mode=0o600, thread_local=False)
+
+    def console_lock(self) -> BaseFileLock:
+        """Held briefly by a console while it stores its token or its address."""
+        return FileLock(self.folder / "console.lock", mode=0o600, thread_local=False)
 
     def is_running(self) -> bool:
         if not self.store.exists():
@@ -79,6 +88,22 @@ def private(path: Path) -> Path:
         path.touch(mode=0o600, exist_ok=False)
     _close(path)
     return path
+
+
+def create_private(path: Path) -> BinaryIO:
+    """Open a new file that no other user can read, in place of any file of that name.
+
+    Unlike `private` it needs no chmod, which the file system of a USB stick may refuse.
+    """
+    path.unlink(missing_ok=True)
+    return open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600))
+
+
+def create_private_folder(folder: Path) -> None:
+    """Make the folder and its missing parents with the mode 0700. Existing ones keep theirs."""
+    if not folder.parent.exists():
+        create_private_folder(folder.parent)
+    folder.mkdir(mode=0o700, exist_ok=True)
 
 
 def _close(path: Path) -> None:

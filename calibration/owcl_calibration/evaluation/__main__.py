@@ -14,7 +14,7 @@ from owcl_stream.backbone.bundle import Bundle
 from owcl_stream.backbone.session import Backbone
 from owcl_stream.cli.evaluate import REPORT, RESULTS, Job
 from owcl_stream.errors import OwclError, reason
-from owcl_stream.state import State
+from owcl_stream.state import State, create_private, create_private_folder
 
 FORMAT = 1
 
@@ -64,13 +64,15 @@ def evaluate(job: Job) -> bytes:
     }
     text = msgspec.json.encode(figures)
     (out / RESULTS).write_bytes(msgspec.json.format(text) + b"\n")
-    (out / REPORT).write_text(report.render(figures, results), "utf-8")
+    page = report.render(figures, results).encode()
+    with create_private(out / REPORT) as file:  # it holds pictures of the mistakes
+        file.write(page)
     return text
 
 
 def _prepare(out: Path) -> None:
     try:
-        out.mkdir(parents=True, exist_ok=True)
+        create_private_folder(out)
         tempfile.TemporaryFile(dir=out).close()
     except OSError as error:
         raise OwclError(f"{out} is no folder to write in: {reason(error)}; change --out") from None

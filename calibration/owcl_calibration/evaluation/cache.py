@@ -15,6 +15,7 @@ from platformdirs import user_cache_path
 from owcl_stream.arrays import Floats
 from owcl_stream.backbone.bundle import Bundle, Precision
 from owcl_stream.errors import OwclError, reason
+from owcl_stream.state import create_private_folder, private
 
 Result = TypeVar("Result")
 
@@ -55,7 +56,8 @@ class Cache:
 
 def using(file: Path, work: Callable[[Cache], Result], may_rebuild: bool = True) -> Result:
     """Damage can show at any read. `work` is then done again, with an empty cache."""
-    file.parent.mkdir(parents=True, exist_ok=True)
+    create_private_folder(file.parent)
+    private(file)  # a picture can be roughly reconstructed from its embedding
     try:
         with closing(sqlite3.connect(file, timeout=60)) as database:
             return work(Cache(database))

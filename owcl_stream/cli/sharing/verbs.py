@@ -18,7 +18,7 @@ from owcl_stream.cli.options import JsonOption, ModelOption, StateOption
 from owcl_stream.cli.sharing import archive, folders
 from owcl_stream.errors import OwclError, Reported
 from owcl_stream.learner.link import Link
-from owcl_stream.state import State
+from owcl_stream.state import State, create_private, create_private_folder
 from owcl_stream.wire import labels, replies, requests
 from owcl_stream.wire.replies import Holding
 from owcl_stream.words import count
@@ -96,7 +96,7 @@ def _as_file(link: Link, classes: list[Holding], path: Path, images: bool) -> li
     if not path.parent.is_dir():
         raise OwclError(f"there is no folder {path.parent}; make it first")
     with tempfile.TemporaryDirectory(prefix=".owcl-", dir=path.parent) as folder:
-        with (partial := Path(folder, "partial")).open("wb") as file:
+        with create_private(partial := Path(folder, "partial")) as file:
             classes = archive.write(file, link.status().model, classes, samples())
             file.flush()
             os.fsync(file.fileno())
@@ -109,8 +109,9 @@ def _as_folders(link: Link, classes: list[Holding], root: Path) -> list[_Written
     for one in classes:
         folder, done = root / names[one.name], 0
         for _, jpeg in link.images(one.samples):
-            folder.mkdir(parents=True, exist_ok=True)
-            (folder / f"{(done := done + 1):04}.jpg").write_bytes(jpeg)
+            create_private_folder(folder)
+            with create_private(folder / f"{(done := done + 1):04}.jpg") as file:
+                file.write(jpeg)
         if bare := len(one.samples) - done:
             log.warning("%s: %s came with no image", one.name, count(bare, "sample"))
         written.append(_Written(one.name, one.role, done, str(folder)))
