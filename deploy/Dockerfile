@@ -33,5 +33,4 @@ ENV PATH=/opt/owcl/venv/bin:$PATH OWCL_CONFIG=/etc/owcl/owcl.toml
 # The first start on TensorRT builds an engine.
 HEALTHCHECK --start-period=30m CMD ["python", "-c", "import urllib.request as r; r.build_opener(r.ProxyHandler({})).open('http://127.0.0.1:9925/health', timeout=10)"]
 ENTRYPOINT ["owcl"]
-# Off loopback, the console asks for a token.
 CMD ["run", "--no-print", "--host", "0.0.0.0"]

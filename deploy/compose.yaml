@@ -10,7 +10,7 @@ services:
     # Cameras, brokers and DDS are then reached as from the machine itself.
     network_mode: host
     environment:
-      - OWCL_TOKEN # the console's; if it is not set, one is made, kept and logged
+      - OWCL_TOKEN # the console's; if it is not set, one is generated and kept in the state
     devices:
       - /dev/video0 # one line for each local camera, and none if there is none
     volumes:

@@ -10,6 +10,8 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import httpx
+
 from owcl_stream import OwclError
 
 
@@ -59,6 +61,13 @@ class Owcl:
     def _call(self, arguments):
         command = [*self.prefix, sys.executable, "-m", "owcl_stream.cli", *map(str, arguments)]
         return {"args": command, "env": os.environ | self._config, "text": True}
+
+
+def connect(address):
+    """An HTTP client of the console at this printed address, with its token."""
+    base, _, token = address.partition("#token=")
+    headers = {"Authorization": f"Bearer {token}"} if token else {}
+    return httpx.Client(base_url=base, headers=headers, trust_env=False, timeout=60)
 
 
 def eventually(check, patience_s=60):

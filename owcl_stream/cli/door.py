@@ -4,32 +4,26 @@ import errno
 import ipaddress
 import logging
 import os
-import re
-import secrets
 import socket
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Annotated
 
-import ifaddr
 import segno
 import typer
 
+from owcl_stream.console import registry, tokens
 from owcl_stream.console.settings import Settings
 from owcl_stream.errors import OwclError, reason
 from owcl_stream.state import State
 
 LOOPBACK = "127.0.0.1"
 _PORT = 6925
-_TOKEN = re.compile(r"[A-Za-z0-9._~-]{12,200}")  # what an address and a header can hold as it is
 
 HostOption = Annotated[
     str,
-    typer.Option(
-        metavar="ADDRESS", help="Where the console listens. 0.0.0.0 lets a tablet in, by a token."
-    ),
+    typer.Option(metavar="ADDRESS", help="Where the console listens. 0.0.0.0 lets a tablet in."),
 ]
 PortOption = Annotated[
     int | None,
@@ -42,36 +36,50 @@ TokenOption = Annotated[
     typer.Option(
         envvar="OWCL_TOKEN",
         help="What the console asks for.",
-        show_default="none on loopback, and otherwise a generated one",
+        show_default="a generated one, kept in the state",
     ),
 ]
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Door:
-    settings: Settings
-    addresses: list[str]
+class Door(ExitStack):
+    """The console's socket and token. Nothing is written until `announce`."""
+
+    def __init__(self, state: State, listener: socket.socket, token: str | None) -> None:
+        super().__init__()
+        self._state, self._listener, self._has_own_token = state, listener, token is not None
+        token = token or tokens.read(state) or tokens.generate()
+        self.settings = Settings(str(state.folder), listener.fileno(), token)
 
     def announce(self) -> None:
-        for address in self.addresses:
-            log.info("the console is at %s", address)
-        if self.settings.token and sys.stderr.isatty():
-            segno.make_qr(self.addresses[0]).terminal(sys.stderr, compact=True)
+        """Store the token and the address, and print them. Call it before the server starts."""
+        try:
+            self._state.create_folder()
+            if not self._has_own_token:  # another console may have stored one in the meantime
+                self.settings.token = tokens.store_if_missing(self._state, self.settings.token)
+            self.enter_context(registry.registered(self._state, self._listening()))
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            log.warning(
+                "the disk of %s is full, so `owcl status` cannot give the console's address; free "
+                "some space, and start again",
+                self._state.folder,
+            )
+        _print_address(self._listening())
+
+    def _listening(self) -> registry.Listening:
+        host, port = self._listener.getsockname()[:2]
+        return registry.Listening(host, port, self.settings.token)
 
 
 @contextmanager
 def opened(state: State, host: str, port: int | None, token: str | None) -> Iterator[Door]:
-    if token is not None:
-        _check(token, "--token")
-    with _listen(host, port) as listener:
-        address, port = listener.getsockname()[:2]
-        if not ipaddress.ip_address(address).is_loopback:
-            token = token or _remembered_token(state)
-        key = f"#token={token}" if token else ""  # a browser sends no fragment, so none is logged
-        addresses = [f"http://{name}:{port}/{key}" for name in _names(address)]
-        yield Door(Settings(str(state.folder), listener.fileno(), token), addresses)
+    if token is not None and not tokens.is_valid(token):
+        raise OwclError(f"--token needs {tokens.RULE}; choose another token, or leave out --token")
+    with _listen(host, port) as listener, Door(state, listener, token) as door:
+        yield door
 
 
 def _listen(host: str, port: int | None) -> socket.socket:
@@ -88,28 +96,19 @@ def _listen(host: str, port: int | None) -> socket.socket:
         ) from None
 
 
-def _names(address: str) -> list[str]:
-    """How others reach this address. All interfaces are named by those that are not loopback."""
-    if not ipaddress.ip_address(address).is_unspecified:
-        return [f"[{address}]" if ":" in address else address]
-    if ":" in address:
-        return [socket.gethostname()]
-    own = (str(ip.ip) for adapter in ifaddr.get_adapters() for ip in adapter.ips if ip.is_IPv4)
-    return [one for one in own if not ipaddress.ip_address(one).is_loopback] or [LOOPBACK]
+def _print_address(console: registry.Listening) -> None:
+    is_journal = _stderr_is_the_journal()  # which other users may read, and which may be forwarded
+    for url in (urls := console.urls(with_token=not is_journal)):
+        log.info("the console is at %s", url)
+    if is_journal:
+        log.info("`owcl status` prints that address with its token")
+    if sys.stderr.isatty() and not ipaddress.ip_address(console.host).is_loopback:
+        segno.make_qr(urls[0]).terminal(sys.stderr, compact=True)
 
 
-def _remembered_token(state: State) -> str:
-    """It outlasts a restart, so that a tablet gets back in by itself."""
-    state.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with suppress(FileNotFoundError):
-        return _check(state.token.read_text("utf-8-sig", "replace").strip(), str(state.token))
-    token = secrets.token_urlsafe(16)
-    with os.fdopen(os.open(state.token, os.O_WRONLY | os.O_CREAT, 0o600), "w") as file:
-        print(token, file=file)
-    return token
-
-
-def _check(token: str, where: str) -> str:
-    if not _TOKEN.fullmatch(token):
-        raise OwclError(f"{where} needs 12 to 200 letters, digits and ._~-; mend it, or drop it")
-    return token
+def _stderr_is_the_journal() -> bool:
+    """A terminal may inherit systemd's variable, so the stream that it names is compared."""
+    with suppress(OSError):
+        stream = os.fstat(sys.stderr.fileno())
+        return os.getenv("JOURNAL_STREAM") == f"{stream.st_dev}:{stream.st_ino}"
+    return False

@@ -12,8 +12,9 @@ import typer
 from owcl_stream.cli import output
 from owcl_stream.cli.corrections import Class
 from owcl_stream.cli.options import JsonOption, StateOption, StrictnessOption
+from owcl_stream.console import registry
 from owcl_stream.learner.link import Link
-from owcl_stream.state import State
+from owcl_stream.state import State, create_private, create_private_folder
 from owcl_stream.wire.client import Client
 from owcl_stream.wire.events import Heartbeat
 from owcl_stream.wire.replies import LearnerStatus
@@ -93,11 +94,16 @@ def history(state: StateOption = None, as_json: JsonOption = False) -> None:
 def status(
     state: StateOption = None, strictness: StrictnessOption = None, as_json: JsonOption = False
 ) -> None:
-    """Say what the state holds, and how the pipeline and its sources are doing."""
+    """Say what the state holds, how the pipeline is doing, and where the console is."""
     place = State(state)
+    consoles = registry.urls(place)
+    console = {"console": consoles[0] if consoles else None}
+    if output.is_for_people(as_json):
+        for url in consoles:  # not in the table, where an address broken in two cannot be opened
+            output.say(f"the console is at {url}")
     if _is_unused(state) and not output.is_for_people(as_json):
         nothing = {"running": False, "sources": [], "classes": 0, "samples": 0, "unknowns": 0}
-        output.print_json({"state": str(place.folder), **nothing})
+        output.print_json({"state": str(place.folder), **nothing, **console})
     known = _link(state).send(GetStatus(strictness), LearnerStatus)
     running = place.is_running()
     sources = Client(state, timeout_s=15).sources() if running else []
@@ -117,7 +123,7 @@ def status(
         **_fleet(known),
         **{f"source {beat.source}": _health(beat) for beat in sources},
     }
-    fields = {"state": str(place.folder), "running": running, "sources": sources}
+    fields = {"state": str(place.folder), "running": running, "sources": sources, **console}
     output.record(msgspec.to_builtins(known) | fields, shown, as_json)
 
 
@@ -137,9 +143,10 @@ def _link(state: Path | None) -> Link:
 
 def _write_images(link: Link, samples: Iterable[str], folder: Path) -> None:
     folder = folder.expanduser()
-    folder.mkdir(parents=True, exist_ok=True)
+    create_private_folder(folder)
     for id, jpeg in link.images(samples):
-        (folder / f"{id}.jpg").write_bytes(jpeg)
+        with create_private(folder / f"{id}.jpg") as file:
+            file.write(jpeg)
 
 
 def _expectation(known: LearnerStatus) -> str:

@@ -1,8 +1,6 @@
-"""Who may use the console: its own page, and programs; never another site in the same browser."""
+"""Who may use the console: whoever has its token, but never another site in the same browser."""
 
 import hmac
-import ipaddress
-import re
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse, Response
@@ -27,7 +25,7 @@ def refusal(status: int, message: str) -> Response:
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, token: str | None) -> None:
+    def __init__(self, app: ASGIApp, token: str) -> None:
         self._app, self._token = app, token
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -41,21 +39,11 @@ class Guard:
 
     def _objection(self, headers: Headers, path: str) -> Response | None:
         host = headers.get("host", "")
-        # A site can point its own name at this machine. It cannot come by the token that way.
-        if not self._token and not _is_loopback(host):
-            return refusal(403, "this console answers as localhost only; or start it with --host")
+        # Any host is served: a site that points its name at this machine still lacks the token.
         if headers.get("origin") not in (None, f"http://{host}", f"https://{host}"):
             return refusal(403, "another web site may not use this console")
-        if self._token and path.startswith("/api/"):
+        if path.startswith("/api/"):
             given = headers.get("authorization", "").encode()
             if not hmac.compare_digest(given, f"Bearer {self._token}".encode()):
-                return refusal(401, "the token is missing or wrong; owcl prints it as it starts")
+                return refusal(401, "the token is missing or wrong; `owcl status` prints it")
         return None
-
-
-def _is_loopback(host: str) -> bool:
-    name = re.sub(r":\d+\Z", "", host).strip("[]").lower()
-    try:
-        return name == "localhost" or ipaddress.ip_address(name).is_loopback
-    except ValueError:
-        return False

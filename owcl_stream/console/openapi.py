@@ -10,7 +10,7 @@ from owcl_stream.wire.replies import Refusal
 
 _REFUSALS = {
     "401": "The token is missing or wrong.",
-    "403": "The Host or the Origin is not the console's.",
+    "403": "The Origin is not the console's.",
     "413": f"The request is over {MAX_BYTES >> 20} MiB.",
     "415": "The request is not application/json.",
     "422": "The request is malformed or cannot be met. Nothing has changed.",
@@ -43,7 +43,7 @@ def description() -> dict[str, Any]:
         "openapi": "3.1.0",
         "info": {"title": "owcl console", "version": version("owcl-stream")},
         "paths": paths,
-        "security": [{"token": []}, {}],
+        "security": [{"token": []}],
         "components": {
             "schemas": schemas,
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},

@@ -3,7 +3,7 @@
 import msgspec
 
 
-class Settings(msgspec.Struct, frozen=True):
+class Settings(msgspec.Struct):
     state: str
     listener: int  # a listening socket, which outlasts the process, so that the address does
-    token: str | None
+    token: str

@@ -76,7 +76,7 @@ def time_loads(browser, address):
         for _ in range(7):
             page = browser.new_page()  # with an empty cache
             time.sleep(2)  # for the browser to start its processes
-            page.goto(f"{address}#{tab}", wait_until="commit")
+            page.goto(f"{address}&{tab}", wait_until="commit")
             page.wait_for_function(PICTURES_ARE_SHOWN, arg=cards, polling=20)
             times.append(page.evaluate("performance.now()") / 1000)
             page.close()

@@ -39,7 +39,7 @@ def test_upload_photos_and_rename_their_class(page, client, tmp_path):
 def classes(owcl, recognizer, visit):
     """The page of classes, with no pipeline."""
     with owcl.serving("console", "--port", 0) as console:
-        yield visit(console.address + "#classes")
+        yield visit(console.address + "&classes")
 
 
 def test_a_folder_is_one_lesson_and_what_is_skipped_is_named(classes, recognizer, tmp_path):

@@ -6,7 +6,6 @@ import stat
 from pathlib import Path
 from urllib.parse import urlsplit
 
-import httpx
 import jsonschema
 import pytest
 from openapi_spec_validator import validate
@@ -15,15 +14,11 @@ from playwright.sync_api import expect
 from owcl_stream.state import State
 from tests import servers
 from tests.browser import button
-from tests.command import eventually
+from tests.command import connect, eventually
 from tests.things import save, view
 from tests.tiny import WIDTH
 
 LESSON = {"label": "mug", "embeddings": [[1.0] * WIDTH]}
-
-
-def connect(address):
-    return httpx.Client(base_url=address.partition("#")[0], trust_env=False, timeout=60)
 
 
 @pytest.fixture
@@ -100,13 +95,25 @@ def test_a_bad_request_gets_one_line_and_changes_nothing(http, recognizer):
     assert recognizer.history() == []
 
 
-def test_a_foreign_host_or_origin_is_refused(http, recognizer):
+def test_nothing_is_served_without_the_token_even_on_loopback(http, recognizer):
+    stranger, rebound = connect(str(http.base_url)), f"rebound.example:{http.base_url.port}"
+    description = stranger.get("/openapi.json").json()
+    assert description["security"] == [{"token": []}]
+    for headers in [
+        {},
+        {"Authorization": "Bearer"},
+        {"Authorization": "Bearer None"},
+        {"Host": rebound},
+        {"Host": rebound, "Origin": f"http://{rebound}"},
+    ]:
+        for path in description["paths"]:
+            assert stranger.post(path, json=LESSON, headers=headers).status_code == 401
+    assert recognizer.history() == []
+
+
+def test_a_foreign_origin_is_refused(http, recognizer):
     port = http.base_url.port
     for headers in [
-        {"Host": f"rebound.example:{port}"},
-        {"Host": f"rebound.example:{port}", "Origin": f"http://rebound.example:{port}"},
-        {"Host": "127.0.0.1.example"},
-        {"Host": "localhost.example"},
         {"Origin": "http://site.example"},
         {"Origin": f"http://127.0.0.1:{port + 1}"},
         {"Origin": "null"},
@@ -140,7 +147,7 @@ def test_another_site_in_the_browser_can_neither_teach_nor_watch(http, recognize
     assert recognizer.history() == []
 
 
-def test_beyond_loopback_a_token_is_made_required_and_kept(owcl, recognizer, state, visit):
+def test_a_token_is_made_required_and_kept(owcl, recognizer, state, visit):
     with owcl.serving("console", "--host", "0.0.0.0", "--port", 0) as console:
         token = console.address.partition("#token=")[2]
         address = f"http://127.0.0.1:{urlsplit(console.address).port}/"
@@ -159,6 +166,9 @@ def test_beyond_loopback_a_token_is_made_required_and_kept(owcl, recognizer, sta
             page.get_by_label("Token").fill(typed)
             button(page, "Open").click()
             expect(page.get_by_text(then)).to_be_visible()
+        expect((page := visit(address)).get_by_label("Token")).to_be_visible()
+        page.goto(f"{address}#token={token}")  # pasted into a locked page, which is not reloaded
+        expect(page.get_by_text("Nothing is waiting")).to_be_visible()
     assert stat.S_IMODE(State(state).token.stat().st_mode) == 0o600
     with owcl.serving("console", "--host", "0.0.0.0", "--port", 0) as again:
         assert again.address.endswith(f"#token={token}")
@@ -172,7 +182,8 @@ def test_a_console_needs_no_more_than_the_pipelines_two_sockets(owcl, pipeline, 
         Path(here).symlink_to(there)
     token = "a-token-of-my-own"
     with owcl.serving("console", "--state", far, "--port", 0, "--token", token) as console:
-        http, headers = connect(console.address), {"Authorization": f"Bearer {token}"}
+        http = connect(console.address.partition("#")[0])
+        headers = {"Authorization": f"Bearer {token}"}
         assert http.post("/api/sources", json={}).status_code == 401
         assert http.post("/api/sources", json={}, headers=headers).json()["sources"]
         assert http.post("/api/teach", json=LESSON, headers=headers).json()["head_version"] == 1

@@ -98,7 +98,7 @@ def test_a_key_is_not_lost_to_a_suggestion_that_has_just_come(console, visit, re
 
 
 def test_two_pages_stay_in_step_and_the_second_answer_does_no_harm(console, visit, recognizer):
-    one, other = visit(console.address), visit(console.address + "#inbox", phone=True)
+    one, other = visit(console.address), visit(console.address + "&inbox", phone=True)
     expect(other.locator(".group")).to_have_count(6)
     assert other.evaluate("document.documentElement.scrollWidth") == 360
     other.get_by_role("combobox").first.fill("cup")  # a card stays while it is being named

@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser import button, name_it
-from tests.command import eventually, processes
+from tests.command import connect, eventually, processes
 from tests.things import views
 
 
@@ -52,9 +52,8 @@ def test_hold_to_teach_then_ask_why_and_correct_a_verdict(page, camera, client):
 
 def test_a_dragged_region_is_used_and_outlasts_a_restart(page, pipeline, client):
     def region():
-        reply = page.request.post(
-            f"{pipeline.address}api/preview", data={"source": client.sources()[0].source}
-        )
+        with connect(pipeline.address) as http:
+            reply = http.post("/api/preview", json={"source": client.sources()[0].source})
         return reply.json().get("region")
 
     expect(page.locator(".square")).to_be_visible()

@@ -22,8 +22,9 @@ export function addressOf(shelf) {
 
 /** Moves a token out of the address, where it could be seen or passed on. */
 export function takeToken() {
-  const token = new URLSearchParams(location.hash.slice(1)).get("token");
-  if (token === null) return;
-  keepToken(token);
-  history.replaceState(null, "", location.pathname);
+  const fields = new URLSearchParams(location.hash.slice(1));
+  if (!fields.has("token")) return;
+  keepToken(fields.get("token"));
+  fields.delete("token");
+  history.replaceState(null, "", location.pathname + addressOf(fields).replace(/^#$/, ""));
 }
