@@ -18,17 +18,20 @@ PASSWORD = "Secret123"
 CONFIGURATION = Path(__file__).parents[2] / "deploy" / "fleet" / "nats-server.conf"
 
 
+def configuration(port):
+    """The one that owcl ships, on loopback, and as the manual adapts it to an older server."""
+    text = CONFIGURATION.read_text().replace("0.0.0.0:4222", f"127.0.0.1:{port}")
+    release = subprocess.check_output([program("nats-server"), "--version"], text=True)
+    return text.replace("sync_interval: always", "") if re.search(r"v2\.\d\.", release) else text
+
+
 class Server(ExitStack):
-    """With the configuration that owcl ships, on loopback. `close` kills it."""
+    """With the configuration that owcl ships, less its TLS. `close` kills it."""
 
     def __init__(self, folder, more=""):
         super().__init__()
         self.port, self.store, self.file = free_port(), folder / "jetstream", folder / "nats.conf"
-        text = CONFIGURATION.read_text().replace("0.0.0.0:4222", f"127.0.0.1:{self.port}")
-        release = subprocess.check_output([program("nats-server"), "--version"], text=True)
-        if re.search(r"v2\.\d\.", release):
-            text = text.replace("sync_interval: always", "")
-        self.file.write_text(text + more)
+        self.file.write_text(re.sub(r"tls \{[^}]*\}", "", configuration(self.port)) + more)
 
     def start(self):
         variables = {"OWCL_FLEET_STORE": f'"{self.store}"', "OWCL_FLEET_PASSWORD": PASSWORD}
@@ -62,6 +65,7 @@ class Server(ExitStack):
 class Cable:
     def __init__(self, port):
         self.port, self.is_cut, self._ends = port, False, []
+        self.carried = []  # in both directions
 
     def cut(self):
         self.is_cut = True
@@ -80,18 +84,18 @@ class Cable:
                     self._ends.append(far := socket.create_connection(("127.0.0.1", port)))
                     if not self.is_cut:
                         for ends in ((near, far), (far, near)):
-                            threading.Thread(target=_carry, args=ends, daemon=True).start()
+                            threading.Thread(target=self._carry, args=ends, daemon=True).start()
                         continue
                 near.close()
 
-
-def _carry(start, end):
-    with suppress(OSError):
-        end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        while data := start.recv(2**16):
-            end.sendall(data)
-    with suppress(OSError):
-        end.shutdown(socket.SHUT_RDWR)
+    def _carry(self, start, end):
+        with suppress(OSError):
+            end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            while data := start.recv(2**16):
+                self.carried.append(data)
+                end.sendall(data)
+        with suppress(OSError):
+            end.shutdown(socket.SHUT_RDWR)
 
 
 @contextmanager

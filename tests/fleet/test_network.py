@@ -241,6 +241,7 @@ def test_credentials_and_tls(robot, stack, tmp_path):
         (["--fleet", f"http://robot:{PASSWORD}@127.0.0.1"], "takes nats://"),
         (["--fleet", "nats://127.0.0.1:1", "--fleet-creds", __file__], "lacks a user's JWT"),
         (["--fleet", "nats://127.0.0.1:1", "--fleet-ca", __file__], "no certificate"),
+        (["--fleet", "tls://127.0.0.1:1", "--fleet-plaintext"], "contradicts"),
     ],
 )
 def test_wrong_options_are_refused_at_once(owcl, camera, options, cause):
@@ -256,5 +257,8 @@ def test_the_compose_file_gives_the_server_what_its_configuration_reads():
     service = json.loads(told)["services"]["nats"]
     mounts = {one["target"]: one["source"] for one in service["volumes"]}
     assert mounts[service["command"][-1]] == str(CONFIGURATION)
+    files = re.findall(r'_file: "(.+)"', CONFIGURATION.read_text())
+    sources = [mounts[f"{service['working_dir']}/{name}"] for name in files]
+    assert sources == [str(compose.with_name(name)) for name in ("server.pem", "server.key")]
     assert service["environment"]["OWCL_FLEET_STORE"] in mounts
     assert set(service["environment"]) == set(re.findall(r"\$(\w+)", CONFIGURATION.read_text()))

@@ -116,6 +116,10 @@ async def _until_one_ends(*work: Awaitable[None]) -> None:
 def _explained(error: Exception) -> str:
     if isinstance(error, nats.js.errors.ServiceUnavailableError) and not error.description:
         return "it has no JetStream; start nats-server with -js"
+    if isinstance(error, nats.errors.SecureConnWantedError):
+        return "it offers no TLS; give it a certificate, or use nats:// with --fleet-plaintext"
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"certificate verify failed: {error.verify_message.rstrip('.')}; check --fleet-ca"
     if isinstance(error, asyncio.TimeoutError):
         return "it does not answer"
     return getattr(error, "description", None) or reason(error).removeprefix("nats: ")

@@ -1,6 +1,7 @@
 """The options with which `owcl run` joins a fleet."""
 
 import importlib.util
+import ipaddress
 import ssl
 from pathlib import Path
 from typing import Annotated
@@ -22,7 +23,7 @@ ServerOption = Annotated[
         "--fleet",
         metavar="URL",
         envvar="OWCL_FLEET",
-        help="Share lessons through this NATS server: nats://HOST:4222, or tls://.",
+        help="Share lessons through this NATS server: tls://HOST:4222, or nats://.",
         rich_help_panel=_PANEL,
     ),
 ]
@@ -67,8 +68,10 @@ def bridge(
 ) -> dict[str, Settings]:
     """Everything is checked that can be without the server, which may be out of reach."""
     if not url:
-        if credentials or authority:
-            raise OwclError("--fleet-creds and --fleet-ca go with --fleet; name the server")
+        if credentials or authority or plaintext:
+            raise OwclError(
+                "--fleet-creds, --fleet-ca and --fleet-plaintext go with --fleet; name the server"
+            )
         return {}
     if not all(map(importlib.util.find_spec, ("nats", "nkeys"))):
         raise OwclError("--fleet needs the NATS client; install owcl-stream[fleet]")
@@ -77,13 +80,18 @@ def bridge(
         if parts.scheme not in ("nats", "tls") or not parts.hostname or parts.path.strip("/"):
             raise ValueError
         host = f"[{parts.hostname}]" if ":" in parts.hostname else parts.hostname
-        server = f"{parts.scheme}://{host}:{parts.port or 4222}"
+        address = f"{host}:{parts.port or 4222}"
     except ValueError:
         raise OwclError("--fleet takes nats://[USER:PASSWORD@]HOST[:PORT], or tls://…") from None
+    asks_for_tls = parts.scheme == "tls" or authority is not None
+    if plaintext and asks_for_tls:
+        raise OwclError("--fleet-plaintext contradicts tls:// and --fleet-ca; leave one side out")
+    # With tls://, the client sends nothing, the password included, until TLS is up.
+    requires_tls = asks_for_tls or not (plaintext or _is_loopback(parts.hostname))
     user, password = (one and unquote(one) for one in (parts.username, parts.password))
     settings = Settings(
         str(state.folder),
-        server,
+        f"{'tls' if requires_tls else 'nats'}://{address}",
         user,
         password,
         credentials_file.read(credentials.expanduser()) if credentials else None,
@@ -91,6 +99,14 @@ def bridge(
         images is not False,
     )
     return {"fleet": settings}
+
+
+def _is_loopback(host: str) -> bool:
+    """No name is looked up, as it may resolve to another address later."""
+    try:
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
 
 
 def _certificates(path: Path) -> str:
