@@ -11,7 +11,7 @@ from cyclonedds.topic import Topic
 from rosbags.typesys import Stores, get_typestore
 
 from owcl_stream.errors import OwclError
-from owcl_stream.sources.ros import names
+from owcl_stream.sources.ros import discovery, names
 
 PREFIX = "rt"  # of a ROS topic's name
 
@@ -78,10 +78,13 @@ _HASHES: dict[type[IdlStruct], str] = {
 
 
 def join() -> DomainParticipant:
+    discovery.configure()
     try:
         return DomainParticipant(names.domain())
     except DDSException:  # Cyclone DDS has printed why
-        raise OwclError("DDS cannot start; check the network, and CYCLONEDDS_URI") from None
+        raise OwclError(
+            "DDS cannot start; check the network, CYCLONEDDS_URI and ROS_STATIC_PEERS"
+        ) from None
 
 
 def topic(participant: DomainParticipant, name: str, kind: type[IdlStruct]) -> "Topic[Any]":

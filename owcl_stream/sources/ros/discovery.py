@@ -1,0 +1,72 @@
+"""ROS 2's discovery variables as a configuration of Cyclone DDS, as rmw_cyclonedds applies them."""
+
+import logging
+import os
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from xml.sax.saxutils import quoteattr
+
+_RANGE = "ROS_AUTOMATIC_DISCOVERY_RANGE"
+_LOOPBACK = "127.0.0.1"
+_LOOPBACK_INTERFACE = f'<Interfaces><NetworkInterface address="{_LOOPBACK}"/></Interfaces>'
+_NO_MULTICAST = "<AllowMulticast>false</AllowMulticast>"
+# Discovery without multicast probes well-known ports, one for each participant's index.
+_WELL_KNOWN_PORTS = (
+    "<ParticipantIndex>auto</ParticipantIndex><MaxAutoParticipantIndex>32</MaxAutoParticipantIndex>"
+)
+# A node that starts later may be found only by the next probe, by default after 30 s.
+_PROBE_INTERVAL = "<SPDPInterval>2s</SPDPInterval>"
+
+log = logging.getLogger(__name__)
+
+
+@cache
+def configure() -> None:
+    """Put the configuration in front of CYCLONEDDS_URI, whose own settings then take precedence.
+
+    Cyclone DDS reads that variable when the process's first participant joins the domain.
+    """
+    if configuration := _configuration():
+        os.environ["CYCLONEDDS_URI"] = f"{configuration},{os.getenv('CYCLONEDDS_URI', '')}"
+
+
+def _configuration() -> str:
+    if os.getenv("ROS_LOCALHOST_ONLY", "").strip() == "1":  # it overrides the other two variables
+        # Humble binds to loopback, and Jazzy turns multicast off. The first is stricter, but
+        # Cyclone DDS refuses to start if an interface is selected twice.
+        general = _NO_MULTICAST if _user_selects_interfaces() else _LOOPBACK_INTERFACE
+        return _xml(general, _unicast([_LOOPBACK]))
+    peers = [peer.strip() for peer in os.getenv("ROS_STATIC_PEERS", "").split(";") if peer.strip()]
+    scope = os.getenv(_RANGE, "").strip() or ("SUBNET" if peers else "SYSTEM_DEFAULT")
+    if scope == "SYSTEM_DEFAULT":
+        return ""
+    if scope == "SUBNET":
+        return _xml("", _unicast(peers))
+    if scope == "OFF":  # participants match only if their tags are equal
+        tag = f"<Tag>ros_discovery_off_{os.getpid()}</Tag>"
+        return _xml(_NO_MULTICAST, f"<ParticipantIndex>none</ParticipantIndex>{tag}")
+    if scope != "LOCALHOST":
+        choices = "OFF, LOCALHOST, SUBNET or SYSTEM_DEFAULT"
+        log.warning("%s is %r, not %s; using LOCALHOST, as ROS does", _RANGE, scope, choices)
+    return _xml(_NO_MULTICAST, _unicast([_LOOPBACK, *peers]))
+
+
+def _user_selects_interfaces() -> bool:
+    """CYCLONEDDS_URI is a list of XML fragments and files, with commas between them."""
+    text = os.getenv("CYCLONEDDS_URI", "")
+    for entry in text.split(","):
+        with suppress(OSError):
+            text += Path(entry.strip().removeprefix("file://")).read_text(errors="replace")
+    return "<networkinterface" in text.lower()
+
+
+def _unicast(peers: list[str]) -> str:
+    # By default, Cyclone DDS 11 stops probing a peer that has not answered within 30 s.
+    listed = "".join(f'<Peer address={quoteattr(peer)} PruneDelay="inf"/>' for peer in peers)
+    return f"{_WELL_KNOWN_PORTS}{_PROBE_INTERVAL}<Peers>{listed}</Peers>"
+
+
+def _xml(general: str, discovery: str) -> str:
+    sections = f"<General>{general}</General><Discovery>{discovery}</Discovery>"
+    return f"<CycloneDDS><Domain>{sections}</Domain></CycloneDDS>"
