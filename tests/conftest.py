@@ -27,6 +27,8 @@ def _leave_the_users_own_state_alone(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "user-data"))
     for variable in ("OWCL_CONFIG", "OWCL_FLEET", "OWCL_MQTT", "OWCL_TOKEN", "NOTIFY_SOCKET"):
         monkeypatch.delenv(variable, raising=False)
+    for variable in ("ROS_LOCALHOST_ONLY", "ROS_AUTOMATIC_DISCOVERY_RANGE", "ROS_STATIC_PEERS"):
+        monkeypatch.delenv(variable, raising=False)
 
 
 @pytest.fixture(scope="session")

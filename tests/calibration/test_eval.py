@@ -55,6 +55,9 @@ def accuracy(result, method):
 def test_every_method_is_measured_in_one_run(owcl, photos, tmp_path):
     (figures,) = owcl("eval", photos, "--case", "halfx10", "--case", "1xall", "--draws", 2)
     assert json.loads((tmp_path / "owcl-eval" / "results.json").read_text()) == figures
+    (cache, *_) = tmp_path.parent.glob("eval-cache/owcl/embeddings/*.sqlite")
+    for private in (tmp_path / "owcl-eval", tmp_path / "owcl-eval" / "report.html", cache):
+        assert not private.stat().st_mode & 0o077
     three, one = figures["results"]
     assert (three["protocol"], one["protocol"]) == ("3x10", "1xall")
     assert three["tasks"] == [

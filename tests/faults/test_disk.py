@@ -10,12 +10,11 @@ import subprocess
 from contextlib import closing, suppress
 from pathlib import Path
 
-import httpx
 import pytest
 
 from owcl_stream import OwclError, Recognizer
 from owcl_stream.sources import images
-from tests.command import eventually, processes
+from tests.command import connect, eventually, processes
 from tests.programs import program
 from tests.things import view, views
 
@@ -44,9 +43,8 @@ def test_a_full_disk_refuses_lessons_and_stops_no_frame(owcl, camera, state, sma
     run = ["run", "--source", camera.address, "--jsonl", state / "log.jsonl"]
 
     def ask(supervisor, kind, **fields):
-        return httpx.post(
-            f"{supervisor.address}api/{kind}", json=fields, trust_env=False, timeout=60
-        )
+        with connect(supervisor.address) as http:
+            return http.post(f"/api/{kind}", json=fields)
 
     def teach(supervisor, name):
         pictures = [base64.b64encode(images.encode(one)).decode() for one in views(name)]

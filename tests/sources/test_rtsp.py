@@ -2,7 +2,6 @@
 
 import re
 import signal
-import urllib.request
 from contextlib import closing
 from urllib.parse import quote
 
@@ -11,7 +10,7 @@ import pytest
 from owcl_stream.sources.frame import Damaged, Interrupted
 from owcl_stream.sources.spec import SourceSpec, open_source
 from tests import programs, rtsp
-from tests.command import eventually
+from tests.command import connect, eventually
 from tests.watching import watching
 
 SECRETS = re.compile("s3cr|qz|100%|guess")
@@ -98,11 +97,9 @@ def test_a_pipeline_shows_its_passwords_nowhere(owcl, client, locked, tmp_path):
     with log.open("w") as file, owcl.running("run", *sources, "--jsonl", lines, log=file):
         eventually(lambda: "password is wrong" in log.read_text() and client.unknowns())
         address = re.search(r"console is at (\S+)\n", log.read_text())[1]
-        call = urllib.request.Request(
-            address.rstrip("/") + "/api/sources", b"{}", {"Content-Type": "application/json"}
-        )
-        with urllib.request.urlopen(call) as page:
-            shown = [page.read().decode(), repr(client.sources()), repr(client.unknowns())]
+        with connect(address) as http:
+            page = http.post("/api/sources", json={}).text
+        shown = [page, repr(client.sources()), repr(client.unknowns())]
     for text in [*shown, log.read_text(), lines.read_text()]:
         assert f"rtsp://{locked}" in text
         assert not SECRETS.search(text)

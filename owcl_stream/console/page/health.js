@@ -61,7 +61,7 @@ export function lockView() {
     "div.empty",
     null,
     h("h3", null, hasToken() ? "That token is not this robot's" : "This robot asks for a token"),
-    h("p", null, "It is at the end of the address that owcl printed when it started."),
+    h("p", null, "It is at the end of the address that owcl status prints on the robot."),
     form(enter, h("input", field), h("button.primary", null, "Open")),
   );
 }
