@@ -119,7 +119,8 @@ def status(
         if known.scene_samples
         else "not adapted to; see `owcl adapt --help`",
         "strictness": _expectation(known),
-        "unknowns": f"{count(known.unknowns, 'group')} waiting",
+        "unknowns": f"{count(known.unknowns, 'group')} waiting"
+        + f"; a full inbox has dropped {count(known.evicted, 'sighting')}" * bool(known.evicted),
         **_fleet(known),
         **{f"source {beat.source}": _health(beat) for beat in sources},
     }

@@ -15,6 +15,8 @@ def evictions(
     cases: list[Case], known: Knowledge, groups: Callable[[], Iterable[list[Case]]]
 ) -> list[Case]:
     """From settled cases, the oldest first: the answered, and then the least worth keeping."""
+    if len(cases) <= MAX_SIGHTINGS:
+        return []
     in_view = {case.sighting.source: case for case in cases}.values()
     kept = {case.sighting.id for case in in_view}
     waiting = [case for case in cases if case.waits]
@@ -37,5 +39,7 @@ def _least_worth(cases: list[Case], groups: Callable[[], Iterable[list[Case]]]) 
     briefest = min(own, key=lambda case: case.sighting.frames)
     if briefest.sighting.frames < _FULL_WORTH:
         return briefest
-    sizes = {case.sighting.id: len(group) for group in groups() for case in group}
+    left = {case.sighting.id for case in cases}
+    members = (left.intersection(case.sighting.id for case in group) for group in groups())
+    sizes = {id: len(ids) for ids in members for id in ids}
     return max(own, key=lambda case: sizes[case.sighting.id])

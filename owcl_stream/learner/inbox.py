@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 
 from owcl_stream.errors import OwclError
 from owcl_stream.head import scene
@@ -78,7 +79,9 @@ class Inbox:
         self.store.put(info := SightingInfo(**{**fields, "views": ids}), views)
         self._triage.put(info)
         self._changed()
-        self._evict()
+        slack = _MAX_EXCESS if len(self._triage.unsettled) > _BACKLOG else 0
+        if len(self._triage.cases) > eviction.MAX_SIGHTINGS + slack:
+            self._evict()
 
     def sightings(self) -> list[SightingInfo]:
         return [case.sighting for case in self._triage.cases.values()]
@@ -86,8 +89,8 @@ class Inbox:
     def waiting(self) -> list[list[Case]]:
         """What waits for a label, the most seen first."""
         if self._waiting is None:
-            self._triage.settle(cases := list(self._triage.cases.values()))
-            self._waiting = self._grouping.gather([case for case in cases if case.waits])
+            self._evict()
+            self._waiting = self._groups()
         return self._waiting
 
     def listing(self, limit: int | None) -> replies.Unknowns:
@@ -135,13 +138,14 @@ class Inbox:
             )
         return [[view] for view in map(self._memory.store.sample, views) if view]
 
+    def _groups(self) -> list[list[Case]]:
+        return self._grouping.gather([case for case in self._triage.cases.values() if case.waits])
+
     def _evict(self) -> None:
+        """Settle every sighting, and drop those that there is no room for."""
         triage = self._triage
-        excess = len(triage.cases) - eviction.MAX_SIGHTINGS
-        if excess <= (_MAX_EXCESS if len(triage.unsettled) > _BACKLOG else 0):
-            return
         triage.settle(cases := list(triage.cases.values()))
-        if not (evicted := eviction.evictions(cases, triage.knowledge, self.waiting)):
+        if not (evicted := eviction.evictions(cases, triage.knowledge, cache(self._groups))):
             return
         ids, unanswered = [case.sighting.id for case in evicted], sum(c.waits for c in evicted)
         with self._memory.store.transaction():

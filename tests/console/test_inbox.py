@@ -75,12 +75,14 @@ def test_the_whole_inbox_works_from_the_keyboard(console, visit, recognizer):
     assert {one.id for one in recognizer.samples("both")} == {*views_of(blue), *views_of(yellow)}
     press("Control+z", then="Undid: taught both")
     expect(groups).to_have_count(4)
-    before = recognizer.history()
+    before = recognizer.unknowns()
     groups.first.focus()
-    press("Delete", then="Dismissed 1 group")
-    assert (len(recognizer.unknowns()), recognizer.history()) == (3, before)
-    press("Control+z", then="A dismissal cannot be undone")
-    assert recognizer.history() == before
+    press("Delete", then="Dismissed 1 sighting")
+    assert len(recognizer.unknowns()) == 3
+    press("Control+z", then="Undid: dismissed 1 sighting")
+    assert recognizer.unknowns() == before
+    expect(groups).to_have_count(4)
+    groups.nth(1).focus()
     page.keyboard.press("Alt+w")
     expect(page.get_by_role("dialog")).to_contain_text("% alike")
     expect(groups.first.locator(".chip")).to_have_text(["10-in"])

@@ -45,7 +45,7 @@ def test_hold_to_teach_then_ask_why_and_correct_a_verdict(page, camera, client):
     expect(page.locator(".verdict")).to_have_text("mug")
     name_it(dialog, "marker")
     expect(page.get_by_role("status")).to_contain_text("Taught marker")
-    client.forget("pen")
+    expect(page.get_by_role("status")).to_contain_text("from pen, which is now empty")
     camera.sees = "blue"
     expect(page.locator(".verdict")).to_have_text("marker")
 

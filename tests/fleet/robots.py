@@ -5,7 +5,8 @@ import itertools
 from owcl_stream.learner import binding
 from owcl_stream.learner.link import Link
 from owcl_stream.state import State
-from owcl_stream.wire import headfile, replies, requests
+from owcl_stream.wire import headfile, records, replies, requests
+from owcl_stream.wire.lessons import Lesson
 from tests.learner.test_properties import SAMPLES
 
 ROWS = [one.embedding for one in SAMPLES.values()]
@@ -21,7 +22,9 @@ class Robot(Link):
         return self.send(requests.GetLog(), replies.Log).lessons
 
     def shared(self):
-        return self.send(requests.GetSamples(list(SAMPLES)), replies.Shared).samples
+        taught = (records.decode(one, Lesson).action for one in self.lessons())
+        ids = {*SAMPLES, *(id for action in taught for id in getattr(action, "samples", ()))}
+        return self.send(requests.GetSamples(sorted(ids)), replies.Shared).samples
 
     def receive(self, lessons=(), samples=()):
         return self.send(requests.Receive(list(lessons), list(samples)), replies.Received)

@@ -100,6 +100,7 @@ def small(monkeypatch):
 
 
 def held(desk):
+    groups(desk)
     return {one.id for one in desk.inbox.sightings()}
 
 
@@ -195,7 +196,9 @@ def test_views_that_came_after_the_listing_are_not_taken_to_be_left_out(desk):
 
 def test_a_thing_that_stays_in_view_is_written_again_only_when_it_ends(desk, state):
     desk.inbox.put(sighting("c", 3, ended=False))
-    before = {file: file.read_bytes() for file in state.glob("store.sqlite*")}
+    before = {
+        file: file.read_bytes() for file in (state / "store.sqlite", state / "store.sqlite-wal")
+    }
     for frames in range(100, 200):
         desk.inbox.put(last := sighting("c", 3, frames, ended=False))
         desk.inbox.work_ahead()

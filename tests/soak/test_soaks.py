@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from owcl_stream import process
-from owcl_stream.learner.inbox import MOST_SIGHTINGS
+from owcl_stream.learner.eviction import MAX_SIGHTINGS
 from owcl_stream.learner.store import Store
 from owcl_stream.sources import images, photos
 from tests import servers
@@ -65,8 +65,8 @@ def test_half_an_hour_of_unknowns_levels_off(owcl, client, state, default_bundle
             print(f"{minute}: {seen} frames, {groups} groups, MiB:", int(disk[-1]), int(memory[-1]))
     kept = Store(state / "store.sqlite").run
     print(kept("SELECT count(*) FROM views"), "views are kept")
-    assert kept("SELECT count(*) FROM sightings") == [(MOST_SIGHTINGS,)]
-    assert seen > 20 * MOST_SIGHTINGS * 2, "the inbox was not filled twice over"
+    assert kept("SELECT count(*) FROM sightings") == [(MAX_SIGHTINGS,)]
+    assert seen > 20 * MAX_SIGHTINGS * 2, "the inbox was not filled twice over"
     for sizes, most in ((disk, _MOST_DISK_MIB), (memory, _MOST_MEMORY_MIB)):
         assert max(sizes) < most
         assert np.mean(sizes[-5:]) < 1.05 * np.mean(sizes[-10:-5])

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
@@ -12,6 +11,7 @@ from typing import Annotated
 import msgspec
 import typer
 
+from owcl_stream import scratch
 from owcl_stream.cli import output
 from owcl_stream.cli.course import Course, Lesson
 from owcl_stream.cli.options import JsonOption, ModelOption, StateOption
@@ -96,8 +96,8 @@ def _as_file(link: Link, classes: list[Holding], path: Path, images: bool) -> li
 
     if not path.parent.is_dir():
         raise OwclError(f"there is no folder {path.parent}; make it first")
-    with tempfile.TemporaryDirectory(prefix=".owcl-", dir=path.parent) as folder:
-        with create_private(partial := Path(folder, "partial")) as file:
+    with scratch.folder(link.state, path.parent) as folder:
+        with create_private(partial := folder / "partial") as file:
             classes = archive.write(file, link.status().model, classes, samples())
             file.flush()
             os.fsync(file.fileno())
