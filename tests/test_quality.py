@@ -1,8 +1,11 @@
 """The default model on real images. The long ones print the figures in the docs."""
 
+import itertools
 import random
 import re
+import time
 from dataclasses import replace
+from functools import partial
 
 import cv2
 import numpy as np
@@ -17,7 +20,12 @@ from owcl_stream.backbone.session import Backbone
 from owcl_stream.head import checked, weighed
 from owcl_stream.head.examples import Examples
 from owcl_stream.head.statistics import Statistics
+from owcl_stream.learner import binding
+from owcl_stream.learner.contradictions import same_object
+from owcl_stream.learner.desk import Desk
 from owcl_stream.sources import photos
+from owcl_stream.state import State
+from owcl_stream.wire import requests
 from tests.command import Owcl
 
 SETS = ("handheld", "turntable", "cifar100")
@@ -46,6 +54,11 @@ def trials(data, case):
 
 def fit(classes, lookup):
     return weighed.fit(classes, lookup, Statistics(checked.WIDTH))
+
+
+def taught(folder, bundle):
+    binding.bind(state := State(folder), bundle)
+    return Desk(state)
 
 
 def labels(head, embeddings):
@@ -155,6 +168,82 @@ def test_confirmed_unknowns_make_a_better_head(sets):
         print(f"{name}: {without:.3f} without, {with_them:.3f} with")
         gains.append(with_them - without)
     assert np.mean(gains) > 0
+
+
+@pytest.mark.long
+@pytest.mark.timeout(0)
+@pytest.mark.parametrize("size", [400, 4000])
+@pytest.mark.parametrize("role", ["named", "ignored", "unknown"])
+def test_old_and_new_photos_of_a_large_class_get_their_answer(
+    sets, default_bundle, tmp_path, role, size
+):
+    """Beside five cartons. Half of the new photos are of those cartons, which is the hard case."""
+    things, cartons, desk = sets["cifar100"], sets["handheld"], taught(tmp_path, default_bundle)
+    lesson, answer = {
+        "named": (partial(requests.Teach, "many"), ("known", "many", False)),
+        "ignored": (requests.Ignore, ("ignored", None, False)),
+        "unknown": (requests.MarkUnknown, ("unknown", None, False)),
+    }[role]
+
+    def share(rows):
+        verdicts = desk.memory.head.classify(rows)
+        return np.mean([(one.status, one.label, one.is_question) == answer for one in verdicts])
+
+    new = []
+    for label in range(5):
+        own = cartons.embeddings[cartons.train[cartons.labels[cartons.train] == label]]
+        desk.answer(requests.Teach(cartons.names[label], embeddings=own[2:12].tolist()))
+        new += list(own[:2])
+    rows = things.embeddings[random.Random(0).sample(things.train.tolist(), size + 210)]
+    for start in range(0, size, 400):
+        desk.answer(lesson(embeddings=rows[start : start + 400].tolist()))
+    answered, seconds = [], []
+    for row in [*new, *rows[size : size + 10]]:
+        start = time.perf_counter()
+        desk.answer(lesson(embeddings=[row.tolist()]))
+        seconds.append(time.perf_counter() - start)
+        answered.append(share(row[None]))
+    earliest, unseen = share(rows[:100]), share(rows[size + 10 :])
+    print(
+        f"{size} {role}: new {np.mean(answered):.2f}, earliest {earliest:.2f}, "
+        f"never seen {unseen:.2f}; a lesson took {np.median(seconds):.2f} s"
+    )
+    assert (min(answered), earliest >= 0.95) == (1, True)
+
+
+@pytest.mark.long
+@pytest.mark.timeout(0)
+def test_a_correction_finds_its_own_object_and_no_look_alike(sets, default_bundle):
+    """Every other view of one turn is taught, and four views between those correct it."""
+    data = sets["turntable"]
+    turns = {}
+    for at, picture in enumerate(data.pictures):
+        if picture.take[0] == 1:
+            turns.setdefault(picture.label, []).append(data.embeddings[at])
+    turns, own, others = {name: np.stack(rows) for name, rows in turns.items()}, [], []
+    for old, new in itertools.product(turns, repeat=2):
+        if old.rstrip("0123456789") == new.rstrip("0123456789"):
+            views, samples = turns[new][1::2][:4], turns[old][::2]
+            moved = same_object(views, samples, ["one"] * len(samples), default_bundle)
+            (own if old == new else others).append(len(moved) / len(samples))
+    print(f"moved: {np.mean(own):.3f} of its own samples, {np.mean(others):.3f} of a look-alike's")
+    assert np.mean(own) > 0.7
+    assert max(others) == 0
+
+
+@pytest.mark.long
+@pytest.mark.timeout(0)
+def test_adapting_does_no_harm_with_few_photos(data, sets, tmp_path):
+    for case in ("1x1", "5x1", "1x2", "5x2"):
+        options = ["--method=weighed", "--method=adapted", "--case", case]
+        (report,) = Owcl()(
+            "eval", *(data / name for name in sets), *options, "--out", tmp_path / case
+        )
+        plain, adapted = (
+            report["mean"][one]["open_set_accuracy"] for one in ("weighed", "adapted")
+        )
+        print(f"{case}: {plain:.3f}, and {adapted:.3f} adapted")
+        assert adapted >= plain
 
 
 @pytest.mark.long

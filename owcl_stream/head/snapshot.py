@@ -12,7 +12,7 @@ import numpy as np
 from owcl_stream.arrays import Floats
 from owcl_stream.errors import OwclError
 from owcl_stream.head import neighbours, scene
-from owcl_stream.head.examples import Examples, Role, Status
+from owcl_stream.head.examples import MAX_CLASS_WEIGHT, Examples, Role, Status
 from owcl_stream.head.projection import project
 from owcl_stream.head.ridge import Ridge
 from owcl_stream.head.statistics import features
@@ -25,6 +25,8 @@ _CLOSEST = 3
 # A frame this similar to a sample is the same view, unless another class is nearly as close.
 _SAME_VIEW, _CLEARLY_CLOSER = 0.97, 3
 _SAME_VIEW_LOG_ODDS = 5.0
+# Hundreds of ignored things would claim every new one too, so a frame must resemble one of them.
+_SAME_THING = 0.75
 
 
 @dataclass(frozen=True)
@@ -106,10 +108,15 @@ class Head:
             return self
         samples = {(examples.name, examples.role): sorted(examples.samples) for examples in classes}
         columns = [samples[key] for key in zip(self.names, self.roles, strict=True)]
+        is_many_things = [
+            role != "named" and len(column) > MAX_CLASS_WEIGHT
+            for role, column in zip(self.roles, columns, strict=True)
+        ]
         arrays = {
             "sketches": sketches.of([sample for column in columns for sample in column]),
             "class_starts": np.cumsum([0, *map(len, columns[:-1])]),
-            "same_view": np.array((1 - _SAME_VIEW) * (1 - unrelated_cosine)),  # as 1 − cosine
+            "unrelated": np.array(1 - unrelated_cosine),
+            "reach": np.where(is_many_things, 1 - _SAME_THING, np.inf),
         }
         return replace(self, arrays={**self.arrays, **arrays})
 
@@ -137,19 +144,23 @@ class Head:
             return self._verdicts(outputs, scores)
         distances, rows = self._distances(embeddings), np.arange(len(outputs))
         nearest, least = distances.argmin(axis=1), distances.min(axis=1)
-        is_closer = distances[rows, outputs.argmax(axis=1)] > _CLEARLY_CLOSER * least + 1e-6
-        decides = (least <= self.arrays["same_view"]) & (is_closer | (scores < self.threshold))
+        best = outputs.argmax(axis=1)
+        to_best = distances[rows, best]
+        doubtful = np.minimum(scores, self.threshold - self.scale)
+        scores = np.where(to_best > self.arrays["reach"][best], doubtful, scores)
+        is_closer = to_best > _CLEARLY_CLOSER * least + 1e-6
+        decides = (least <= 1 - _SAME_VIEW) & (is_closer | (scores < self.threshold))
         outputs = outputs.copy()
         outputs[rows[decides], nearest[decides]] = np.inf
         sure = self.threshold + self.scale * (_SAME_VIEW_LOG_ODDS - _log_odds(self.strictness))
         return self._verdicts(outputs, np.where(decides, sure, scores))
 
     def _distances(self, embeddings: Floats) -> Floats:
-        """(N, K): 1 − the cosine to each class's nearest sample."""
+        """(N, K): 1 − the similarity to each class's nearest sample."""
         blocks = neighbours.cosines(neighbours.sketch(embeddings), self._sketches)
         starts = self.arrays["class_starts"].astype(np.intp)
         best = np.concatenate([np.maximum.reduceat(block, starts, axis=1) for block in blocks])
-        return np.maximum(1 - best, 0)
+        return np.maximum(1 - best, 0) / self.arrays["unrelated"]
 
     @cached_property
     def _sketches(self) -> Floats:

@@ -19,7 +19,7 @@ from owcl_stream.sources import images
 from owcl_stream.wire.lessons import Sample
 
 _CANDIDATES, _MIN_SIMILARITY = 4, 0.8  # by their embeddings; the pixels then decide
-_CELL = 4  # pixels of the smaller picture on a side
+_CELL, _RESIZED_CELL = 4, 10  # pixels of the smaller crop on a side; resizing aliases fine detail
 # Levels of 255 by which a cell may differ, and all cells on average. JPEG keeps less of colour.
 _MAX_LUMA, _MAX_CHROMA, _MAX_MEAN = 8, 16, 1.0
 
@@ -57,7 +57,8 @@ def _same_pictures(
 
 def is_same(first: Image, second: Image) -> bool:
     """Whether two square crops differ by no more than resizing and JPEG make them."""
-    side = max(min(len(first), len(second)) // _CELL, 1)
+    cell = _CELL if len(first) == len(second) else _RESIZED_CELL
+    side = max(min(len(first), len(second)) // cell, 1)
     cells = (
         cv2.resize(crop, (side, side), interpolation=cv2.INTER_AREA) for crop in (first, second)
     )

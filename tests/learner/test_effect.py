@@ -54,6 +54,8 @@ def test_every_sample_of_a_large_class_gets_its_answer(state, bundle, lesson, an
         assert answers(state, row[None]) == [answer]
     assert set(answers(state, earliest + random.normal(0, 0.03, earliest.shape))) == {answer}
     assert set(answers(state, mugs[:100])) == {("known", "mug", False)}
+    if answer[0] != "known":  # and they do not silence what has never been seen
+        assert np.mean([asks for *_, asks in answers(state, random.normal(size=(99, WIDTH)))]) > 0.9
 
 
 def turning(thing, degrees, unlike=0.0):
