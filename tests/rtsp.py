@@ -23,7 +23,7 @@ _AT_ONCE = {"libx264": {"tune": "zerolatency"}, "libvpx": {"lag-in-frames": "0"}
 
 
 @contextmanager
-def mediamtx(folder, port):
+def mediamtx(folder, port, **more):
     """Anyone may publish, and read /open. Only `me`, with the password, may read /locked."""
     hashed = base64.b64encode(hashlib.sha256(PASSWORD.encode()).digest()).decode()
     anyone = [{"action": "publish"}, {"action": "read", "path": "open"}]
@@ -36,6 +36,7 @@ def mediamtx(folder, port):
             {"user": "me", "pass": f"sha256:{hashed}", "permissions": [{"action": "read"}]},
         ],
         "paths": {"all_others": {}},
+        **more,
     }
     (file := folder / "mediamtx.yml").write_text(json.dumps(settings))
     with programs.server("mediamtx", file, port=port, cwd=folder) as child:

@@ -1,6 +1,8 @@
 """Real HTTP servers on loopback."""
 
 import io
+import ssl
+import subprocess
 import threading
 import time
 from contextlib import contextmanager, suppress
@@ -8,23 +10,39 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import PIL.Image
 
+from tests.programs import program
+
+
+def self_signed(folder, name):
+    """A certificate for a name such as `IP:127.0.0.1`. Its key lies beside it."""
+    certificate = folder / f"{name.replace(':', '-')}.pem"
+    request = "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=test -addext"
+    files = ["-keyout", certificate.with_suffix(".key"), "-out", certificate]
+    command = [program("openssl"), *request.split(), f"subjectAltName={name}", *files]
+    subprocess.run(command, check=True, capture_output=True)
+    return certificate
+
 
 @contextmanager
-def serving(respond):
+def serving(respond, certificate=None):
     """Gives the address of a server that calls `respond(handler)` for each GET."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            with suppress(ConnectionError):
+            with suppress(ConnectionError, ssl.SSLError):
                 respond(self)
 
         def log_message(self, *_):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        if certificate:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(certificate, certificate.with_suffix(".key"))
+            server.socket = context.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}"
+            yield f"http{'s' * bool(certificate)}://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
 

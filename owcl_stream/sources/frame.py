@@ -45,8 +45,12 @@ class Interrupted(OwclError):
     """A live source has stopped. Calling `frames` again connects again."""
 
 
+class Failed(OwclError):
+    """A live source is set up wrongly, and must not be tried again."""
+
+
 class Source(Protocol):
-    name: str  # fit to show: it holds no password
+    name: str  # fit to show: it holds no secret
 
     def frames(self) -> Iterator[Frame | Damaged]: ...
 

@@ -19,7 +19,7 @@ import av
 
 from owcl_stream.errors import OwclError
 from owcl_stream.sources import logins, video
-from owcl_stream.sources.frame import FIRST_FRAME_S, NEXT_FRAME_S, Damaged, Frame, Interrupted
+from owcl_stream.sources.frame import FIRST_FRAME_S, NEXT_FRAME_S, Failed, Frame, Interrupted
 from owcl_stream.sources.logins import without_secrets
 
 _LAUNCH = "gst-launch-1.0"
@@ -37,7 +37,13 @@ _PASSWORD = re.compile(r"""\s(?:\w+-pw|pass(?:word|phrase))\s*=\s*(?:"[^"]*"|'[^
 class GStreamer:
     def __init__(self, pipeline: str) -> None:
         pipeline = _ADDRESS.sub(lambda url: logins.encoded(url[0]), pipeline)
-        self.name = without_secrets(_PASSWORD.sub("", pipeline))
+        public = _PASSWORD.sub("", pipeline)
+        self.name = _ADDRESS.sub(lambda url: _without_path(url[0]), public)
+        self.identity = " ".join(
+            _ADDRESS.sub(lambda url: "".join(logins.split(url[0])), public).split()
+        )
+        self.has_path = any(logins.split(url)[1] for url in _ADDRESS.findall(public))
+        self.release_1_name = logins.without_logins(public)
         if not shutil.which(_LAUNCH):
             raise OwclError(
                 f"a GStreamer source needs {_LAUNCH}; install gstreamer1.0-tools and "
@@ -50,7 +56,7 @@ class GStreamer:
         self._may_end = not re.search(r"rtsps?t?://", pipeline)  # a server that goes says "end" too
         self._has_run = False
 
-    def frames(self) -> Iterator[Frame | Damaged]:
+    def frames(self) -> Iterator[Frame]:
         with closing(_Launch(self._words)) as launch:
             with suppress(av.FFmpegError), av.open(launch, "r", "yuv4mpegpipe") as container:
                 for frame in video.decode(container, live=True):
@@ -62,7 +68,12 @@ class GStreamer:
         if self._has_run or not re.search(r"erroneous pipeline|Unauthorized", cause):
             raise Interrupted(f"{self.name} gives no frames: {cause or 'the stream ended'}")
         wrong_login = "; the user or password is wrong or missing" * ("Unauthorized" in cause)
-        yield Damaged(f"{self.name} cannot be read: {cause}{wrong_login}")
+        raise Failed(f"{self.name} cannot be read: {cause}{wrong_login}")
+
+
+def _without_path(url: str) -> str:
+    origin, path = logins.split(url)
+    return origin + (path[-1] if path.endswith(("'", '"')) else "")  # the property's closing quote
 
 
 class _Launch:
@@ -99,7 +110,7 @@ class _Launch:
                 if self._child.wait(NEXT_FRAME_S) == 0:
                     return ""
         if self._errors:
-            return without_secrets(self._errors[0])
+            return _ADDRESS.sub(lambda url: without_secrets(url[0]).split()[0], self._errors[0])
         if self._has_ended:
             return f"{_LAUNCH} has died"
         return "the pipeline hangs" if self._has_hung else "the size of its frames has changed"

@@ -1,4 +1,4 @@
-"""The user and password in an address: hiding them, and writing them as libraries want them.
+"""The secrets in an address: hiding them, and writing a login as libraries want it.
 
 People paste a password as it is, so it may hold any character. The last @ ends it.
 """
@@ -13,9 +13,15 @@ _IN_TEXT = re.compile(r"://((?:[^\s:]*:(?:(?![\s,]\w+://).)*|\S*)@)?(\S*)", re.D
 _PRIVATE_END = re.compile(r"[?&#].*|[_;]?(?:password|passwd|pwd)=.*", re.IGNORECASE)
 _WITH_PASSWORD = re.compile(r"(\w+://)([^:/?\[]*):(.*)@([^@]*)", re.DOTALL)
 _HOST_THEN_PATH = re.compile(r"(?:[^/?]*@)?(?:[\w.-]+|\[[\w:]+\])(?::\d+)?[/?]")
+_PATH = re.compile(r"(?<!file)(?<!ipc)(://[^\s/]*)/\S*")
 
 
 def without_secrets(text: str) -> str:
+    """The text with only the scheme, the host and the port of any URL in it."""
+    return _PATH.sub(r"\1", without_logins(text))
+
+
+def without_logins(text: str) -> str:
     """The text without the user, password and query of any URL in it."""
 
     def hide(url: re.Match[str]) -> str:
@@ -23,6 +29,14 @@ def without_secrets(text: str) -> str:
         return "://…" if is_in_query else "://" + _PRIVATE_END.sub("", url[2])
 
     return _IN_TEXT.sub(hide, text)
+
+
+def split(url: str) -> tuple[str, str]:
+    """An encoded URL's scheme, host and port; and its path and query, which may be secret."""
+    scheme, _, rest = url.partition("://")
+    authority = re.split("[/?#]", rest)[0]
+    path = rest.removeprefix(authority)
+    return f"{scheme.lower()}://{authority.rpartition('@')[2]}", "" if path == "/" else path
 
 
 def encoded(url: str) -> str:

@@ -1,17 +1,22 @@
 """From what the user wrote to a source."""
 
+import re
 from pathlib import Path
 
 import msgspec
 
 from owcl_stream.errors import OwclError
 from owcl_stream.listening.keys import Keys
-from owcl_stream.sources import core50, logins, network, photos, pushed
+from owcl_stream.sources import core50, logins, network, photos, pushed, tls
 from owcl_stream.sources.camera import Camera
 from owcl_stream.sources.files import Files
 from owcl_stream.sources.frame import Source
 from owcl_stream.sources.gstreamer import GStreamer
 from owcl_stream.sources.ros import names as ros
+
+_MISTYPED_ADDRESS = re.compile(
+    r".*:.*@|(rtsps?|https?)(:|//)|(\d+(\.\d+){3}|[\w.-]+:\d+)/", re.DOTALL | re.IGNORECASE
+)
 
 
 class SourceSpec(msgspec.Struct, frozen=True):
@@ -22,6 +27,9 @@ class SourceSpec(msgspec.Struct, frozen=True):
     takes: list[core50.Take] | None = None  # the part of a CORe50 folder to play
     is_tour: bool = False  # the demo's camera
     keys: Keys | None = None  # for frames that are pushed over the network
+    name: str | None = None  # that the user chose
+    trust: tls.Trust | None = None  # for an address with TLS
+    path_digest: str | None = None  # in a default name, it stands for the address's path
 
     @property
     def is_live(self) -> bool:
@@ -37,10 +45,15 @@ class SourceSpec(msgspec.Struct, frozen=True):
 def open_source(spec: SourceSpec) -> Source:
     """The source, not yet started. What can be checked without starting it has been."""
     where, path = spec.where, Path(spec.where)
+    if spec.trust and not where.lower().startswith(tls.SCHEMES):
+        raise OwclError(
+            f"the source {spec.name} has a `certificate` or a `server_name`, which only an address "
+            "that starts with https:// or rtsps:// can use; change the address, or leave them out"
+        )
     if spec.is_tour:
         return photos.Tour()
     if where.lower().startswith(network.SCHEMES):
-        return network.Network(where)
+        return network.Network(where, spec.trust)
     if where.startswith(pushed.SCHEMES):
         return pushed.Pushed(where, spec.keys)
     if where.isdecimal() or where.startswith(("/dev/video", "/dev/v4l/")):
@@ -57,8 +70,9 @@ def open_source(spec: SourceSpec) -> Source:
             f"{logins.without_secrets(where)!r} is no source; an address starts with "
             + ", ".join(network.SCHEMES + pushed.SCHEMES)
         )
-    if "@" in where.partition(":")[2] and not spec.is_on_disk:  # a mistyped address's password
-        shown = "…" + where.rpartition("@")[2].partition("?")[0]
+    if _MISTYPED_ADDRESS.match(where) and not spec.is_on_disk:  # its password or path is secret
+        shown = re.sub(r"^.*@|^[a-zA-Z]*:?/+", "…", where.partition("?")[0]).partition("/")[0]
+        shown = "the source" if "@" in where.partition("?")[2] else shown
         raise OwclError(f"{shown} is no file; an address starts with " + ", ".join(network.SCHEMES))
     if bag := ros.bag(where):
         ros.require("rosbags")

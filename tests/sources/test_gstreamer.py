@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from owcl_stream.sources import gstreamer
-from owcl_stream.sources.frame import Interrupted
+from owcl_stream.sources.frame import Failed, Interrupted
 from owcl_stream.sources.spec import SourceSpec, open_source
 from tests.command import eventually
 from tests.programs import program
@@ -39,8 +39,8 @@ def test_an_endless_pipeline_can_be_left():
 
 
 def test_a_wrong_pipeline_gives_its_cause():
-    (damaged,) = open_source(SourceSpec("nosuchsrc ! videoconvert")).frames()
-    assert 'no element "nosuchsrc"' in damaged.message
+    with pytest.raises(Failed, match='no element "nosuchsrc"'):
+        list(open_source(SourceSpec("nosuchsrc ! videoconvert")).frames())
 
 
 def test_a_pipeline_that_hangs_is_ended_and_can_be_started_again():

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from owcl_stream import OwclError
-from owcl_stream.sources.frame import Interrupted
+from owcl_stream.sources.frame import Failed, Interrupted
 from owcl_stream.sources.spec import SourceSpec, open_source
 from tests import servers
 from tests.things import save_video, view, views
@@ -30,11 +30,12 @@ def test_a_video_behind_an_address_plays_once(tmp_path):
 
 def test_a_wrong_address_is_named_without_its_secrets():
     with servers.serving(lambda handler: servers.send(handler, b"", 404)) as address:
-        source = open_source(SourceSpec(address.replace("//", "//me:se@cret@") + "/a?key=secret"))
-        (damaged,) = source.frames()
-    assert source.name == address + "/a"
-    assert damaged.message.startswith(f"{address}/a cannot be read")
-    assert "cret" not in damaged.message
+        url = address.replace("//", "//me:se@cret@") + "/secret?key=secret"
+        source = open_source(SourceSpec(url))
+        with pytest.raises(Failed, match=f"^{address} cannot be read.*404") as failure:
+            list(source.frames())
+    assert source.name == address
+    assert "cret" not in str(failure.value)
 
 
 def test_an_rtsp_relay_whose_camera_is_not_there_yet_is_tried_again():

@@ -13,13 +13,13 @@ from tests.programs import program
 @pytest.mark.parametrize(
     ("text", "shown"),
     [
-        ("rtsp://cam:554/a", "rtsp://cam:554/a"),
+        ("rtsp://cam:554/a", "rtsp://cam:554"),
         ("mqtt://me:a#b@c/d? e%@broker:1883", "mqtt://broker:1883"),
         ("nats://to/ken@one:4222", "nats://one:4222"),
         ("nats://a:b c@one, nats://d:e@two", "nats://one, nats://two"),
-        ("http://me:pw@[::1]:80/a?key=k failed", "http://[::1]:80/a failed"),
-        ("rtsp://cam/user=me_password=pw_channel=1", "rtsp://cam/user=me"),
-        ("rtsp://cam/user=me&password=pw", "rtsp://cam/user=me"),
+        ("http://me:pw@[::1]:80/a?key=k failed", "http://[::1]:80 failed"),
+        ("rtsp://cam/user=me_password=pw_channel=1", "rtsp://cam"),
+        ("ipc:///tmp/frames", "ipc:///tmp/frames"),
         ("http://cam/a?pwd=se@cret", "http://…"),
     ],
 )
@@ -30,7 +30,7 @@ def test_secrets_are_left_out(text, shown):
 @given(st.text("xz1#@/?% :!&='\"\\é\t", max_size=12).filter(lambda text: "%11" not in text))
 def test_any_password_arrives_whole_or_is_refused_and_is_never_shown(password):
     url = f"rtsp://me@home:{password}@cam:554/a?b=c"
-    assert without_secrets(url) in ("rtsp://cam:554/a", "rtsp://…")
+    assert without_secrets(url) in ("rtsp://cam:554", "rtsp://…")
     try:
         parts = urlsplit(encoded(url))
     except OwclError as error:
@@ -39,7 +39,7 @@ def test_any_password_arrives_whole_or_is_refused_and_is_never_shown(password):
     else:
         assert (unquote(parts.username), unquote(parts.password)) == ("me@home", password)
         assert (parts.hostname, parts.port, parts.path, parts.query) == ("cam", 554, "/a", "b=c")
-        assert open_source(SourceSpec(url)).name == "rtsp://cam:554/a"
+        assert open_source(SourceSpec(url)).name == "rtsp://cam:554"
 
 
 @pytest.mark.parametrize("url", ["rtsp://me:a%23b%25@cam/a", "http://cam/a@2x", "rtsp://cam:1/a"])
@@ -63,17 +63,22 @@ def test_an_address_that_could_name_two_hosts_is_refused(url):
         "location=rtsp://me:se'c r#t@cam/a",
         "location=rtsp://cam/a user-pw=se@cret",
         'location=rtsp://cam/a user-pw="se cret"',
+        "location=rtsp://cam/se cret?a=b",
         r"location=rtsp://cam/a proxy-pw=se\ cret",
     ],
 )
 def test_a_pipelines_name_holds_no_password(login):
     program("gst-launch-1.0")
     source = open_source(SourceSpec(f"rtspsrc {login} latency=0 ! decodebin"))
-    assert source.name == "rtspsrc location=rtsp://cam/a latency=0 ! decodebin"
+    assert source.name == "rtspsrc location=rtsp://cam latency=0 ! decodebin"
 
 
 @pytest.mark.parametrize(
-    "where", ["me:secret@cam/a", "rtsp:/me:secret@cam", "rtps://me:se cret@cam"]
+    "where",
+    [
+        *("me:secret@cam/secret", "rtsp:/me:secret@cam", "rtps://me:se cret@cam/secret"),
+        *("rtsp:/cam/secret", "10.0.0.5/secret", "cam:554/secret", "rtsp://me:secret/a"),
+    ],
 )
 def test_a_mistyped_address_is_refused_without_its_password(where):
     with pytest.raises(OwclError, match="rtsp://") as refusal:

@@ -8,13 +8,13 @@ from urllib.parse import quote
 
 import pytest
 
-from owcl_stream.sources.frame import Damaged, Interrupted
+from owcl_stream.sources.frame import Failed, Interrupted
 from owcl_stream.sources.spec import SourceSpec, open_source
 from tests import programs, rtsp
 from tests.command import eventually
 from tests.watching import watching
 
-SECRETS = re.compile("s3cr|qz|100%|guess")
+SECRETS = re.compile("s3cr|qz|100%|guess|locked")
 
 
 @pytest.fixture(scope="module")
@@ -71,10 +71,9 @@ def test_a_password_may_also_be_percent_encoded(locked):
 @pytest.mark.parametrize("where", ["{}", "rtspsrc location={} protocols=tcp ! decodebin"])
 def test_a_wrong_password_is_said_to_be_wrong_and_not_repeated(locked, where, capfd):
     programs.program("gst-launch-1.0")
-    refusal = eventually(lambda: first(where.format(f"rtsp://me:guess #1@{locked}")))
-    assert isinstance(refusal, Damaged)
-    assert "password is wrong" in refusal.message
-    assert not SECRETS.search(refusal.message + "".join(capfd.readouterr()))
+    with pytest.raises(Failed, match="password is wrong") as refusal:
+        first(where.format(f"rtsp://me:guess #1@{locked}"))
+    assert not SECRETS.search(str(refusal.value) + "".join(capfd.readouterr()))
 
 
 def test_a_pipeline_logs_in_and_is_not_over_when_its_server_goes(tmp_path, capfd):
@@ -104,5 +103,5 @@ def test_a_pipeline_shows_its_passwords_nowhere(owcl, client, locked, tmp_path):
         with urllib.request.urlopen(call) as page:
             shown = [page.read().decode(), repr(client.sources()), repr(client.unknowns())]
     for text in [*shown, log.read_text(), lines.read_text()]:
-        assert f"rtsp://{locked}" in text
+        assert f"rtsp://{locked.removesuffix('/locked')} (" in text
         assert not SECRETS.search(text)
