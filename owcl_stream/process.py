@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import queue
 import signal
 import subprocess
 import sys
@@ -21,6 +22,7 @@ REFUSED = 65  # the exit status of a child that has said why it cannot work: do 
 PULSE = b"\x06"
 _PULSE_EVERY_S = 0.2
 _GRACE_S = 15
+_MAX_UNWRITTEN_LOG_LINES = 1000
 _SAFE_PATH = ["-P"] if sys.version_info >= (3, 11) else []  # no imports from the current folder
 
 Settings = TypeVar("Settings")
@@ -113,9 +115,38 @@ def give_way() -> None:
         os.nice(10)
 
 
-def log_to_stderr() -> None:
+class BackgroundLog(logging.Handler):
+    """Writes to standard error from its own thread, so that a slow reader holds up no other."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._lines = queue.Queue[str](_MAX_UNWRITTEN_LOG_LINES)
+        self._dropped = 0
+        threading.Thread(target=self._write_lines, daemon=True).start()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        gap = f"owcl: {self._dropped} lines of the log were dropped\n" if self._dropped else ""
+        try:
+            self._lines.put_nowait(f"{gap}{self.format(record)}\n")
+            self._dropped = 0
+        except queue.Full:
+            self._dropped += 1
+
+    def flush(self, timeout_s: float | None = 1.0) -> None:
+        with self._lines.all_tasks_done:
+            self._lines.all_tasks_done.wait_for(lambda: not self._lines.unfinished_tasks, timeout_s)
+
+    def _write_lines(self) -> None:
+        # Not through sys.stderr: a thread that is blocked in that keeps its lock at the exit.
+        while line := self._lines.get():
+            with contextlib.suppress(OSError):
+                os.write(2, line.encode(errors="backslashreplace"))
+            self._lines.task_done()
+
+
+def log_to_stderr(handler: logging.Handler | None = None) -> None:
     warnings.filterwarnings("ignore", module="PIL")  # about odd metadata in an image that it read
-    handler = logging.StreamHandler()
+    handler = handler or logging.StreamHandler()
     handler.setFormatter(logging.Formatter("owcl: %(message)s"))
     for package in ("owcl_stream", "owcl_calibration", "__main__"):
         logging.getLogger(package).handlers = [handler]
@@ -127,7 +158,7 @@ def run_child(
     work: Callable[[Settings, threading.Event], None], kind: type[Settings], grace_s: float = 10
 ) -> NoReturn:
     """A child's `main`: call `work` with the settings and an event that asks it to stop."""
-    log_to_stderr()
+    log_to_stderr(background_log := BackgroundLog())
     stopping = threading.Event()
     if not (line := sys.stdin.buffer.readline()):  # it was started early, and is not needed
         os._exit(0)
@@ -150,5 +181,6 @@ def run_child(
     except Exception:
         traceback.print_exc()
         status = 1
+    background_log.flush()
     sys.stdout.flush()
     os._exit(status)  # a thread blocked in a camera's driver must not hold up the exit

@@ -134,6 +134,15 @@ def test_silence_is_not_taken_for_the_last_verdict(supervisor, camera, client):
     eventually(client.latest)
 
 
+def test_a_live_camera_does_not_hide_a_silent_one(owcl, camera, client, tmp_path):
+    film = save_video(tmp_path / "a.mp4", views("red", 10) * 100)
+    with owcl.running("run", "--source", film, "--source", camera.address, "--fps", 5):
+        eventually(lambda: client.latest(camera.address))
+        camera.sees = None
+        with pytest.raises(Stale, match=f"no prediction from {camera.address} for 2 s"):
+            list(client.predictions(stale_after_s=2))
+
+
 def test_a_second_pipeline_on_one_state_is_refused(owcl, supervisor, camera, client):
     assert "running" in owcl.refuses("run", "--source", camera.address)
     assert eventually(client.latest)

@@ -42,14 +42,14 @@ def watching(*wheres, model=lambda frame: None):
     finally:
         stopping.set()
         consumer.join()
-        eventually(lambda: all(feed.state == "ended" for feed in feeds.all))
+        eventually(lambda: all(feed.state == "ended" or feed.has_failed for feed in feeds.all))
 
 
 class _Stoppable:
     """A feed lasts as long as its process, and this one must not go on into other tests."""
 
     def __init__(self, source, stopping):
-        self._source, self._stopping = source, stopping
+        self.name, self._source, self._stopping = source.name, source, stopping
 
     def frames(self):
         for frame in () if self._stopping.is_set() else self._source.frames():

@@ -1,4 +1,4 @@
-"""The inference loop. It never waits for the learner, the disk or a subscriber."""
+"""The inference loop. It never blocks: a recording whose results are not taken is paused."""
 
 import logging
 import threading
@@ -24,6 +24,8 @@ from owcl_stream.wire import requests, sockets
 from owcl_stream.wire.headfile import Follower
 
 _ERRANDS_EVERY_MS = 15
+_MAX_UNACKNOWLEDGED = 1000  # predictions of one recording
+_LAST_SIGHTINGS_S = 8  # for the learner to store them, once inference is told to stop
 
 log = logging.getLogger(__name__)
 
@@ -52,33 +54,53 @@ def infer(settings: Settings, stopping: threading.Event) -> None:
 
     conveyor, pulse = Conveyor(feeds, backbone, resident, heads), process.Pulse()
     pulse()
-    while not stopping.is_set() and not feeds.are_finished():
-        for frame, seen in conveyor.turn(timeout_s=0.1):
+    is_done = is_held = False
+    while not (stopping.is_set() or is_done):
+        for frame, seen in conveyor.turn(timeout_s=0.01 if is_held else 0.1):
             feed, shot, watch = frame.feed, frame.shot, watches[frame.feed]
             with feed.stages.timing("publish"):
                 prediction = watch.predict(shot, seen.embedding, seen.verdict, seen.head)
                 publisher.send(prediction)
                 control.note(feed, Moment(shot, seen.embedding, prediction), frame.picture)
-                learner.send(watch.reports())
+                learner.send(watch.reports(), may_drop=not feed.is_recording)
             pulse()
         if not conveyor.is_waiting_for_the_model():  # a model that hangs leaves this loop turning
             pulse()
+        have_ended = feeds.are_finished()
         for feed, watch in watches.items():
             if feed.state in ("down", "ended") and not feed.is_pending():
-                learner.send(watch.end_sighting())
+                learner.send(watch.end_sighting(), may_drop=not feed.is_recording)
+            feed.dropped_sightings = learner.dropped[feed.name]
+        learner.exchange()
+        lag = _pause_recordings(feeds, publisher, learner)
+        is_held = have_ended or learner.is_behind or lag >= _MAX_UNACKNOWLEDGED
+        is_done = have_ended and learner.is_done and lag <= 0
         for heartbeat in control.heartbeats():
             publisher.send(heartbeat)
 
     pulse.end()
     for watch in watches.values():
-        learner.send(watch.end_sighting())
+        learner.send(watch.end_sighting(), may_drop=False)
+    learner.close(_LAST_SIGHTINGS_S)
+    for feed in feeds.all:
+        feed.dropped_sightings = learner.dropped[feed.name]
     for heartbeat in control.heartbeats(final=True):
         publisher.send(heartbeat)
     stopping.set()
     errands.join()
     publisher.close()
-    learner.close()
     sockets.flush()
+
+
+def _pause_recordings(feeds: Feeds, publisher: sockets.Publisher, learner: sockets.Sender) -> float:
+    """Hold back those whose results pile up. Returns the most frames that one is ahead by."""
+    longest = 0.0
+    for feed in feeds.all:
+        if feed.is_recording:
+            lag = feed.count - publisher.acknowledged(feed.name)
+            feed.pause(lag >= _MAX_UNACKNOWLEDGED or learner.is_behind)
+            longest = max(longest, lag)
+    return longest
 
 
 def _run_errands(

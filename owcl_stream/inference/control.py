@@ -1,5 +1,6 @@
 """What inference can tell about its sources: heartbeats, and the answers on its control socket."""
 
+import logging
 import threading
 import time
 from collections import deque
@@ -14,7 +15,7 @@ from owcl_stream.inference.feeds import Feed, Feeds
 from owcl_stream.inference.recent import Moment, Recent
 from owcl_stream.inference.regions import Regions
 from owcl_stream.inference.sightings import Views
-from owcl_stream.sources import images
+from owcl_stream.sources import images, naming
 from owcl_stream.sources.logins import without_secrets
 from owcl_stream.wire import replies, requests
 from owcl_stream.wire.events import Heartbeat, Message, Prediction
@@ -26,6 +27,8 @@ _MOST_CAPTURED_VIEWS = 32
 _PREVIEW_QUALITY = 75
 _HEARTBEAT_S = 1.0
 _RATE_WINDOW_S = 5.0
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -43,8 +46,7 @@ class Control:
     """The main loop tells it of each frame; another thread answers the socket from it."""
 
     def __init__(self, feeds: Feeds, backbone: Backbone, heads: Follower, regions: Regions) -> None:
-        for feed in feeds.all:
-            feed.region = regions.recall(feed.name, feed.spec.region)
+        self._region_keys = _recall_regions(feeds, regions)
         self._tallies = {feed: _Tally() for feed in feeds.all}
         self._backbone, self._heads, self._regions = backbone, heads, regions
         self._lock = threading.Lock()
@@ -70,6 +72,13 @@ class Control:
 
     def answer(self, request: requests.ToInference) -> Message | Pending:
         match request:
+            case requests.FindSource():
+                found = (
+                    feed
+                    for feed in self._tallies
+                    if naming.is_same(feed.identity, request.identity)
+                )
+                return replies.Sources([self._status(feed) for feed in found])
             case requests.Record():
                 return self._record(request)
             case requests.GetPreview():
@@ -78,7 +87,9 @@ class Control:
                 return self._capture(request)
             case requests.SetRegion():
                 feed = self._feed(request.source)
-                self._regions.keep(feed.name, feed.spec.region, check_region(request.region))
+                self._regions.keep(
+                    self._region_keys[feed], feed.spec.region, check_region(request.region)
+                )
                 feed.region = request.region
         return replies.Sources([self._status(feed) for feed in self._tallies])
 
@@ -105,6 +116,8 @@ class Control:
                 precision=self._backbone.precision,
                 head_version=self._heads.head.version,
                 error=feed.error,
+                failed=feed.has_failed,
+                dropped_sightings=feed.dropped_sightings,
             )
             age_s = now - tally.latest_monotonic if tally.latest else None
             return replies.SourceStatus(heartbeat, tally.latest, age_s)
@@ -143,6 +156,22 @@ class Control:
             return _recording(views)
 
         return finish
+
+
+def _recall_regions(feeds: Feeds, regions: Regions) -> dict[Feed, str]:
+    """Give each feed the region that was set for it. Returns what each is stored under."""
+    keys = {}
+    addresses = naming.numbered(
+        [f"address {feed.identity} {feed.spec.region}" for feed in feeds.all]
+    )
+    for feed, address in zip(feeds.all, addresses, strict=True):
+        keys[feed] = f"name {feed.name}" if feed.spec.name else address
+        feed.region = regions.recall(keys[feed], feed.spec.region, [address, feed.release_1_name])
+        if feed.region != feed.spec.region:
+            fractions = ",".join(f"{fraction:g}" for fraction in feed.region)
+            log.info("%s: looking at the region %s, as the operator chose", feed.name, fractions)
+    regions.save()
+    return keys
 
 
 def _recording(views: Views) -> replies.Recording:

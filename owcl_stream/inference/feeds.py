@@ -17,10 +17,10 @@ from owcl_stream.errors import reason
 from owcl_stream.inference.sightings import Shot
 from owcl_stream.inference.stages import Stages
 from owcl_stream.inference.stillness import Stillness
-from owcl_stream.sources import images
-from owcl_stream.sources.frame import Absent, Damaged, Frame, Interrupted
+from owcl_stream.sources import images, naming
+from owcl_stream.sources.frame import Damaged, Failed, Frame, Interrupted
 from owcl_stream.sources.logins import without_secrets
-from owcl_stream.sources.spec import SourceSpec, open_source
+from owcl_stream.sources.spec import SourceSpec
 from owcl_stream.wire.events import SourceState
 
 _RECONNECT_S = 1.0  # from the start of one try to the next, so that a time-out is not added to it
@@ -47,21 +47,22 @@ class Feed:
     """
 
     def __init__(self, spec: SourceSpec, size: int, changed: threading.Condition) -> None:
-        try:
-            self._source = open_source(spec)
-        except Absent as absent:  # `owcl run` found it, so it was unplugged before this restart
-            self._source = absent.source
-        self.name = self._source.name
+        self._source = naming.open_even_if_absent(spec)
+        self.name = naming.name(spec, self._source)
+        self.identity = naming.identity(spec, self._source)
+        self.release_1_name = naming.release_1_name(self._source)
         self.state: SourceState = "starting"
         self.error: str | None = None
-        self.dropped = self.damaged = 0
+        self.has_failed = False  # then it stays down
+        self.is_recording = False  # known from its first frame on
+        self.count = self.dropped = self.damaged = self.dropped_sightings = 0
         self.spec, self.region = spec, spec.region
         self.waiting: deque[Callable[[], Taken]] = deque()
         self.under_way = 0  # frames that were taken, and are not yet `done`
         self.stages = Stages()
         self._stillness = Stillness()
         self._size, self._changed = size, changed
-        self._count = 0
+        self._is_paused = False
         self._started = 0.0
         self._last_damage = ""
 
@@ -69,10 +70,17 @@ class Feed:
         return bool(self.waiting or self.under_way)
 
     def is_finished(self) -> bool:
-        return self.state == "ended" and not self.is_pending()
+        return (self.state == "ended" or self.has_failed) and not self.is_pending()
+
+    def pause(self, is_paused: bool) -> None:
+        """Hold a recording back, or let it go on."""
+        if is_paused != self._is_paused:
+            with self._changed:
+                self._is_paused = is_paused
+                self._changed.notify_all()
 
     def read(self) -> None:
-        while self.state != "ended":
+        while self.state != "ended" and not self.has_failed:
             next_try = time.monotonic() + _RECONNECT_S
             try:
                 frames = self._source.frames()
@@ -80,13 +88,19 @@ class Feed:
                     self._put(frame)
                 self.state = "ended"
             except Interrupted as error:
-                if self.error != str(error):
-                    log.warning("%s; trying again", error)
-                self.state, self.error = "down", str(error)
+                if self.error != (message := self._named(str(error))):
+                    log.warning("%s; trying again", message)
+                self.state, self.error = "down", message
                 time.sleep(max(0, next_try - time.monotonic()))
+            except Failed as error:
+                self._fail(self._named(str(error)))
             except Exception as error:  # a thread that died unseen would leave the run hanging
-                self._skip(f"{self.name} cannot be read: {without_secrets(reason(error))}")
-                self.state = "ended"
+                message = f"{self.name} cannot be read: {without_secrets(reason(error))}"
+                if self.spec.is_on_disk:
+                    self._skip(message)
+                    self.state = "ended"
+                else:
+                    self._fail(message)
             # At each try: before Python 3.11 a timed wait lasts longer if the clock is set back.
             with self._changed:
                 self._changed.notify_all()
@@ -97,6 +111,16 @@ class Feed:
         except Exception as error:  # each kind of source converts with a library of its own
             self._skip(f"a frame of {self.name} cannot be converted: {reason(error)}")
             return None
+
+    def _named(self, message: str) -> str:
+        """A source's own message, with the name that the pipeline has for the source."""
+        if message.startswith(self._source.name):
+            return self.name + message.removeprefix(self._source.name)
+        return message if self.name == self._source.name else f"{self.name}: {message}"
+
+    def _fail(self, message: str) -> None:
+        log.error("%s; it is not tried again", message)
+        self.state, self.error, self.has_failed = "down", message, True
 
     def _skip(self, message: str) -> None:
         if message != self._last_damage:  # a camera may spoil thirty frames a second
@@ -110,14 +134,14 @@ class Feed:
 
     def _put(self, frame: Frame | Damaged) -> None:
         if isinstance(frame, Damaged):
-            self._skip(frame.message)
+            self._skip(frame.message if self.spec.is_on_disk else self._named(frame.message))
             return
         is_live = frame.seconds is None or self.spec.fps is not None
         if frame.seconds is not None and self.spec.fps:
             self._started = self._started or time.monotonic()
-            time.sleep(max(0, self._started + self._count / self.spec.fps - time.monotonic()))
+            time.sleep(max(0, self._started + self.count / self.spec.fps - time.monotonic()))
         seconds = time.monotonic() if frame.seconds is None else frame.seconds
-        shot = Shot(self._count, _NOT_YET, seconds, frame.file, frame.stamp)
+        shot = Shot(self.count, _NOT_YET, seconds, frame.file, frame.stamp)
         prepare, ready = partial(self._prepare, frame, shot, is_live), None
         if not is_live and not (ready := self.unless_spoilt(prepare)):
             return
@@ -125,9 +149,13 @@ class Feed:
             if is_live:
                 self.dropped += len(self.waiting)
                 self.waiting.clear()
-            self._changed.wait_for(lambda: len(self.waiting) < _READ_AHEAD)
+            else:
+                self.is_recording = True
+                self._changed.wait_for(
+                    lambda: len(self.waiting) < _READ_AHEAD and not self._is_paused
+                )
             self.waiting.append((lambda: ready) if ready else prepare)
-            self._count += 1
+            self.count += 1
             if self.state == "down":
                 log.info("%s gives frames again", self.name)
             self.state, self.error = "running", None
@@ -150,10 +178,10 @@ class Feeds:
         self._changed = threading.Condition()
         self.all = [Feed(spec, size, self._changed) for spec in specs]
         self._turns = deque(self.all)
-        names = [feed.name for feed in self.all]
-        for index, feed in enumerate(self.all):  # two regions of one file, say
-            if repeats := names[:index].count(feed.name):
-                feed.name += f" #{repeats + 1}"
+        names = naming.numbered([feed.name for feed in self.all])  # two regions of one file, say
+        former_names = naming.numbered([feed.release_1_name for feed in self.all])
+        for feed, name, former_name in zip(self.all, names, former_names, strict=True):
+            feed.name, feed.release_1_name = name, former_name
 
     def start(self) -> None:
         for feed in self.all:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
 
 from owcl_stream.errors import OwclError, Stale
@@ -13,6 +14,19 @@ from owcl_stream.wire.events import Heartbeat, Message, Prediction
 from owcl_stream.wire.remote import SOCKETS, Remote
 from owcl_stream.wire.sockets import Reply
 from owcl_stream.wire.teacher import Teacher
+
+
+@dataclass
+class _Silence:
+    """For how long a source has given no prediction. The caller's own pauses do not count."""
+
+    waited_s: float = 0.0
+    heartbeats: int = 0  # one comes each second, and they tell the time to a caller that lags
+    cause: str | None = None
+
+    @property
+    def seconds(self) -> float:
+        return max(self.waited_s, self.heartbeats - 1)
 
 
 class Client(Teacher):
@@ -37,22 +51,34 @@ class Client(Teacher):
     def predictions(
         self, source: str | None = None, *, stale_after_s: float = 5.0
     ) -> Iterator[Prediction]:
-        """Every prediction from now until the sources end. Raises `Stale` if they fall silent."""
+        """Every prediction from now until the sources end.
+
+        Raises `Stale` if any one of them fails or falls silent.
+        """
         self._check_running()
         address = self._place.address("predictions")
         with closing(sockets.Subscriber(address, remote=self._remote)) as subscriber:
-            beats = (one.heartbeat for one in self._sources(source))
-            alive = {beat.source for beat in beats if beat.state != "ended"}
-            deadline = time.monotonic() + stale_after_s
+            beats = [_unless_failed(status.heartbeat) for status in self._sources(source)]
+            alive = {beat.source: _Silence() for beat in beats if beat.state != "ended"}
             while alive:
-                event = subscriber.receive(deadline - time.monotonic())
-                if isinstance(event, Prediction) and event.source in alive:
+                name, longest = max(alive.items(), key=lambda item: item[1].seconds)
+                if longest.seconds > stale_after_s:
+                    cause = longest.cause or "see `owcl status`"
+                    raise Stale(f"no prediction from {name} for {stale_after_s:g} s; {cause}")
+                start = time.monotonic()
+                event = subscriber.receive(stale_after_s - longest.seconds + 0.001)
+                for silence in alive.values():
+                    silence.waited_s += time.monotonic() - start
+                if not event or event.source not in alive:
+                    continue
+                if isinstance(event, Prediction):
+                    alive[event.source] = _Silence()
                     yield event
-                    deadline = time.monotonic() + stale_after_s
-                elif isinstance(event, Heartbeat) and event.state == "ended":
-                    alive.discard(event.source)
-                elif time.monotonic() >= deadline:
-                    raise Stale(f"no prediction for {stale_after_s:g} s; see `owcl status`")
+                elif _unless_failed(event).state == "ended":
+                    del alive[event.source]
+                else:
+                    alive[event.source].heartbeats += 1
+                    alive[event.source].cause = event.error
 
     def latest(self, source: str | None = None, *, stale_after_s: float = 1.0) -> Prediction:
         """The newest prediction. Raises `Stale` if there is none on a frame so recent."""
@@ -92,6 +118,12 @@ class Client(Teacher):
     def _check_running(self) -> None:
         if isinstance(self._place, State) and not self._place.is_running():
             raise OwclError(f"no pipeline is running on {self._place.folder}; start `owcl run`")
+
+
+def _unless_failed(beat: Heartbeat) -> Heartbeat:
+    if beat.failed:
+        raise Stale(beat.error)
+    return beat
 
 
 def _remote(where: Folder | None, key: Folder | None, server_key: Folder | None) -> Remote | None:

@@ -54,6 +54,8 @@ class Heartbeat(Message, frozen=True, tag="heartbeat"):
     precision: str
     head_version: int
     error: str | None
+    failed: bool = False  # it is not tried again
+    dropped_sightings: int = 0  # unknown ones that the learner did not get
 
 
 Event = Prediction | Heartbeat

@@ -228,6 +228,12 @@ class GetSources(Request, frozen=True, tag="sources"):
     """Say how each source is doing."""
 
 
+class FindSource(Request, frozen=True, tag="find_source"):
+    """Say how the sources that read from an address are doing."""
+
+    identity: str
+
+
 class Record(Request, frozen=True, tag="record"):
     """Record the views that a source gives from now on."""
 
@@ -283,7 +289,7 @@ ToLearner = (
     | GetLog
     | Receive
 )
-ToInference = GetSources | Record | GetPreview | Capture | SetRegion
+ToInference = GetSources | FindSource | Record | GetPreview | Capture | SetRegion
 
 
 class Sighting(Message, frozen=True, tag="sighting"):

@@ -1,22 +1,26 @@
 """ZeroMQ's sockets, with the settings that keep a process from hanging or swelling."""
 
+import hashlib
 import logging
+import re
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import msgspec
 import zmq
+from zmq.utils.monitor import recv_monitor_message
 
 from owcl_stream.errors import OwclError, Unanswered, describe, reason
 from owcl_stream.listening import local
 from owcl_stream.wire import codec
-from owcl_stream.wire.events import Event, Message
+from owcl_stream.wire.events import Event, Message, Prediction
 from owcl_stream.wire.remote import Remote
 from owcl_stream.wire.replies import Refusal
-from owcl_stream.wire.requests import Batch
+from owcl_stream.wire.requests import Batch, Sighting
 
 Reply = TypeVar("Reply", bound=Message)
 Pending = Callable[[], Message | None]  # a reply that is not ready: called until it gives one
@@ -31,6 +35,14 @@ _LINGER_MS = 2000
 _MOST_PARTS, _MAX_ROUTE_BYTES = 8, 255
 _MOST_PENDING = 256
 _SECONDS_PER_IMAGE = 4  # the learner embeds at low priority, beside inference
+
+# A named subscriber reports to the publisher by subscribing to topics that match no message:
+# `reader NAME` while it is there, and `reader NAME SOURCE_DIGEST COUNT` for what it has handled.
+_READER_NOTICE = re.compile(rb"([\0\1])reader (\w+)(?: (\w+) (-?\d+))?")
+_ACKNOWLEDGE_EVERY_S = 0.02
+
+_MAX_IN_FLIGHT, _MAX_UNSENT = 64, 256  # sightings
+MAX_LEARNER_ABSENCE_S = 60.0  # after which nothing waits for it
 
 log = logging.getLogger(__name__)
 
@@ -158,77 +170,206 @@ def _refusal(message: str) -> bytes:
 
 
 class Publisher:
-    """Never waits: a subscriber that falls 10,000 messages behind loses the next ones."""
+    """Never waits: a subscriber that falls 10,000 messages behind loses the next ones.
+
+    To lose none to the subscribers that have a name, hold back while `acknowledged` lags.
+    """
 
     def __init__(self, address: str) -> None:
         self._socket = _socket(zmq.XPUB, _LINGER_MS, PUBLISHER_LIMITS)
         local.bind(self._socket, address)
+        self._readers: dict[str, dict[str, int]] = {}  # what each has handled, by source digest
 
     def await_subscribers(self, names: Iterable[str], timeout_ms: int = 5000) -> None:
         """A subscriber misses what is sent before it joins, and these must miss none."""
-        absent = {b"\x01" + name.encode() for name in names}
-        while absent and self._socket.poll(timeout_ms):
-            absent.discard(self._socket.recv())
+        awaited = set(names)
+        while awaited - self._readers.keys() and self._socket.poll(timeout_ms):
+            self._read_notices()
 
     def send(self, event: Event) -> None:
         self._socket.send(codec.encode(event))
-        while self._socket.poll(0):  # notices of subscriptions would pile up
-            self._socket.recv()
+        self._read_notices()  # they would pile up
+
+    def acknowledged(self, source: str) -> float:
+        """How many of a source's predictions every named subscriber has handled."""
+        self._read_notices()
+        digest = _digest(source.encode())
+        counts = (handled.get(digest, 0) for handled in self._readers.values())
+        return min(counts, default=float("inf"))
+
+    def _read_notices(self) -> None:
+        while self._socket.poll(0):
+            if notice := _READER_NOTICE.fullmatch(self._socket.recv()):
+                subscribes, name, source = notice[1] == b"\1", notice[2].decode(), notice[3]
+                if subscribes:
+                    handled = self._readers.setdefault(name, {})
+                    if source:
+                        handled[source.decode()] = int(notice[4])
+                elif not source:
+                    self._readers.pop(name, None)
 
     def close(self) -> None:
         self._socket.close()
 
 
 class Subscriber:
+    """One that has a name makes recordings wait for it, for as long as it is connected."""
+
     def __init__(self, address: str, name: str | None = None, remote: Remote | None = None) -> None:
-        self._socket = _socket(zmq.SUB)
+        self.missed = Counter[str]()  # predictions that never came, by source
+        self._name, self._socket = name, _socket(zmq.SUB)
         self._socket.subscribe(b"")
-        if name:  # it matches no message, and says who is listening
-            self._socket.subscribe(name.encode())
+        if name:
+            self._socket.subscribe(f"reader {name}")
         _connect(self._socket, address, remote)
         self._decoder = msgspec.msgpack.Decoder(Event)
+        self._counts = Counter[str]()  # of each source's predictions so far
+        self._acknowledge_at = 0.0
 
-    def receive(self, timeout_s: float) -> Event | None:
+    def receive(
+        self, timeout_s: float, unhandled: Callable[[str], int] = lambda source: 0
+    ) -> Event | None:
+        """Acknowledges what it gave before, less each source's `unhandled` predictions."""
+        if self._name and time.monotonic() >= self._acknowledge_at:
+            self._acknowledge_at = time.monotonic() + _ACKNOWLEDGE_EVERY_S
+            for source, count in self._counts.items():
+                topic = (
+                    f"reader {self._name} {_digest(source.encode())} {count - unhandled(source)}"
+                )
+                self._socket.subscribe(topic)
+                self._socket.unsubscribe(topic)
         if self._socket.poll(int(max(timeout_s, 0) * 1000)):
             with suppress(msgspec.ValidationError):  # a type that a later release has added
-                return self._decoder.decode(self._socket.recv())
+                return self._count(self._decoder.decode(self._socket.recv()))
         return None
+
+    def _count(self, event: Event) -> Event:
+        if isinstance(event, Prediction):
+            self._counts[event.source] += 1
+        else:  # its count starts again with inference
+            self.missed[event.source] += max(0, event.frames - self._counts[event.source])
+            self._counts[event.source] = event.frames
+        return event
 
     def close(self) -> None:
         self._socket.close()
+
+
+@dataclass(frozen=True)
+class _Report:
+    """One form of a sighting, encoded."""
+
+    id: str
+    source: str
+    is_final: bool
+    data: bytes
+    is_resent: bool = False
 
 
 class Sender:
-    """Never waits: it holds 256 messages for a receiver that is slow or away, and drops more."""
+    """Sightings for the learner, each kept until that has stored it. It never waits."""
 
     def __init__(self, address: str) -> None:
-        self._socket = _socket(zmq.PUSH, 4 * _LINGER_MS)  # the receiver may still be starting
-        self._socket.sndhwm = 256
+        self.dropped = Counter[str]()  # by source
+        self._socket = _socket(zmq.DEALER)
+        self._socket.set(zmq.IMMEDIATE, 1)  # it takes no message while the learner is away
+        self._monitor = self._socket.get_monitor_socket(zmq.EVENT_DISCONNECTED)
         self._socket.connect(address)
+        self._unsent: dict[str, _Report] = {}  # by id: a later form replaces an earlier
+        self._in_flight: dict[str, _Report] = {}  # by digest
+        self._progress_at, self._is_given_up = time.monotonic(), False
 
-    def send(self, messages: Iterable[Message]) -> None:
-        for message in messages:
-            with suppress(zmq.Again):
-                self._socket.send(codec.encode(message), zmq.DONTWAIT)
+    @property
+    def is_behind(self) -> bool:
+        return len(self._unsent) >= _MAX_IN_FLIGHT and not self._is_given_up
 
-    def close(self) -> None:
+    @property
+    def is_done(self) -> bool:
+        """Whether there is nothing to wait for: all is stored, or the learner stays away."""
+        return not (self._unsent or self._in_flight) or self._is_given_up
+
+    def send(self, sightings: Iterable[Sighting], may_drop: bool = True) -> None:
+        """A caller that allows no drop must pause while `is_behind`."""
+        for sighting in sightings:
+            report = _Report(sighting.id, sighting.source, sighting.ended, codec.encode(sighting))
+            is_full = len(self._unsent) >= _MAX_UNSENT and report.id not in self._unsent
+            if is_full and (may_drop or self._is_given_up):
+                self._drop(report)
+            else:
+                self._unsent[report.id] = report
+
+    def exchange(self, timeout_ms: int = 0) -> None:
+        """Take the learner's acknowledgements, and send what there is room for."""
+        if not (self._unsent or self._in_flight):
+            self._progress_at = time.monotonic()
+        while self._socket.poll(timeout_ms):
+            self._in_flight.pop(self._socket.recv().decode(), None)
+            self._progress_at, self._is_given_up, timeout_ms = time.monotonic(), False, 0
+        while self._monitor.poll(0):
+            recv_monitor_message(self._monitor)
+            self._take_back()
+        # One that is connected is busy, or it hangs, and then the supervisor will end it.
+        if not self._socket.poll(0, zmq.POLLOUT):
+            self._is_given_up |= time.monotonic() - self._progress_at > MAX_LEARNER_ABSENCE_S
+        with suppress(zmq.Again):
+            while self._unsent and len(self._in_flight) < _MAX_IN_FLIGHT:
+                report = next(iter(self._unsent.values()))
+                self._socket.send(report.data, zmq.DONTWAIT)
+                self._in_flight[_digest(report.data)] = self._unsent.pop(report.id)
+
+    def close(self, timeout_s: float = 0) -> None:
+        """What the learner has not stored after this time counts as dropped."""
+        deadline = time.monotonic() + timeout_s
+        while not self.is_done and time.monotonic() < deadline:
+            self.exchange(timeout_ms=10)
+        for report in (*self._in_flight.values(), *self._unsent.values()):
+            self._drop(report)
+        self._socket.disable_monitor()
+        self._monitor.close()
         self._socket.close()
+
+    def _take_back(self) -> None:
+        """The learner has died. Each report gets one more try, as it may have been the cause."""
+        again = {}
+        for report in self._in_flight.values():
+            if report.is_resent:
+                self._drop(report)
+            else:
+                again[report.id] = replace(report, is_resent=True)
+        self._unsent, self._in_flight = again | self._unsent, {}
+
+    def _drop(self, report: _Report) -> None:
+        if report.is_final:  # any other is replaced by a later one
+            if not self.dropped[report.source]:
+                log.warning("the learner is behind; dropping sightings of %s", report.source)
+            self.dropped[report.source] += 1
 
 
 class Receiver:
     def __init__(self, address: str, kind: Any) -> None:
-        self._socket = _socket(zmq.PULL)
+        self._socket = _socket(zmq.DEALER, _LINGER_MS)
         local.bind(self._socket, address)
         self._kind = kind
+        self._given: list[str] = []  # the digests of the last call's messages
 
     def waiting(self, most: int = 64) -> Iterator[Any]:
+        """The caller has stored what the last call gave, so that is acknowledged first."""
+        given, self._given = self._given, []
+        with suppress(zmq.Again):  # the sender has gone
+            for digest in given:
+                self._socket.send(digest.encode(), zmq.DONTWAIT)
         for _ in range(most):
             if not self._socket.poll(0):
                 return
+            self._given.append(_digest(data := self._socket.recv()))
             try:
-                yield codec.decode_request(self._socket.recv(), self._kind)
+                yield codec.decode_request(data, self._kind)
             except OwclError as error:
                 log.warning("%s", error)
 
     def close(self) -> None:
         self._socket.close()
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]

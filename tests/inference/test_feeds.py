@@ -36,6 +36,16 @@ def test_a_slow_model_gets_the_newest_frame_and_the_rest_are_counted():
     assert newest.picture.mean(axis=(0, 1)).argmax() == 2
 
 
+def test_a_live_source_whose_reader_raises_has_failed_and_says_why(camera):
+    gathered = feeds.Feeds([SourceSpec(camera.address, name="door")], 32)
+    (feed,) = gathered.all
+    feed._source.frames = lambda: int("http://cam/secret")
+    feed.read()
+    assert (feed.state, feed.has_failed, gathered.are_finished()) == ("down", True, True)
+    assert feed.error.startswith("door cannot be read: invalid literal")
+    assert "secret" not in feed.error
+
+
 def test_an_http_camera_may_change_its_resolution():
     shapes = [(64, 64, 3), (48, 160, 3), (17, 9, 3)]
     images = itertools.cycle([np.ascontiguousarray(np.resize(view("red"), one)) for one in shapes])

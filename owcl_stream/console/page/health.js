@@ -41,7 +41,9 @@ function problems() {
       .filter((one) => troubleWith(one) === "down")
       .map(({ heartbeat }) => [
         ["The camera ", named(heartbeat.source), " is down."],
-        "Check its cable and power. It will come back by itself.",
+        heartbeat.failed
+          ? `${heartbeat.error}. Correct that, and start owcl again.`
+          : "Check its cable and power. It will come back by itself.",
       ]),
     robot.learner === "down" && [
       "The learner is down.",
