@@ -11,7 +11,7 @@ from owcl_stream.bridges.mqtt.settings import Broker
 from owcl_stream.bridges.mqtt.settings import Settings as MqttSettings
 from owcl_stream.bridges.ros.settings import Settings as RosSettings
 from owcl_stream.errors import OwclError
-from owcl_stream.inference.feeds import Feeds
+from owcl_stream.inference.feeds import Feed, Feeds
 from owcl_stream.learner.store import read_setup
 from owcl_stream.sources.ros import names
 from owcl_stream.sources.spec import SourceSpec
@@ -48,13 +48,14 @@ def bridges(
     chosen: dict[str, object] = {}
     if not (mqtt or ros):
         return chosen
-    folder, named = str(state.folder), [feed.name for feed in Feeds(sources, size=0).all]
+    feeds = Feeds(sources, size=0).all
+    folder, named = str(state.folder), [feed.name for feed in feeds]
     if mqtt:
         if not importlib.util.find_spec("paho"):
             raise OwclError("MQTT needs the library paho-mqtt; install owcl-stream[mqtt]")
         chosen["mqtt"] = MqttSettings(folder, Broker.at(mqtt), _robot(state, name), named)
     if ros:
-        chosen["ros"] = RosSettings(folder, _topics(ros, named))
+        chosen["ros"] = RosSettings(folder, _topics(ros, feeds))
     return chosen
 
 
@@ -65,7 +66,7 @@ def _robot(state: State, name: str | None) -> str:
     return setup.robot if setup else socket.gethostname()
 
 
-def _topics(ros: list[str], sources: list[str]) -> dict[str, str]:
+def _topics(ros: list[str], sources: list[Feed]) -> dict[str, str]:
     names.require("cyclonedds", "rosbags")
     names.domain()
     if len(ros) not in (1, len(sources)):
@@ -75,6 +76,6 @@ def _topics(ros: list[str], sources: list[str]) -> dict[str, str]:
         )
     topics = [names.topic(one) for one in ros]
     for topic in topics:
-        if names.SCHEME + topic in sources:
+        if any(source.identity == names.SCHEME + topic for source in sources):
             raise OwclError(f"{topic} carries a source's images; give --ros a topic of its own")
-    return {source: topics[at % len(topics)] for at, source in enumerate(sources)}
+    return {source.name: topics[at % len(topics)] for at, source in enumerate(sources)}

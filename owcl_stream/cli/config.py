@@ -9,6 +9,7 @@ from pathlib import Path
 import typer
 from typer.core import TyperGroup
 
+from owcl_stream.cli import named_sources
 from owcl_stream.errors import OwclError, reason
 
 if sys.version_info >= (3, 11):
@@ -64,12 +65,16 @@ def _read(path: Path, owcl: TyperGroup) -> dict[str, dict[str, object]]:
         verb: {p.opts[0][2:]: p for p in command.params if p.opts[0][:2] == "--" and p.expose_value}
         for verb, command in owcl.commands.items()
     }
+    names = _read_sources(path, document.pop("sources", {}))
+    if names and isinstance(run := document.setdefault("run", {}), dict):
+        listed = _as_typed(path, "source", run.get("source", []), repeats=True)
+        run["source"] = [*listed, *(name for name in names if name not in listed)]
     for key, value in document.items():
         if key in _SHARED or (key in options and isinstance(value, dict)):
             continue
         if homes := [f"[{verb}]" for verb in options if key in options[verb]]:
             raise OwclError(f"{path}: {key!r} belongs in a verb's table, such as {homes[0]}")
-        raise _unknown(path, key, [*_SHARED, *options])
+        raise _unknown(path, key, [*_SHARED, "sources", *options])
     defaults: dict[str, dict[str, object]] = {}
     for verb, known in options.items():
         shared = {key: document[key] for key in _SHARED if key in document and key in known}
@@ -85,6 +90,22 @@ def _read(path: Path, owcl: TyperGroup) -> dict[str, dict[str, object]]:
     return defaults
 
 
+def _read_sources(path: Path, tables: object) -> list[str]:
+    """Make the `[sources.NAME]` tables known to `--source`, and give their names."""
+    if not (isinstance(tables, dict) and all(isinstance(table, dict) for table in tables.values())):
+        raise OwclError(f"{path}: write each source as a table [sources.NAME], with an `address`")
+    known = named_sources.SourceTable.__struct_fields__
+    for table in tables.values():
+        for key in table:
+            if key not in known:
+                raise _unknown(path, key, known, f"a source takes {', '.join(known)}")
+    try:
+        named_sources.configure(tables)
+    except OwclError as error:
+        raise OwclError(f"{path}: {error}") from None
+    return list(tables)
+
+
 def _as_typed(path: Path, key: str, value: object, repeats: bool) -> str | list[str]:
     """The value as it would be typed on the command line, to go through the same checks."""
     if repeats:
@@ -95,7 +116,9 @@ def _as_typed(path: Path, key: str, value: object, repeats: bool) -> str | list[
     return str(value)
 
 
-def _unknown(path: Path, key: str, known: Collection[str]) -> OwclError:
+def _unknown(
+    path: Path, key: str, known: Collection[str], hint: str = "see --help for the options"
+) -> OwclError:
     close = difflib.get_close_matches(key, known, n=1)
-    cure = f"did you mean {close[0]!r}?" if close else "see --help for the options"
+    cure = f"did you mean {close[0]!r}?" if close else hint
     return OwclError(f"{path} has the unknown key {key!r}; {cure}")

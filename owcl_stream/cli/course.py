@@ -15,16 +15,15 @@ from owcl_stream import process
 from owcl_stream.backbone.bundle import Bundle
 from owcl_stream.backbone.preprocess import WHOLE_FRAME, Region
 from owcl_stream.backbone.session import Backbone, Device
-from owcl_stream.cli import output
+from owcl_stream.cli import held_sources, named_sources, output
 from owcl_stream.cli.reader import Reader
 from owcl_stream.errors import OwclError, Reported
 from owcl_stream.head.snapshot import Kind
 from owcl_stream.learner import binding
 from owcl_stream.learner.link import Link
-from owcl_stream.sources.spec import SourceSpec, open_source
+from owcl_stream.sources.spec import open_source
 from owcl_stream.state import State
 from owcl_stream.wire import replies, requests, sockets
-from owcl_stream.wire.client import Client
 from owcl_stream.wire.lessons import Sample
 from owcl_stream.words import count
 
@@ -69,14 +68,15 @@ class Course:
         """Through the pipeline if it has this source, as a camera serves one program at a time."""
         if not 0 < seconds <= requests.MAX_RECORDING_S:
             raise OwclError(f"--seconds takes more than 0, and {requests.MAX_RECORDING_S} at most")
-        names = [one.source for one in Client(self.state.folder).sources()] if self._is_live else []
-        name = source if source in names else open_source(SourceSpec(source)).name
-        if name in names and self.region != WHOLE_FRAME:
+        spec = named_sources.resolve(source)
+        held = held_sources.name_of(spec, self.state) if self._is_live else None
+        name = held or spec.name or open_source(spec).name
+        if held and self.region != WHOLE_FRAME:
             raise OwclError(f"the pipeline records {name} in its own region; leave out --roi")
-        reader = None if name in names else self._reader()
+        reader = None if held else self._reader()
         log.info("watching %s for %g s; show it from several sides", name, seconds)
         if reader:
-            clips = [reader.record(source, seconds)]
+            clips = [reader.record(spec, seconds)]
         else:
             control, request = self.state.address("control"), requests.Record(name, seconds)
             clips = sockets.ask(control, request, replies.Recording, 2 * seconds + 20).clips

@@ -7,10 +7,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from owcl_stream.arrays import Floats
-from owcl_stream.backbone.preprocess import Region, crop
+from owcl_stream.backbone.preprocess import WHOLE_FRAME, Region, crop
 from owcl_stream.backbone.session import Backbone
-from owcl_stream.errors import OwclError
+from owcl_stream.errors import OwclError, Reported
 from owcl_stream.inference.control import MOST_RECORDED_VIEWS
 from owcl_stream.inference.feeds import Feeds
 from owcl_stream.inference.sightings import Shot, Views
@@ -48,7 +50,7 @@ class Reader:
         for _, frames in itertools.groupby(self._embed(shots), key=lambda frame: frame[0]):
             yield self._views((shot, embedding) for _, shot, embedding in frames)
 
-    def record(self, source: str, seconds: float) -> list[View]:
+    def record(self, source: SourceSpec, seconds: float) -> list[View]:
         """The most unlike views that a source gives in so many seconds."""
         return self._views(self._live(source, seconds))
 
@@ -69,8 +71,10 @@ class Reader:
             for (key, shot), embedding in zip(batch, embeddings, strict=True):
                 yield key, shot, embedding
 
-    def _live(self, source: str, seconds: float) -> Iterator[tuple[Shot, Floats]]:
-        feeds = Feeds([SourceSpec(source, self._region, reuse=False)], self._backbone.size)
+    def _live(self, source: SourceSpec, seconds: float) -> Iterator[tuple[Shot, Floats]]:
+        region = source.region if self._region == WHOLE_FRAME else self._region
+        feeds = Feeds([replace(source, region=region, fps=None, reuse=False)], self._backbone.size)
+        (feed,) = feeds.all
         feeds.start()
         first, heard = None, time.monotonic()
         while not feeds.are_finished():
@@ -83,7 +87,10 @@ class Reader:
                     return
                 yield shot, self._backbone.embed([shot.crop])[0]
             if time.monotonic() - heard > _SILENCE_S:
-                raise OwclError(f"{feeds.all[0].name} gave no frame for {_SILENCE_S} s; check it")
+                silence = f"{feed.name} gave no frame for {_SILENCE_S} s; check it"
+                raise OwclError(feed.error or silence)
+        if feed.has_failed:
+            raise Reported(feed.error)
 
     def _views(self, frames: Iterable[tuple[Shot, Floats]]) -> list[View]:
         views = Views(self._backbone.bundle, MOST_RECORDED_VIEWS)

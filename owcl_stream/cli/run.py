@@ -2,15 +2,17 @@
 
 import logging
 import sys
-from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
+from msgspec.structs import replace
 
-from owcl_stream.cli import bridging, door, network, options, output
+from owcl_stream import process
+from owcl_stream.backbone.preprocess import WHOLE_FRAME
+from owcl_stream.cli import bridging, door, named_sources, network, options, output
 from owcl_stream.cli.door import HostOption, PortOption, TokenOption
 from owcl_stream.cli.journal import Journal
 from owcl_stream.cli.monitor import endpoint, systemd
@@ -24,26 +26,32 @@ from owcl_stream.cli.options import (
     StrictnessOption,
 )
 from owcl_stream.cli.sharing import fleet
-from owcl_stream.cli.supervisor import supervise
+from owcl_stream.cli.supervisor import Pipeline, supervise
 from owcl_stream.errors import OwclError
+from owcl_stream.inference.regions import Regions
 from owcl_stream.learner import binding
-from owcl_stream.listening.keys import Keys
+from owcl_stream.sources import naming
 from owcl_stream.sources.spec import SourceSpec, open_source
 from owcl_stream.state import State
 from owcl_stream.wire.events import Heartbeat, Prediction
 from owcl_stream.words import count
 
+_LAST_LINES_S = 1.0  # for an output to take them, once the run is told to stop
+_PATH_DIGEST_LENGTH = 6
+
 log = logging.getLogger(__name__)
 
 
 def run(
+    context: typer.Context,
     source: Annotated[
         list[str],
         typer.Option(
             metavar="S",
             help="A camera's index or device, an RTSP or HTTP address, a GStreamer pipeline, a "
             "video, a folder of images, CORe50, ros:/TOPIC, a ROS bag, or an ipc:// or tcp:// "
-            "socket that frames are pushed to. Repeat it for several.",
+            "socket that frames are pushed to; or a source's name in the configuration. Repeat it "
+            "for several.",
         ),
     ],
     roi: Annotated[
@@ -90,8 +98,13 @@ def run(
     as_json: JsonOption = False,
 ) -> None:
     """Run the pipeline until every source has ended, or until it is stopped."""
-    keys = network.checked(source, listen, key, allow)
-    sources, place = _sources(source, roi or [], options.rate(fps), reuse, keys), State(state)
+    process.log_to_stderr(background_log := process.BackgroundLog())
+    sources = [named_sources.resolve(where) for where in source]
+    keys = network.checked([spec.where for spec in sources], listen, key, allow)
+    sources = _with_options(context, sources, roi or [], options.rate(fps), reuse)
+    place = State(state)
+    regions = Regions(place.regions)
+    sources = [_checked(replace(spec, keys=keys), regions) for spec in sources]
     bridges: dict[str, object] = {
         **bridging.bridges(place, name, sources, mqtt, ros),
         **network.gateway(place, listen, keys),
@@ -107,53 +120,114 @@ def run(
             journals.append(Journal(file.fileno(), str(jsonl)))
         if prints and not output.is_for_people(as_json) and (as_json or not jsonl):
             journals.append(Journal(sys.stdout.fileno(), "standard output"))
+        if prints and output.is_for_people(as_json):
+            journals.append(Journal(sys.stdout.fileno(), "the terminal", partial(_change, {})))
         pipeline = stack.enter_context(
             supervise(place, bundle, device, sources, head, strictness, way_in, bridges, name)
         )
-        readers: list[Callable[[Prediction], None]] = [journal.write for journal in journals]
-        if prints and output.is_for_people(as_json):
-            readers.append(partial(_say_changes, {}))
-        if listener:
-            readers.append(stack.enter_context(endpoint.serving(listener, pipeline, place)))
-        with suppress(KeyboardInterrupt):
-            for prediction in pipeline.predictions(on_watch=systemd.Notifier(pipeline)):
-                for read in readers:
-                    read(prediction)
-    beats = pipeline.heartbeats.values()
-    if pipeline.damaged and not any(beat.frames for beat in beats):
+        regions.save()  # its key, by which the sources have their names
+        pipeline.journals = journals
+        note = (
+            stack.enter_context(endpoint.serving(listener, pipeline, place)) if listener else None
+        )
+        has_ended = False
+        try:
+            with suppress(KeyboardInterrupt):
+                for prediction in pipeline.predictions(on_watch=systemd.Notifier(pipeline)):
+                    if note:
+                        note(prediction)
+                has_ended = True
+        finally:
+            for journal in journals:
+                journal.close(_LAST_LINES_S)
+    try:
+        _report(pipeline, sources)
+    finally:
+        if has_ended:  # a reader that is only slow gets the whole log
+            background_log.flush(timeout_s=None)
+
+
+def _change(shown: dict[str, str], prediction: Prediction) -> bytes:
+    """A line for people, if the source's steady verdict has changed."""
+    verdict = output.verdict(prediction.steady_status, prediction.steady_label)
+    if shown.get(prediction.source) == verdict:
+        return b""
+    shown[prediction.source] = verdict
+    line = f"{prediction.source}  frame {prediction.frame:<6} {verdict}"
+    return f"{output._plain(line)}\n".encode(sys.stdout.encoding, "replace")
+
+
+def _with_options(
+    context: typer.Context,
+    sources: list[SourceSpec],
+    rois: list[str],
+    fps: float | None,
+    reuse: bool,
+) -> list[SourceSpec]:
+    """The command line overrides a source's own settings, and those override the table [run]."""
+
+    def is_typed(option: str) -> bool:
+        origin = context.get_parameter_source(option)
+        return bool(origin and origin.name == "COMMANDLINE")
+
+    if len(rois) not in (0, 1, len(sources)):
+        raise OwclError(
+            f"there are {len(rois)} --roi for {count(len(sources), 'source')}; give one for all, "
+            "or one each (0,0,1,1 is the whole frame)"
+        )
+    regions = [options.region(roi) for roi in rois] or [WHOLE_FRAME]
+    shared = [{"region": region, "fps": fps, "reuse": reuse} for region in regions]
+    typed = {"region": is_typed("roi"), "fps": is_typed("fps"), "reuse": is_typed("reuse")}
+    return [
+        replace(
+            spec,
+            **{
+                field: value
+                for field, value in shared[index % len(shared)].items()
+                if typed[field] or not named_sources.sets(spec, field)
+            },
+        )
+        for index, spec in enumerate(sources)
+    ]
+
+
+def _checked(spec: SourceSpec, regions: Regions) -> SourceSpec:
+    """A wrong source is refused before anything is exported or created."""
+    source = open_source(spec)
+    if not naming.hides_a_path(source):
+        return spec
+    digest = regions.digest(f"path {naming.identity(spec, source)}")
+    return replace(spec, path_digest=digest[:_PATH_DIGEST_LENGTH])
+
+
+def _report(pipeline: Pipeline, sources: list[SourceSpec]) -> None:
+    """Log what each source gave, and exit with the status that fits."""
+    beats = pipeline.heartbeats.values()  # in the order of the sources
+    if (pipeline.damaged or any(beat.failed for beat in beats)) and not any(
+        beat.frames for beat in beats
+    ):
         raise typer.Exit(1)
     for beat in beats:
-        log.info("%s", _tally(beat))
-    for journal in journals:
+        log.info("%s", _tally(beat, pipeline.dropped_predictions(beat.source)))
+    for journal in pipeline.journals:
         journal.check_whole()
+    if failures := [beat.error or beat.source for beat in beats if beat.failed]:
+        raise OwclError("; ".join(failures))
+    for spec, beat in zip(sources, beats, strict=False):
+        if beat.dropped_sightings and not spec.is_live:
+            raise OwclError(
+                f"the inbox lacks {count(beat.dropped_sightings, 'sighting')} of {beat.source}, as "
+                "the learner failed; see above for why, and play the recording again"
+            )
     output.finish(pipeline.damaged)
 
 
-def _say_changes(shown: dict[str, str], one: Prediction) -> None:
-    verdict = output.verdict(one.steady_status, one.steady_label)
-    if shown.get(one.source) != verdict:
-        output.say(f"{one.source}  frame {one.frame:<6} {verdict}")
-    shown[one.source] = verdict
-
-
-def _sources(
-    wheres: list[str], rois: list[str], fps: float | None, reuse: bool, keys: Keys | None
-) -> list[SourceSpec]:
-    if len(rois) not in (0, 1, len(wheres)):
-        raise OwclError(
-            f"there are {len(rois)} --roi for {count(len(wheres), 'source')}; give one for all, "
-            "or one each (0,0,1,1 is the whole frame)"
-        )
-    regions = [options.region(roi) for roi in rois] or [options.region(None)]
-    sources = [
-        SourceSpec(one, regions[at % len(regions)], fps, reuse, keys=keys)
-        for at, one in enumerate(wheres)
-    ]
-    for spec in sources:
-        open_source(spec)  # a wrong one is refused before anything is exported or created
-    return sources
-
-
-def _tally(beat: Heartbeat) -> str:
-    skipped = f", {beat.damaged} damaged" if beat.damaged else ""
-    return f"{beat.source}: {count(beat.frames, 'frame')}, {beat.dropped} dropped{skipped}"
+def _tally(beat: Heartbeat, dropped_predictions: int) -> str:
+    parts = [count(beat.frames, "frame"), f"{beat.dropped} dropped"]
+    if beat.damaged:
+        parts.append(f"{beat.damaged} damaged")
+    if dropped_predictions:
+        parts.append(f"{count(dropped_predictions, 'prediction')} not written")
+    if beat.dropped_sightings:
+        parts.append(f"{count(beat.dropped_sightings, 'sighting')} not stored")
+    return f"{beat.source}: {', '.join(parts)}"

@@ -10,6 +10,7 @@ from owcl_stream.backbone.bundle import Bundle
 from owcl_stream.backbone.session import Device
 from owcl_stream.cli.child import Child, Patience
 from owcl_stream.cli.door import Door
+from owcl_stream.cli.journal import Journal
 from owcl_stream.errors import OwclError
 from owcl_stream.head.snapshot import Kind
 from owcl_stream.inference.settings import Settings as InferenceSettings
@@ -28,26 +29,42 @@ class Pipeline:
     def __init__(self, children: Sequence[Child], subscriber: Subscriber) -> None:
         self.heartbeats: dict[str, Heartbeat] = {}  # the latest of each source
         self.heard_at: dict[str, float] = {}  # when each source last gave a prediction
+        self.journals: list[Journal] = []  # recordings wait for these
         self.children, self._subscriber = children, subscriber
 
     def predictions(self, on_watch: Callable[[], None] = lambda: None) -> Iterator[Prediction]:
-        """Every prediction until the sources end. The processes are watched while this is read."""
+        """Every prediction, until the sources have ended and the journals have written them all.
+
+        The processes are watched while this is read, so give it to nothing that may block.
+        """
         ended, due = False, 0.0
         while True:
             if time.monotonic() >= due:
                 ended = any([child.has_ended() for child in self.children])  # noqa: C419
                 due = time.monotonic() + _WATCH_EVERY_S
                 on_watch()
-            event = self._subscriber.receive(timeout_s=0.1)
+                for journal in self.journals:
+                    journal.check()
+            event = self._subscriber.receive(_WATCH_EVERY_S, self._unwritten)
             if isinstance(event, Prediction):
                 if not self.heard_at:
                     self._end_head_start()
                 self.heard_at[event.source] = time.monotonic()
+                for journal in self.journals:
+                    journal.write(event)
                 yield event
             elif event:
                 self.heartbeats[event.source] = event
-            elif ended:
+            elif ended and not any(map(self._unwritten, self.heard_at)):
                 return
+
+    def dropped_predictions(self, source: str) -> int:
+        """How many of a source's predictions the slowest journal lacks."""
+        dropped = max((journal.dropped[source] for journal in self.journals), default=0)
+        return self._subscriber.missed[source] + dropped
+
+    def _unwritten(self, source: str) -> int:
+        return max((journal.unwritten[source] for journal in self.journals), default=0)
 
     def _end_head_start(self) -> None:
         for child in self.children:

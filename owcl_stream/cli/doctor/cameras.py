@@ -6,12 +6,13 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from owcl_stream.cli import held_sources, named_sources
 from owcl_stream.cli.doctor import probe, states
 from owcl_stream.cli.doctor.finding import Finding, from_error
 from owcl_stream.errors import OwclError, Stale
 from owcl_stream.sources import pushed
 from owcl_stream.sources.logins import without_secrets
-from owcl_stream.sources.spec import SourceSpec, open_source
+from owcl_stream.sources.spec import SourceSpec
 from owcl_stream.state import State
 from owcl_stream.wire.client import Client
 from owcl_stream.wire.events import Heartbeat
@@ -25,7 +26,7 @@ _CURE = (
 
 
 def check(sources: Sequence[str], state: State | None) -> Iterator[Finding]:
-    held: set[str] = set()
+    specs = [named_sources.resolve(where) for where in sources]
     if state and states.is_running(state):
         client = Client(state.folder, timeout_s=LIMIT_S)
         try:
@@ -35,23 +36,26 @@ def check(sources: Sequence[str], state: State | None) -> Iterator[Finding]:
             yield Finding("cameras", "fault", "the pipeline runs, but does not answer", cure)
             return
         yield from (_in_pipeline(client, beat) for beat in beats)
-        held = {_identity(beat.source) for beat in beats}
-    wheres = sources or ([] if held else _local())
-    if not wheres and not held:
+        names = [beat.source for beat in beats]
+        specs = [spec for spec in specs if spec.where not in names and not _is_held(spec, state)]
+    elif not (specs := specs or [SourceSpec(device) for device in _local()]):
         yield Finding("cameras", "warning", "none is plugged in", "name one with --source")
     others = []
-    for where in (one for one in wheres if not _is_among(one, held)):
-        if where.startswith(pushed.SCHEMES):  # to listen there would take the pipeline's place
-            what = f"{without_secrets(where)} was not tried, as frames are pushed to it"
+    for spec in specs:
+        if spec.where.startswith(pushed.SCHEMES):  # to listen there would take the pipeline's place
+            name = spec.name or without_secrets(spec.where)
+            what = f"{name} was not tried, as frames are pushed to it"
             yield Finding("cameras", "warning", what, "check again while the pipeline runs")
         else:
-            others.append(probe.FirstFrame(where, LIMIT_S))
+            others.append(probe.FirstFrame(spec, LIMIT_S))
     for outcome in probe.run(others):
         finding = outcome.finding("cameras", _CURE)
         yield finding if sources or outcome.is_good else replace(finding, status="warning")
 
 
 def _in_pipeline(client: Client, beat: Heartbeat) -> Finding:
+    if beat.failed:
+        return from_error("cameras", OwclError(beat.error), _CURE)
     if beat.state == "ended":
         what = f"{beat.source} has ended in the pipeline"
         return Finding("cameras", "warning", what, "read its log, unless this is a recording")
@@ -71,13 +75,7 @@ def _local() -> list[str]:
     return [f"/dev/{one.parent.name}" for one in indices if one.read_text().strip() == "0"]
 
 
-def _is_among(where: str, held: set[str]) -> bool:
+def _is_held(spec: SourceSpec, state: State) -> bool:
     with suppress(OwclError):  # which its probe will report
-        return where in held or _identity(open_source(SourceSpec(where)).name) in held
+        return bool(held_sources.reading(spec, state))
     return False
-
-
-def _identity(name: str) -> str:
-    """The same for a camera's index, its device, and a link to that."""
-    path = f"/dev/video{name}" if name.isdecimal() else name
-    return str(Path(path).resolve()) if path.startswith("/dev/") else name

@@ -20,6 +20,7 @@ from owcl_stream.backbone.bundle import Bundle
 from owcl_stream.backbone.providers import Provider
 from owcl_stream.cli.doctor.finding import Finding, Part, from_error
 from owcl_stream.errors import OwclError, reason
+from owcl_stream.sources import naming
 from owcl_stream.sources.frame import Damaged
 from owcl_stream.sources.spec import SourceSpec, open_source
 
@@ -47,18 +48,19 @@ class Reference(msgspec.Struct, frozen=True, tag=True):
 
 
 class FirstFrame(msgspec.Struct, frozen=True, tag=True):
-    where: str
+    source: SourceSpec
     limit_s: float
 
     def run(self) -> str:
-        source = open_source(SourceSpec(self.where))
-        silence = Outcome(False, f"{source.name} gave no frame in {self.limit_s:g} s")
+        source = open_source(self.source)
+        name = naming.name(self.source, source)
+        silence = Outcome(False, f"{name} gave no frame in {self.limit_s:g} s")
         threading.Timer(self.limit_s, _answer, [silence]).start()
-        cause = f"{source.name} ended with no frame"
+        cause = f"{name} ended with no frame"
         for frame in source.frames():
             if not isinstance(frame, Damaged):
                 height, width = frame.image.shape[:2]
-                _answer(Outcome(True, f"{source.name} gives frames of {width} × {height}"))
+                _answer(Outcome(True, f"{name} gives frames of {width} × {height}"))
             cause = frame.message
         raise OwclError(cause)
 

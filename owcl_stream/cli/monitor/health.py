@@ -8,7 +8,8 @@ STALE_S = 10  # with no prediction, after which a source's frames have stopped
 
 
 def is_flowing(pipeline: Pipeline, source: str) -> bool:
-    return time.monotonic() - pipeline.heard_at.get(source, -float("inf")) < STALE_S
+    silent_s = time.monotonic() - pipeline.heard_at.get(source, -float("inf"))
+    return silent_s < STALE_S and not pipeline.heartbeats[source].failed
 
 
 def problems(pipeline: Pipeline) -> list[str]:
@@ -24,5 +25,5 @@ def problems(pipeline: Pipeline) -> list[str]:
     return found + [
         beat.error or f"{beat.source} has given no frame for {STALE_S} s"
         for beat in beats
-        if beat.state != "ended" and not is_flowing(pipeline, beat.source)
+        if beat.failed or (beat.state != "ended" and not is_flowing(pipeline, beat.source))
     ]

@@ -1,0 +1,63 @@
+"""The sources that the configuration names, in its `[sources.NAME]` tables."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+import msgspec
+
+from owcl_stream.backbone.preprocess import WHOLE_FRAME, check_region
+from owcl_stream.cli import options
+from owcl_stream.errors import OwclError
+from owcl_stream.sources.spec import SourceSpec
+from owcl_stream.sources.tls import Trust
+
+_NAME = re.compile(r"[^\W\d][\w -]{0,63}(?<! )")  # no index, address or path can look like it
+
+
+class SourceTable(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    address: str | int
+    region: str | tuple[float, float, float, float] | None = None
+    fps: float | None = None
+    reuse: bool | None = None
+    certificate: str | None = None
+    server_name: str | None = None
+
+
+_tables: dict[str, SourceTable] = {}  # a process runs one command, with one configuration
+
+
+def configure(tables: Mapping[str, Mapping[str, object]]) -> None:
+    _tables.clear()
+    for name, table in tables.items():
+        if not _NAME.fullmatch(name):
+            raise OwclError(
+                "a source's name starts with a letter, and has up to 64 letters, digits, blanks, "
+                "_ and -; write [sources.NAME], and the address below it"
+            )
+        try:
+            _tables[name] = msgspec.convert(table, SourceTable, strict=False)
+            resolve(name)
+        except (OwclError, msgspec.ValidationError) as error:
+            raise OwclError(f"in [sources.{name}]: {error}") from None
+
+
+def resolve(source: str) -> SourceSpec:
+    """What `--source` stands for: a source of the configuration by its name, or an address."""
+    if not (table := _tables.get(source)):
+        return SourceSpec(source)
+    region = WHOLE_FRAME if table.region is None else table.region
+    certificate = table.certificate and str(Path(table.certificate).expanduser())
+    return SourceSpec(
+        str(table.address),
+        options.region(region) if isinstance(region, str) else check_region(region),
+        options.rate(table.fps),
+        table.reuse is not False,
+        name=source,
+        trust=Trust(certificate, table.server_name) if certificate or table.server_name else None,
+    )
+
+
+def sets(spec: SourceSpec, setting: str) -> bool:
+    """Whether the source has a table, and that gives this setting."""
+    return spec.name is not None and getattr(_tables[spec.name], setting) is not None
