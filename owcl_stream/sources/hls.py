@@ -48,9 +48,18 @@ def open_playlist(
         except (HTTPException, ValueError) as error:  # their texts hold the path
             raise OSError(f"a file cannot be fetched ({type(error).__name__})") from None
 
+    has_failed = False
+
     def io_open(address: str, _: int, part: dict[str, str]) -> io.BytesIO:
-        first, end = int(part.get("offset", 0)), int(part.get("end_offset", 0))
-        return io.BytesIO(fetch(address, first, end)[1])
+        nonlocal has_failed
+        if has_failed:  # PyAV keeps the first error for its caller, and would print any other
+            return io.BytesIO()
+        try:
+            first, end = int(part.get("offset", 0)), int(part.get("end_offset", 0))
+            return io.BytesIO(fetch(address, first, end)[1])
+        except OSError:
+            has_failed = True
+            raise
 
     playlist, _ = fetch(parts._replace(netloc=host).geturl())  # segments are relative to this
     return av.open(

@@ -79,7 +79,8 @@ def test_the_servers_of_hls_segments_are_verified_too(own, other, tmp_path, capf
 
     def respond(handler):
         paths.append(handler.path)
-        playlist = f"#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\n{segment}\n#EXT-X-ENDLIST\n"
+        playlist = "#EXTM3U\n#EXT-X-TARGETDURATION:1\n" + f"#EXTINF:1,\n{segment}\n" * 2
+        playlist += "#EXT-X-ENDLIST\n"
         if handler.headers["Authorization"] != login:
             handler.send_response(401)
             handler.send_header("WWW-Authenticate", 'Basic realm="camera"')
@@ -91,12 +92,13 @@ def test_the_servers_of_hls_segments_are_verified_too(own, other, tmp_path, capf
 
     with servers.serving(respond, own) as address, servers.serving(respond, other) as impostor:
         url, segment = address.replace("//", "//me:p#ss@") + "/secret/live.m3u8", "a.ts"
-        assert len(list(open_source(SourceSpec(url, trust=Trust(str(own)))).frames())) == 20
+        assert len(list(open_source(SourceSpec(url, trust=Trust(str(own)))).frames())) == 40
         segment = f"{impostor}/b.ts"
         with pytest.raises(Interrupted, match="certificate verify failed") as refusal:
             first(url, own)
     assert "/b.ts" not in paths
-    assert "secret" not in str(refusal.value) + capfd.readouterr().err
+    assert "secret" not in str(refusal.value)
+    assert not capfd.readouterr().err
 
 
 def test_rtsps_needs_a_trusted_certificate_for_its_host(own, other, tmp_path):
