@@ -10,6 +10,7 @@ import typer
 from owcl_stream.bridges.mqtt.settings import Broker
 from owcl_stream.bridges.mqtt.settings import Settings as MqttSettings
 from owcl_stream.bridges.ros.settings import Settings as RosSettings
+from owcl_stream.cli.sharing.fleet import is_loopback
 from owcl_stream.errors import OwclError
 from owcl_stream.inference.feeds import Feed, Feeds
 from owcl_stream.learner.store import read_setup
@@ -28,6 +29,10 @@ MqttOption = Annotated[
         "USER:PASSWORD@HOST.",
     ),
 ]
+PlaintextOption = Annotated[
+    bool,
+    typer.Option("--mqtt-plaintext", help="Allow a password to another machine without TLS."),
+]
 RosOption = Annotated[
     list[str] | None,
     typer.Option(
@@ -42,6 +47,7 @@ def bridges(
     name: str | None,
     sources: Sequence[SourceSpec],
     mqtt: str | None,
+    mqtt_plaintext: bool,
     ros: list[str] | None,
 ) -> dict[str, object]:
     """The settings of the bridges that are asked for, by name."""
@@ -53,7 +59,13 @@ def bridges(
     if mqtt:
         if not importlib.util.find_spec("paho"):
             raise OwclError("MQTT needs the library paho-mqtt; install owcl-stream[mqtt]")
-        chosen["mqtt"] = MqttSettings(folder, Broker.at(mqtt), _robot(state, name), named)
+        broker = Broker.at(mqtt)
+        if broker.password and not (broker.tls or mqtt_plaintext or is_loopback(broker.host)):
+            raise OwclError(
+                f"the password for {broker} would cross the network unencrypted; use mqtts://, or "
+                "add --mqtt-plaintext"
+            )
+        chosen["mqtt"] = MqttSettings(folder, broker, _robot(state, name), named)
     if ros:
         chosen["ros"] = RosSettings(folder, _topics(ros, feeds))
     return chosen

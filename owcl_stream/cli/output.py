@@ -31,7 +31,7 @@ def print_json(value: object) -> None:
 
 def say(line: str) -> None:
     """One line for people. What a terminal would obey in a file's name is shown, not obeyed."""
-    print(_plain(line), flush=True)
+    print(plain(line), flush=True)
 
 
 def rows(values: Iterable[object], shown: Iterable[Mapping[str, object]], as_json: bool) -> None:
@@ -82,12 +82,12 @@ def finish(skipped: int) -> None:
 
 def _table(table: Table, lines: Iterable[Iterable[object]]) -> None:
     for line in lines:
-        table.add_row(*(Text(_plain("" if cell is None else str(cell))) for cell in line))
+        table.add_row(*(Text(plain("" if cell is None else str(cell))) for cell in line))
     for column in table.columns:
         column.overflow = "fold"
         column.no_wrap = column.header == "id"  # one that is broken in two cannot be copied
     Console().print(table)
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     return "".join("\ufffd" if c < " " or "\x7f" <= c <= "\x9f" else c for c in text)

@@ -10,7 +10,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from owcl_stream.arrays import Floats
-from owcl_stream.backbone.preprocess import WHOLE_FRAME, Region, crop
+from owcl_stream.backbone.preprocess import WHOLE_FRAME, Region, crop, picture_id
 from owcl_stream.backbone.session import Backbone
 from owcl_stream.errors import OwclError, Reported
 from owcl_stream.inference.control import MOST_RECORDED_VIEWS
@@ -62,8 +62,9 @@ class Reader:
                 self.skipped.append(frame.message)
             elif (seconds := frame.seconds or 0.0) >= due_s or not thinned:
                 due_s = seconds + max(_LEAST_GAP_S, _GAP_SHARE * seconds)
-                picture = crop(frame.image, self._backbone.size, self._region)
-                yield Shot(next(numbers), picture, seconds, frame.file)
+                picture = crop(image := frame.image, self._backbone.size, self._region)
+                id = picture_id(image, self._region) if thinned else None  # it is to be taught
+                yield Shot(next(numbers), picture, seconds, frame.file, picture_id=id)
 
     def _embed(self, shots: Iterator[tuple[Key, Shot]]) -> Iterator[tuple[Key, Shot, Floats]]:
         while batch := list(itertools.islice(shots, self._backbone.batch_size)):

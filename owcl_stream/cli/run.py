@@ -88,6 +88,7 @@ def run(
     fleet_plaintext: fleet.PlaintextOption = False,
     fleet_images: fleet.ImagesOption = None,
     mqtt: bridging.MqttOption = None,
+    mqtt_plaintext: bridging.PlaintextOption = False,
     ros: bridging.RosOption = None,
     name: NameOption = None,
     state: StateOption = None,
@@ -106,9 +107,9 @@ def run(
     regions = Regions(place.regions)
     sources = [_checked(replace(spec, keys=keys), regions) for spec in sources]
     bridges: dict[str, object] = {
-        **bridging.bridges(place, name, sources, mqtt, ros),
+        **bridging.bridges(place, name, sources, mqtt, mqtt_plaintext, ros),
         **network.gateway(place, listen, keys),
-        **fleet.bridge(place, fleet_url, fleet_creds, fleet_ca, fleet_plaintext, fleet_images),
+        **fleet.bridge(place, fleet_url, fleet_creds, fleet_ca, fleet_plaintext),
     }
     with ExitStack() as stack:
         way_in = stack.enter_context(door.opened(place, host, port, token)) if console else None
@@ -123,7 +124,18 @@ def run(
         if prints and output.is_for_people(as_json):
             journals.append(Journal(sys.stdout.fileno(), "the terminal", partial(_change, {})))
         pipeline = stack.enter_context(
-            supervise(place, bundle, device, sources, head, strictness, way_in, bridges, name)
+            supervise(
+                place,
+                bundle,
+                device,
+                sources,
+                head,
+                strictness,
+                way_in,
+                bridges,
+                name,
+                fleet_images,
+            )
         )
         regions.save()  # its key, by which the sources have their names
         pipeline.journals = journals
@@ -154,7 +166,7 @@ def _change(shown: dict[str, str], prediction: Prediction) -> bytes:
         return b""
     shown[prediction.source] = verdict
     line = f"{prediction.source}  frame {prediction.frame:<6} {verdict}"
-    return f"{output._plain(line)}\n".encode(sys.stdout.encoding, "replace")
+    return f"{output.plain(line)}\n".encode(sys.stdout.encoding, "replace")
 
 
 def _with_options(

@@ -86,6 +86,7 @@ def supervise(
     door: Door | None = None,
     bridges: Mapping[str, object] | None = None,
     name: str | None = None,
+    fleet_images: bool | None = None,
 ) -> Iterator[Pipeline]:
     """The learner answers for as long as this lasts, even when the sources have ended.
 
@@ -113,7 +114,9 @@ def supervise(
         *(Child(f"bridges.{one}", settings) for one, settings in (bridges or {}).items()),
     ]
     if not state.is_running():  # if it is, the lock has the clearer refusal
-        binding.bind_if_room(state, bundle, head, strictness, name)
+        binding.bind_if_room(
+            state, bundle, head=head, strictness=strictness, name=name, fleet_images=fleet_images
+        )
     with ExitStack() as stack:
         try:
             stack.enter_context(state.pipeline_lock().acquire(timeout=1))

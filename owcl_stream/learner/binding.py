@@ -37,13 +37,14 @@ def bind(
     head: Kind | None = None,
     strictness: float | None = None,
     name: str | None = None,
+    fleet_images: bool | None = None,
 ) -> None:
     """Create the state if it is new, and see that its head's file is up to date."""
     if head not in (None, *get_args(Kind)):
         raise OwclError(f"there is no head {head!r}; use one of {', '.join(get_args(Kind))}")
     if head == "pro-kt":
         own_classifier(bundle)
-    choices = _choices(head, strictness, name)
+    choices = _choices(head, strictness, name, fleet_images)
     if state.is_running():
         setup = read_setup(state.store)
         for name, value in choices.items():
@@ -63,22 +64,30 @@ def bind(
         Memory(state).store.close()
 
 
-def bind_if_room(
-    state: State, bundle: Bundle, head: Kind | None, strictness: float | None, name: str | None
-) -> None:
+def bind_if_room(state: State, bundle: Bundle, **choices: Any) -> None:
     """A robot that starts on a full disk can still watch, with the head that it has."""
     try:
-        bind(state, bundle, head, strictness, name)
+        bind(state, bundle, **choices)
     except DiskFull as error:
-        setup, choices = read_setup(state.store), _choices(head, strictness, name)
+        setup, choices = read_setup(state.store), _choices(**choices)
         if not (setup and state.head.exists() and rebound(setup, bundle, **choices) == setup):
             raise
         log.warning("%s", error)
 
 
-def _choices(head: Kind | None, strictness: float | None, name: str | None) -> dict[str, Any]:
+def _choices(
+    head: Kind | None = None,
+    strictness: float | None = None,
+    name: str | None = None,
+    fleet_images: bool | None = None,
+) -> dict[str, Any]:
     name = None if name is None else labels.robot(name)
-    given = {"head": head, "strictness": check_strictness(strictness), "name": name}
+    given = {
+        "head": head,
+        "strictness": check_strictness(strictness),
+        "name": name,
+        "fleet_images": fleet_images,
+    }
     return {key: value for key, value in given.items() if value is not None}
 
 

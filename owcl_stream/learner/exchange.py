@@ -53,7 +53,9 @@ class Exchange:
             found = [records.encode(_with_ids(lesson, outward)) for lesson in shared]
             position = rows[-1][0]
         setup = self._memory.setup
-        return replies.Log(found, position, setup.origin, setup.manifest.fingerprint)
+        return replies.Log(
+            found, position, setup.origin, setup.manifest.fingerprint, setup.fleet_images
+        )
 
     def samples(self, request: requests.GetSamples) -> replies.Shared:
         """Those that are held. One that is set aside has the embedding that it came with."""

@@ -15,6 +15,7 @@ from owcl_stream.arrays import Floats
 from owcl_stream.backbone.bundle import Bundle, Manifest
 from owcl_stream.errors import DiskFull, OwclError, reason
 from owcl_stream.head.snapshot import USUAL_STRICTNESS, Kind
+from owcl_stream.sources.logins import without_secrets
 from owcl_stream.wire.lessons import Lesson, Sample, as_blob
 
 FORMAT = 2
@@ -37,6 +38,7 @@ _TO_FORMAT_2 = (
     "ALTER TABLE samples ADD COLUMN taught_by TEXT",
     "UPDATE samples SET taught_by = (SELECT fingerprint FROM shelf WHERE shelf.id = samples.id "
     "AND embedding_id(shelf.embedding) = samples.id)",
+    "UPDATE sightings SET json = without_secrets(json)",  # a source's name held its address's path
     "CREATE TABLE answers (sighting TEXT NOT NULL REFERENCES sightings ON DELETE CASCADE, "
     "json TEXT NOT NULL)",
     "CREATE INDEX answers_by_sighting ON answers (sighting)",
@@ -132,6 +134,7 @@ class Store:
 
     def _to_format_2(self) -> None:
         self._db.create_function("embedding_id", 1, _embedding_id)
+        self._db.create_function("without_secrets", 1, _without_secrets)
         for statement in _TO_FORMAT_2:
             self.run(statement)
 
@@ -242,6 +245,11 @@ def read_setup(path: Path) -> Setup | None:
 
 def _embedding_id(blob: bytes) -> str:
     return Sample(as_embedding(blob)).id
+
+
+def _without_secrets(sighting: str) -> str:
+    fields = msgspec.json.decode(sighting)
+    return as_json(fields | {"source": without_secrets(fields["source"])})
 
 
 def as_json(value: object) -> str:

@@ -181,6 +181,7 @@ class Log(Message, frozen=True, tag="log"):
     position: int
     origin: str
     fingerprint: str
+    with_images: bool  # whether this robot's pictures may go to a fleet
 
 
 class Received(Message, frozen=True, tag="received"):

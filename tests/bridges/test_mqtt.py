@@ -213,7 +213,9 @@ def test_any_names_give_topics_of_their_own_with_no_wildcard(robot, source):
 def test_the_robot_has_the_name_that_is_given_or_the_states_or_the_hosts(state, bundle):
     def robot(name):
         sources = [SourceSpec("ros:/a")]
-        return bridging.bridges(State(state), name, sources, "mqtt://127.0.0.1", None)["mqtt"].robot
+        return bridging.bridges(State(state), name, sources, "mqtt://127.0.0.1", False, None)[
+            "mqtt"
+        ].robot
 
     assert robot(None) == socket.gethostname()
     binding.bind(State(state), bundle, name="r2")
@@ -223,4 +225,17 @@ def test_the_robot_has_the_name_that_is_given_or_the_states_or_the_hosts(state, 
 def test_without_the_extra_the_cure_is_given(state, monkeypatch):
     monkeypatch.setitem(sys.modules, "paho", None)
     with pytest.raises(OwclError, match=r"install owcl-stream\[mqtt\]"):
-        bridging.bridges(State(state), "r2", [SourceSpec("ros:/a")], "mqtt://127.0.0.1", None)
+        bridging.bridges(
+            State(state), "r2", [SourceSpec("ros:/a")], "mqtt://127.0.0.1", False, None
+        )
+
+
+def test_a_password_goes_to_another_machine_in_plain_text_only_when_allowed(state):
+    def settings(url, plaintext=False):
+        return bridging.bridges(State(state), "r2", [], url, plaintext, None)["mqtt"]
+
+    with pytest.raises(OwclError, match="use mqtts://, or add --mqtt-plaintext"):
+        settings("mqtt://me:secret@hub")
+    assert not settings("mqtt://me:secret@hub", plaintext=True).broker.tls
+    for url in ("mqtts://me:secret@hub", "mqtt://me:secret@localhost"):
+        assert settings(url).broker.password == "secret"

@@ -142,9 +142,11 @@ def test_another_bundle_embeds_the_images_and_says_when_there_are_none(
 ):
     server = stack.enter_context(Server(tmp_path).start())
     private, other = robot("private", server.url()), robot("other", server.url())
-    Recognizer(private.folder, model=bundle.folder).teach("green", views("green"))
     Recognizer(other.folder, model=other_bundle.folder).teach("red", views("red", 20))
-    private.start("--no-fleet-images"), other.start("--model", other_bundle.folder)
+    eventually(private.start("--no-fleet-images").status)
+    private.supervisor.terminate(), private.supervisor.wait()
+    Recognizer(private.folder).teach("green", views("green"))  # the next run has no such option
+    private.start(), other.start("--model", other_bundle.folder)
     all_hold([private], green=6, red=20)
     eventually(lambda: private.latest().label == "red")
     assert "6 samples came from another bundle with no image" in eventually(

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import msgpack
@@ -13,11 +15,21 @@ from owcl_stream.learner.link import Link
 from owcl_stream.state import State
 from owcl_stream.wire import records, replies, requests
 from tests.things import view
+from tests.traces import found_in, pictures_of
+
+_RELEASES = Path(__file__).parent
 
 
-@pytest.fixture(params=sorted(Path(__file__).parent.glob("[0-9]*")), ids=lambda path: path.name)
+def each_release_with(name):
+    """A release's folder holds only the formats that were new in it."""
+    folders = [path.parent.name for path in sorted(_RELEASES.glob(f"[0-9]*/{name}"))]
+    return pytest.mark.parametrize("release", folders, indirect=True)
+
+
+@pytest.fixture
 def release(request, tmp_path):
-    return shutil.copytree(request.param, tmp_path / "release")
+    shutil.copytree(_RELEASES / "1" / "bundle", tmp_path / "release" / "bundle")
+    return shutil.copytree(_RELEASES / request.param, tmp_path / "release", dirs_exist_ok=True)
 
 
 def opened(state, release, *aspects):
@@ -41,28 +53,67 @@ def check_whole(state, release):
     assert Regions(State(state).regions).recall("0", (0, 0, 1, 1)) == (0.25, 0.25, 0.5, 0.5)
     assert len(dict(recognizer.images(one.id for one in recognizer.samples("Grün")))) == 4
     recognizer.teach("new", sightings=recognizer.unknowns()[0].id)
-    recognizer.undo(recognizer.history()[-2].id)
+    recognizer.undo(next(one.id for one in recognizer.history() if "2 lessons" in one.summary))
     assert recognizer.status().scene_samples == 36
     assert recognizer.classify(view("cyan")).nearest == "new"
 
 
+@each_release_with("state")
 def test_a_state_and_its_bundle(release):
     check_whole(release / "state", release)
 
 
+@each_release_with("backup.zip")
 def test_a_backup(owcl, release, state):
     owcl("restore", release / "backup.zip", "--model", release / "bundle")
     check_whole(state, release)
 
 
+@each_release_with("classes.owcl")
 def test_a_shared_file(owcl, release, state):
     owcl("import", release / "classes.owcl", "--model", release / "bundle")
     opened(state, release)
 
 
+@each_release_with("fleet.msgpack")
 def test_a_fleets_records(release, state):
     held = msgpack.unpackb((release / "fleet.msgpack").read_bytes())
     samples = [records.decode(one, requests.SharedSample) for one in held["samples"]]
     Recognizer(state, model=release / "bundle")
     Link(State(state)).send(requests.Receive(held["lessons"], samples), replies.Received)
     opened(state, release, "history")
+
+
+@pytest.mark.parametrize("release", ["1"], indirect=True)
+def test_a_picture_of_release_1_is_known_when_it_is_taught_again(release):
+    recognizer = Recognizer(release / "state", model=release / "bundle")
+    pictures = pictures_of(recognizer, "Grün")
+    assert recognizer.teach("again", pictures).taken[0].emptied
+    recognizer.purge("again")
+    assert found_in(release / "state", pictures) == 0
+
+
+@pytest.mark.parametrize("release", ["1"], indirect=True)
+def test_the_upgrade_takes_the_path_out_of_a_sightings_source(release):
+    with closing(sqlite3.connect(release / "state" / "store.sqlite")) as store, store:
+        store.execute("UPDATE sightings SET json = json_set(json, '$.source', 'rtsp://cam/s3cret')")
+    (group,) = Recognizer(release / "state", model=release / "bundle").unknowns()
+    assert {one.source for one in group.sightings} == {"rtsp://cam"}
+
+
+@pytest.mark.parametrize("release", ["1"], indirect=True)
+def test_what_goes_to_a_fleet_has_only_the_fields_that_release_1_reads(release):
+    def shapes(found):
+        contents = [msgpack.unpackb(record) for record in found]
+        assert {one["format"] for one in contents} == {1}
+        return {(*one["content"], *one["content"]["action"]) for one in contents}
+
+    recognizer = Recognizer(release / "state", model=release / "bundle")
+    recognizer.dismiss(recognizer.unknowns()[0].id)
+    undo = recognizer.undo(recognizer.teach("pen", view("red", 99), correct=True).lesson)
+    recognizer.teach("can", view("red", 99))
+    recognizer.undo(undo.lesson)
+    ours = Link(State(release / "state")).send(requests.GetLog(), replies.Log).lessons
+    assert shapes(ours) <= shapes(
+        msgpack.unpackb((release / "fleet.msgpack").read_bytes())["lessons"]
+    )

@@ -284,7 +284,7 @@ def test_a_bad_sighting_does_not_cost_the_next(tmp_path_factory):
     with (
         closing(sockets.Receiver(address, requests.Sighting)) as receiver,
         zmq.Context() as context,
-        context.socket(zmq.PUSH) as sender,
+        context.socket(zmq.DEALER) as sender,
     ):
         sender.connect(address)
         sender.send_multipart([b"\x91" * 9999, b"\x81\x90\x90", b"", codec.encode(good)])

@@ -46,6 +46,7 @@ class Robot:
         self.malformed: set[str] = set()
         self.error: str | None = "it is connecting"
         self.origin = self._fingerprint = ""
+        self._with_images = False  # until the learner has said
         self._hindrance: str | None = None
         self._settings, self._address = settings, State(settings.state).address("learner")
 
@@ -61,6 +62,7 @@ class Robot:
                 await asyncio.sleep(1)
                 continue
             position, self.origin, self._fingerprint = page.position, page.origin, page.fingerprint
+            self._with_images = page.with_images
             for record in page.lessons:
                 self._note(record)
             if not page.lessons:
@@ -99,7 +101,7 @@ class Robot:
         ids = list(dict.fromkeys(ids))
         for start in range(0, len(ids), _SAMPLES_OUT):
             some = ids[start : start + _SAMPLES_OUT]
-            request = requests.GetSamples(some, self._settings.with_images, as_taught)
+            request = requests.GetSamples(some, self._with_images, as_taught)
             yield (await self._ask(request, replies.Shared, _PATIENCE_S)).samples
 
     async def take_samples(self, samples: Iterable[SharedSample]) -> None:

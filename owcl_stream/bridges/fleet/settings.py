@@ -10,4 +10,3 @@ class Settings(msgspec.Struct, frozen=True):
     password: str | None = None
     credentials: str | None = None  # the text of a .creds file
     authority: str | None = None  # a file with the certificates to trust
-    with_images: bool = True

@@ -23,6 +23,11 @@ def moving(folder: Path, scene_frames: int = _SCENE_FRAMES) -> Path:
     return _loop(folder, frames, len(photos.NAMES) * scene_frames)
 
 
+def one_thing(folder: Path) -> Path:
+    """Two minutes of one thing, in which no two frames are the same."""
+    return _loop(folder, photos.film("coffee", frames := 120 * FPS), frames)
+
+
 def still(folder: Path) -> Path:
     scene, random = next(photos.film("coffee", 1)), np.random.default_rng(0)
     noisy = (scene + random.normal(0, _NOISE, scene.shape) for _ in range(_SCENE_FRAMES))

@@ -74,6 +74,10 @@ class Run:
         found = [one.memory_full_info() for one in self._processes()]
         return sum(getattr(one, "pss", one.uss) for one in found) / 2**20
 
+    def written_bytes(self) -> int:
+        """To files on a disk, as Linux counts it."""
+        return sum(process.io_counters().write_bytes for process in self._processes())
+
     def _processes(self) -> list[psutil.Process]:
         supervisor = psutil.Process(self._child.pid)
         return [supervisor, *supervisor.children()]

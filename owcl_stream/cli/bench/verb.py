@@ -12,7 +12,7 @@ from owcl_stream.backbone import locate, providers
 from owcl_stream.backbone.bundle import DEFAULT_MODEL, Bundle, Precision
 from owcl_stream.backbone.session import Backbone, Device
 from owcl_stream.cli import output
-from owcl_stream.cli.bench import learning, scenes, soak, speed
+from owcl_stream.cli.bench import learning, scenes, soak, speed, writes
 from owcl_stream.cli.bench.figure import Figure
 from owcl_stream.cli.bench.rig import Rig
 from owcl_stream.cli.options import DeviceOption, JsonOption, ModelOption
@@ -20,7 +20,14 @@ from owcl_stream.errors import OwclError
 
 _PARTS = {
     one.__name__: one
-    for one in (speed.speed, speed.latency, scenes.still, scenes.cameras, learning.learning)
+    for one in (
+        speed.speed,
+        speed.latency,
+        scenes.still,
+        scenes.cameras,
+        learning.learning,
+        writes.writes,
+    )
 }
 _ON_REQUEST = {"soak": soak.soak}
 

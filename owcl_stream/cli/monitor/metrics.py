@@ -69,6 +69,7 @@ class Metrics(Collector):
         yield _gauge("classes", "Classes taught.", [({}, known.classes)])
         yield _gauge("samples", "Samples of those classes.", [({}, known.samples)])
         yield _gauge("unknowns", "Groups that wait for a label.", [({}, known.unknowns)])
+        yield _counter("evicted_sightings", "Dropped by a full inbox.", [({}, known.evicted)])
         yield _gauge("set_aside", "Samples that cannot count here.", [({}, known.set_aside)])
         if fleet := known.fleet:
             yield _gauge("fleet_up", "Whether it is connected.", [({}, not fleet.error)])

@@ -53,6 +53,7 @@ ImagesOption = Annotated[
     typer.Option(
         "--fleet-images/--no-fleet-images",
         help="Share pictures, or embeddings alone.",
+        show_default="the state's, or pictures",
         rich_help_panel=_PANEL,
     ),
 ]
@@ -64,7 +65,6 @@ def bridge(
     credentials: Path | None,
     authority: Path | None,
     plaintext: bool,
-    images: bool | None,
 ) -> dict[str, Settings]:
     """Everything is checked that can be without the server, which may be out of reach."""
     if not url:
@@ -87,7 +87,7 @@ def bridge(
     if plaintext and asks_for_tls:
         raise OwclError("--fleet-plaintext contradicts tls:// and --fleet-ca; leave one side out")
     # With tls://, the client sends nothing, the password included, until TLS is up.
-    requires_tls = asks_for_tls or not (plaintext or _is_loopback(parts.hostname))
+    requires_tls = asks_for_tls or not (plaintext or is_loopback(parts.hostname))
     user, password = (one and unquote(one) for one in (parts.username, parts.password))
     settings = Settings(
         str(state.folder),
@@ -96,12 +96,11 @@ def bridge(
         password,
         credentials_file.read(credentials.expanduser()) if credentials else None,
         _certificates(authority.expanduser()) if authority else None,
-        images is not False,
     )
     return {"fleet": settings}
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     """No name is looked up, as it may resolve to another address later."""
     try:
         return host == "localhost" or ipaddress.ip_address(host).is_loopback
