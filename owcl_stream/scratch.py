@@ -14,7 +14,7 @@ from pathlib import Path
 from owcl_stream.errors import reason
 from owcl_stream.state import State
 
-_PREFIX = ".owcl-"
+_PREFIX = ".owcl-scratch-"
 
 
 @contextmanager
@@ -45,9 +45,12 @@ def clear(state: State) -> list[str]:
             else:
                 with suppress(OSError):
                     link.unlink(missing_ok=True)
-    for place in (state.folder, state.folder.parent):  # where one with no link can be found
+    # With no link: a restore's into a new state, and those in the state from release 1.
+    own = _PREFIX + "[0-9a-f]" * 8
+    unlinked = (state.folder.parent, own), (state.folder, own), (state.folder, ".owcl-" + "?" * 8)
+    for place, pattern in unlinked:
         with suppress(OSError):
-            for path in place.glob(_PREFIX + "?" * 8):
+            for path in place.glob(pattern):
                 if any(path.iterdir()):  # the maker of an empty one may be about to lock it
                     _delete(path)
     return left

@@ -5,6 +5,7 @@ or was stored in format 1, whose ids are hashes of embeddings.
 """
 
 import io
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
@@ -13,13 +14,14 @@ import numpy as np
 
 from owcl_stream.arrays import Image
 from owcl_stream.errors import OwclError
-from owcl_stream.head.neighbours import Sketches, nearest, sketch
+from owcl_stream.head.neighbours import Sketches, exact, nearest, sketch
 from owcl_stream.learner.memory import Memory
 from owcl_stream.sources import images
 from owcl_stream.wire.lessons import Sample
 
 _CANDIDATES, _MIN_SIMILARITY = 4, 0.8  # by their embeddings; the pixels then decide
 _CELL, _RESIZED_CELL = 4, 10  # pixels of the smaller crop on a side; resizing aliases fine detail
+_MIN_CELLS = 4  # on a side
 # Levels of 255 by which a cell may differ, and all cells on average. JPEG keeps less of colour.
 _MAX_LUMA, _MAX_CHROMA, _MAX_MEAN = 8, 16, 1.0
 
@@ -36,15 +38,24 @@ def find_copies(
     def stored(id: str) -> Image | None:
         return _decode(sample) if (sample := memory.store.sample(id)) else None
 
-    queries = sketch(np.stack([sample.embedding for sample in samples]))
-    places, cosines = nearest(queries, sketches.of(among), _CANDIDATES)
-    is_near = memory.setup.bundle.as_likeness(cosines) >= _MIN_SIMILARITY
-    found = {}
-    for sample, row, near in zip(samples, places, is_near, strict=True):
-        candidates = [among[at] for at in row[near] if among[at] != sample.id]
-        if copies := _same_pictures(sample, candidates, stored):
-            found[sample.id] = copies
-    return found
+    found, stored_sketches, count = (
+        defaultdict[str, list[str]](list),
+        exact(sketches.of(among)),
+        _CANDIDATES,
+    )
+    skip = 0  # a sample that has found a copy is asked again, for the next nearest
+    while samples and skip < len(among):
+        queries = sketch(np.stack([sample.embedding for sample in samples]))
+        places, cosines = nearest(queries, stored_sketches, count)
+        places, cosines = places[:, skip:], cosines[:, skip:]
+        is_near, again = memory.setup.bundle.as_likeness(cosines) >= _MIN_SIMILARITY, []
+        for sample, row, near in zip(samples, places, is_near, strict=True):
+            candidates = [among[at] for at in row[near] if among[at] != sample.id]
+            if copies := _same_pictures(sample, candidates, stored):
+                found[sample.id] += copies
+                again.append(sample)
+        samples, skip, count = again, count, 4 * count
+    return {id: list(dict.fromkeys(copies)) for id, copies in found.items()}
 
 
 def _same_pictures(
@@ -58,7 +69,7 @@ def _same_pictures(
 def is_same(first: Image, second: Image) -> bool:
     """Whether two square crops differ by no more than resizing and JPEG make them."""
     cell = _CELL if len(first) == len(second) else _RESIZED_CELL
-    side = max(min(len(first), len(second)) // cell, 1)
+    side = max(min(len(first), len(second)) // cell, _MIN_CELLS)
     cells = (
         cv2.resize(crop, (side, side), interpolation=cv2.INTER_AREA) for crop in (first, second)
     )

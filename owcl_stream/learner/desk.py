@@ -73,7 +73,7 @@ class Desk:
             case requests.GetVersions():
                 return replies.Versions(self.memory.head.version, self.inbox.version)
             case requests.GetContents():
-                return listings.contents(known)
+                return listings.contents(known, self.memory.store.copies())
             case requests.GetSamples():
                 return self.exchange.samples(request)
             case requests.GetLog():
@@ -84,7 +84,7 @@ class Desk:
     def _answer_again(self, request: requests.LessonRequest, embedded: Embedded | None) -> Message:
         lesson = self.memory.knowledge.by_id[request.id]
         if isinstance(request, requests.Purge) and isinstance(lesson.action, lessons.Purge):
-            _, unreached = purge.clear_elsewhere(self._state, lesson.action.samples, None)
+            _, unreached = purge.clear_elsewhere(self._state, purge.Purged(lesson.action.samples))
             return self._purge_receipt(lesson, unreached)
         return self._receipt(lesson, embedded.skipped if embedded else ())
 
@@ -94,16 +94,22 @@ class Desk:
             raise OwclError("the pro-kt head does not learn; start again with --head weighed")
         choices = self.inbox.choose(request)
         clips = teaching.clips_of(request, embedded, choices, memory, self.inbox)
-        intent = intents.teach(request, teaching.identify(request, clips, memory), known)
+        sightings, copies = teaching.identify(request, clips, memory)
+        intent = intents.teach(request, sightings, known)
         action = cast(lessons.Teach, intent.action)
         lesson = replace(self._lesson(request, intent), part_of=intents.whole_of(request, known))
         samples, named = [sample for clip in clips for sample in clip], set(action.samples)
         moves = teaching.corrections(action, samples, memory) if request.correct else ()
         answered = [] if isinstance(request, requests.Adapt) else choices
+
+        def write_the_rest() -> None:
+            self.inbox.record(lesson.id, answered)
+            memory.store.add_copies(copies)
+
         memory.learn(
             [lesson, *_parts(lesson, ((lesson.whole, move) for move in moves))],
             (sample for sample in samples if sample.id in named),
-            lambda: self.inbox.record(lesson.id, answered),
+            write_the_rest,
             defer_fit=request.more,
         )
         return self._receipt(lesson, embedded.skipped)
@@ -146,16 +152,17 @@ class Desk:
         erasure, unreached = purge.plan(samples, self.memory, self.inbox), None
         erased = len(erasure.samples)
         if not erased:  # a restore may have put the class aside
-            erased, unreached = purge.clear_elsewhere(self._state, [], request.label)
+            erased, unreached = purge.clear_elsewhere(self._state, purge.Purged([], request.label))
             if not erased:
                 refusal = f"no samples are kept under {request.label!r}"
                 raise OwclError("; ".join([refusal, *(unreached or ["see `owcl classes`"])]))
         lesson = self._lesson(
             request, Intent(lessons.Purge(erasure.samples), purge.summary(erased))
         )
+        purged = purge.Purged.read(erasure, request.label, self._state, self.memory)
         purge.carry_out(erasure, [lesson], self.memory, self.inbox)
         if unreached is None:
-            _, unreached = purge.clear_elsewhere(self._state, erasure.samples, request.label)
+            _, unreached = purge.clear_elsewhere(self._state, purged)
         return self._purge_receipt(lesson, unreached)
 
     def _purge_receipt(self, lesson: Lesson, unreached: list[str]) -> Message:
@@ -177,7 +184,7 @@ class Desk:
             return replies.Dismissed(dismissed, lesson.id, version, lesson.summary)
         taken = [
             replies.SamplesTaken(RESERVED.get(id, "named"), t.name or None, t.samples, t.emptied)
-            for id, t in known.taken.get(lesson.whole, {}).items()
+            for id, t in known.taken_by(lesson)
         ]
         samples = len(set(getattr(lesson.action, "samples", ())))
         summary = lesson.summary + intents.describe_effects(lesson, known)

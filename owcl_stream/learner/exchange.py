@@ -111,8 +111,9 @@ class Exchange:
         if more := [id for id in erasure.samples if id not in samples and id not in taught]:
             own = memory.new_lesson(requests.new_id(), Purge(more), purge.summary(len(more)))
             new = [*new, own]
+        purged = purge.Purged.read(erasure, None, self._state, memory)
         purge.carry_out(erasure, new, memory, self._inbox, embedded.shared.values())
-        for place in purge.clear_elsewhere(self._state, [*samples, *more], None)[1]:
+        for place in purge.clear_elsewhere(self._state, purged)[1]:
             log.warning("a purge came from the fleet, but %s", place)
 
     def _inward(self, given: list[bytes], refused: dict[str, str]) -> list[Lesson]:

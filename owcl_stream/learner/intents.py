@@ -104,7 +104,7 @@ def describe_effects(lesson: Lesson, known: Knowledge) -> str:
     effects = [
         f"took {count(taken.samples, 'sample')} from {taken.name or f'the {id} class'}"
         + ", which is now empty" * taken.emptied
-        for id, taken in known.taken.get(lesson.whole, {}).items()
+        for id, taken in known.taken_by(lesson)
     ]
     if more := effects[_MAX_EFFECTS:]:
         effects[_MAX_EFFECTS:] = [f"and from {count(len(more), 'more class')}"]

@@ -34,10 +34,11 @@ class Knowledge:
         self.erased: set[str] = set()
         self._shelved: dict[str, str] = {}  # the last class id of each sample forgotten or undone
         self._last_names: dict[str, str] = {}  # of every class that there has been
+        self._earlier_names: dict[str, set[str]] = defaultdict(set)  # their keys, by class id
         self._merged: dict[str, str] = {}
         self._teachings: dict[str, list[lessons.Teach]] = {}  # by the id of their whole
         # By the id of a whole lesson that teaches: what it took from each other class.
-        self.taken: dict[str, dict[str, Taken]] = defaultdict(dict)
+        self._taken: dict[str, dict[str, Taken]] = defaultdict(dict)
         self.undone: dict[str, str] = {}  # the id of each undone lesson, and of its undo
         for lesson in reversed(self.log):  # backwards, as an undo can itself be undone
             if isinstance(lesson.action, lessons.Undo) and self.stands(lesson):
@@ -95,10 +96,13 @@ class Knowledge:
         return kept
 
     def kept_under(self, label: str) -> list[str]:
-        """The samples that are kept of each class whose last name this is."""
-        key, kept = labels.key(label), self.kept()
-        classes = (id for id, name in self._last_names.items() if labels.key(name) == key)
-        return [sample for id in classes for sample in kept.get(id, ())]
+        """The samples of the class with this name, and of those gone under any name it has had."""
+        keys, kept = {labels.key(label)}, self.kept()
+        last = {id: labels.key(name) for id, name in self._last_names.items()}
+        named = {id for id in kept if last.get(id) in keys}
+        keys.update(*(names for id, names in self._earlier_names.items() if self.root(id) in named))
+        gone = {id for id in kept if id not in self.names and last.get(id) in keys}
+        return [sample for id in kept if id in named | gone for sample in kept[id]]
 
     def contents(self) -> tuple[dict[str, str], set[str]]:
         """What each sample is called, and the views of the scene: all that a lesson can change."""
@@ -129,6 +133,14 @@ class Knowledge:
         """What a lesson and its parts teach."""
         return self._teachings.get(whole, [])
 
+    def taken_by(self, lesson: Lesson) -> list[tuple[str, Taken]]:
+        """What a lesson that teaches took from each class; or those that an undo has restored."""
+        wholes = [lesson.whole]
+        if isinstance(lesson.action, lessons.Undo):
+            undone = getattr(self.by_id.get(lesson.action.lesson), "action", None)
+            wholes = undone.lessons if isinstance(undone, lessons.Undo) else []
+        return [loss for whole in wholes for loss in self._taken.get(whole, {}).items()]
+
     def robots(self) -> dict[str, str]:
         """What each origin is called: its latest name, and a mark if another has that too."""
         names = {lesson.origin: lesson.robot for lesson in self.log}
@@ -156,7 +168,7 @@ class Knowledge:
     def _note_losses(self, lesson: Lesson, losses: dict[str, tuple[str, str]]) -> None:
         for sample, (class_id, name) in losses.items():
             if self.owners.get(sample) != class_id:
-                taken = self.taken[lesson.whole].setdefault(class_id, Taken(name))
+                taken = self._taken[lesson.whole].setdefault(class_id, Taken(name))
                 taken.samples += 1
                 taken.emptied = class_id not in self.members
 
@@ -169,6 +181,8 @@ class Knowledge:
                 self._put(places, class_id, name)
             case lessons.Relabel(class_id, name, samples):
                 self._put(self._places(samples), class_id, name)
+                self._shelved |= dict.fromkeys(samples, class_id)  # though their lesson is undone
+                self._last_names.setdefault(class_id, name)
             case lessons.Rename(class_id, name) if self.root(class_id) in self.members:
                 class_id = self.root(class_id)
                 self._put(self._take(self.members[class_id]), class_id, name)
@@ -211,5 +225,6 @@ class Knowledge:
         self._take(places)
         if places:
             self.names[class_id] = self._last_names[class_id] = name
+            self._earlier_names[class_id].add(labels.key(name))
             self.members.setdefault(class_id, {}).update(places)
             self.owners |= dict.fromkeys(places, class_id)

@@ -78,12 +78,12 @@ def similar(to: str | list[float], memory: Memory) -> replies.Similar:
     )
 
 
-def contents(known: Knowledge) -> replies.Contents:
+def contents(known: Knowledge, copies: dict[str, str]) -> replies.Contents:
     classes = natsorted(known.classes(), key=lambda one: labels.key(one.name))
     found = [replies.Holding(one.name, one.role, list(map(list, one.sightings))) for one in classes]
     if known.scene:
         found.append(replies.Holding("", "scene", [[one] for one in sorted(known.scene)]))
-    return replies.Contents(found, sorted(known.erased))
+    return replies.Contents(found, sorted(known.erased), copies)
 
 
 def history(known: Knowledge, setup: Setup) -> replies.History:

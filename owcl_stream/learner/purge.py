@@ -3,7 +3,8 @@
 import shutil
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from filelock import Timeout
 
@@ -29,11 +30,40 @@ _BLOCK = 512  # samples read at a time, to bound memory
 class Erasure:
     samples: list[str]
     sightings: list[SightingInfo]
+    classes: dict[str, list[str]]  # the samples of each class that goes as a whole, by its id
 
 
-def plan(samples: Iterable[str], memory: Memory, inbox: Inbox) -> Erasure:
+@dataclass(frozen=True)
+class Purged:
+    """What has been erased, kept in memory while the replaced states are searched for it."""
+
+    ids: Collection[str]
+    label: str | None = None
+    samples: dict[str, Sample] = field(default_factory=dict)
+    classes: dict[str, list[str]] = field(default_factory=dict)
+    fingerprint: str | None = None  # of the bundle that embedded the samples
+
+    @classmethod
+    def read(cls, erasure: Erasure, label: str | None, state: State, memory: Memory) -> "Purged":
+        """Before they are erased."""
+        ids = filter(memory.knowledge.is_held, erasure.samples) if _replaced(state) else ()
+        samples = {sample.id: sample for sample in filter(None, map(memory.store.sample, ids))}
+        fingerprint = memory.setup.manifest.fingerprint
+        return cls(erasure.samples, label, samples, erasure.classes, fingerprint)
+
+
+def plan(
+    samples: Iterable[str],
+    memory: Memory,
+    inbox: Inbox,
+    classes: dict[str, list[str]] | None = None,
+) -> Erasure:
     """These samples and their copies; the sightings that hold any, or that look like a class which
-    goes as a whole; and the views of the scene that are from those sightings or look like it."""
+    goes as a whole; and the views of the scene that are from those sightings or look like it.
+
+    `classes` has more classes to look for.
+    """
+    inbox.store.save()  # the disk may hold views that a sighting in view has since replaced
     known, sightings = memory.knowledge, inbox.sightings()
     chosen = dict.fromkeys(samples)
     views = list({view for sighting in sightings for view in sighting.views} - chosen.keys())
@@ -42,7 +72,7 @@ def plan(samples: Iterable[str], memory: Memory, inbox: Inbox) -> Erasure:
     chosen |= dict.fromkeys(_copies(chosen, others, memory, memory.sketches))
     shown = {*chosen, *_copies(chosen, views, memory, Sketches(memory.store.embeddings))}
     unlabelled = set(held).difference(*kept.values())
-    going = {
+    going = (classes or {}) | {
         id: [sample for sample in own if known.is_held(sample)]
         for id, own in kept.items()
         if id not in RESERVED and chosen.keys() >= set(own)
@@ -50,7 +80,7 @@ def plan(samples: Iterable[str], memory: Memory, inbox: Inbox) -> Erasure:
     shown.update(_recognised(going, sorted({*unlabelled, *views} - shown), memory))
     touched = [sighting for sighting in sightings if not shown.isdisjoint(sighting.views)]
     shown.update(view for sighting in touched for view in sighting.views)
-    return Erasure([*chosen, *sorted((shown & unlabelled) - chosen.keys())], touched)
+    return Erasure([*chosen, *sorted((shown & unlabelled) - chosen.keys())], touched, going)
 
 
 def carry_out(
@@ -78,22 +108,20 @@ def summary(samples: int) -> str:
     return f"erased {count(samples, 'sample')} for good"
 
 
-def clear_elsewhere(
-    state: State, samples: Collection[str], label: str | None
-) -> tuple[int, list[str]]:
+def clear_elsewhere(state: State, purged: Purged) -> tuple[int, list[str]]:
     """Erase from the states that a restore has replaced, and delete abandoned scratch folders.
 
     Gives the number of samples that this erased, and a line for each place that it did not reach.
     """
     erased, unreached = 0, scratch.clear(state)
-    for store in sorted(state.folder.rglob(f"replaced-*/{state.store.name}")):
+    for store in _replaced(state):
         old = State(store.parent)
         try:
             if store.samefile(state.store):  # links, from a restore that was cut short
                 shutil.rmtree(old.folder)
                 continue
             with old.store_lock().acquire(timeout=1):
-                erased += _erase_from(old, samples, label)
+                erased += _erase_from(old, purged, unreached)
         except Timeout:
             unreached.append(f"{old.folder} is in use; stop that program, and purge there")
         except (OwclError, OSError) as error:
@@ -102,19 +130,32 @@ def clear_elsewhere(
     return erased, unreached
 
 
-def _erase_from(state: State, samples: Collection[str], label: str | None) -> int:
+def _replaced(state: State) -> list[Path]:
+    return sorted(state.folder.rglob(f"replaced-*/{state.store.name}"))
+
+
+def _erase_from(state: State, purged: Purged, unreached: list[str]) -> int:
     memory = Memory(state)
     with closing(memory.store):
         (inbox := Inbox(memory)).catch_up()
-        named = memory.knowledge.kept_under(label) if label else []
-        held = [sample for sample in (*samples, *named) if memory.store.sample(sample)]
-        if held:
-            erasure = plan(held, memory, inbox)
-            action, text = lessons.Purge(erasure.samples), summary(len(erasure.samples))
+        named = memory.knowledge.kept_under(purged.label) if purged.label else []
+        own = {sample for sample in (*purged.ids, *named) if memory.store.sample(sample)}
+        if memory.setup.manifest.fingerprint == purged.fingerprint:
+            memory.store.foreign_samples = purged.samples
+            erasure = plan([*own, *purged.samples], memory, inbox, purged.classes)
+            erased = [id for id in erasure.samples if id in own or id not in purged.samples]
+        else:
+            erasure = plan(own, memory, inbox)
+            erased = erasure.samples
+            if purged.samples:
+                cause = "has another bundle, so it was not searched for other pictures of the same"
+                unreached.append(f"{state.folder} {cause}; delete that folder")
+        if erased or erasure.sightings:
+            action, text = lessons.Purge(erased), summary(len(erased))
             carry_out(erasure, [memory.new_lesson(requests.new_id(), action, text)], memory, inbox)
         if not memory.is_log_clear:
             raise OwclError("another program is reading it")
-    return len(erasure.samples) if held else 0
+    return len(erased)
 
 
 def _copies(

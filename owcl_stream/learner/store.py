@@ -42,6 +42,8 @@ _TO_FORMAT_2 = (
     "CREATE TABLE answers (sighting TEXT NOT NULL REFERENCES sightings ON DELETE CASCADE, "
     "json TEXT NOT NULL)",
     "CREATE INDEX answers_by_sighting ON answers (sighting)",
+    # The ids under which another robot's copy of a stored picture has come.
+    "CREATE TABLE copies (id TEXT PRIMARY KEY, sample TEXT NOT NULL)",
     "CREATE TABLE inbox (evicted INTEGER NOT NULL)",
     "INSERT INTO inbox VALUES (0)",
     "PRAGMA user_version = 2",
@@ -86,6 +88,7 @@ class Store:
         """`as_it_lies` only reads, and leaves out the write-ahead log, so it needs no room."""
         self._path = path
         self.unsaved_views: dict[str, Sample] = {}  # see `InboxStore`
+        self.foreign_samples: dict[str, Sample] = {}  # another state's, which a purge compares with
         if (
             not path.stat().st_size and path.with_name("head.npz").exists()
         ):  # SQLite would start anew
@@ -162,6 +165,14 @@ class Store:
     def is_embedded(self, sample: str) -> bool:
         return bool(self.run("SELECT 1 FROM samples WHERE id = ? AND length(embedding)", sample))
 
+    def add_copies(self, copies: dict[str, str]) -> None:
+        for id, sample in copies.items():
+            self.run("REPLACE INTO copies VALUES (?, ?)", id, sample)
+
+    def copies(self) -> dict[str, str]:
+        """The stored sample, by the id of each copy of it."""
+        return dict(self.run("SELECT id, sample FROM copies"))
+
     def erase(self, samples: Iterable[str]) -> None:
         for sample in samples:
             self.run("DELETE FROM samples WHERE id = ?", sample)
@@ -206,7 +217,7 @@ class Store:
     def _find(self, columns: str, id: str) -> list[Any]:
         both = (f"SELECT {columns} FROM {table} WHERE id = ?" for table in ("views", "samples"))
         found = self.run(" UNION ALL ".join(both) + " LIMIT 1", id, id)
-        view = None if found else self.unsaved_views.get(id)
+        view = None if found else self.unsaved_views.get(id) or self.foreign_samples.get(id)
         return [(as_blob(view.embedding), view.image, view.file)] if view else found
 
     def _format(self) -> int:

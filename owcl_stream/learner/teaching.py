@@ -42,9 +42,12 @@ def clips_of(
     )
 
 
-def identify(request: requests.Batch, clips: list[list[Sample]], memory: Memory) -> list[list[str]]:
-    """The samples' ids. A picture that is stored under other ids goes by those.
+def identify(
+    request: requests.Batch, clips: list[list[Sample]], memory: Memory
+) -> tuple[list[list[str]], dict[str, str]]:
+    """The samples' ids by sighting, and the stored sample that each shared one is a copy of.
 
+    A picture that is stored under other ids goes by those.
     Another robot's copy of a picture leaves ours in its class, which may have been corrected.
     """
     known, samples = memory.knowledge, [sample for clip in clips for sample in clip]
@@ -61,7 +64,8 @@ def identify(request: requests.Batch, clips: list[list[Sample]], memory: Memory)
         return [sample.id, *found] if is_in_inbox else found or [sample.id]
 
     sightings = (dict.fromkeys(id for sample in clip for id in ids(sample)) for clip in clips)
-    return [list(sighting) for sighting in sightings if sighting]
+    originals = {id: found[0] for id, found in copies.items() if id in shared}
+    return [list(sighting) for sighting in sightings if sighting], originals
 
 
 def corrections(action: lessons.Teach, samples: list[Sample], memory: Memory) -> Iterator[Action]:

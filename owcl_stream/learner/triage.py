@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 
 from owcl_stream.head.snapshot import Verdict, needs_a_label
 from owcl_stream.learner.inbox_store import Answer
+from owcl_stream.learner.knowledge import Knowledge
 from owcl_stream.learner.memory import Memory
-from owcl_stream.wire.lessons import Dismiss
+from owcl_stream.wire.lessons import Dismiss, Lesson
 from owcl_stream.wire.replies import SightingInfo
 
 _SLICE = 96  # views scored at a time: enough to be efficient, and few enough to hold nobody up
@@ -50,6 +51,18 @@ class Case:
         return sum(verdict.is_question for verdict in self.verdicts.values())
 
 
+def _is_dismissed(answers: list[Lesson], known: Knowledge) -> bool:
+    """A dismissal is of what earlier answers left. If one is undone after it, all waits again."""
+    undone_at = 0
+    for lesson in answers:
+        if not known.stands(lesson):
+            undo = known.undone.get(lesson.id) or known.undone[lesson.whole]
+            undone_at = max(undone_at, known.by_id[undo].counter)
+        elif isinstance(lesson.action, Dismiss) and lesson.counter > undone_at:
+            return True
+    return False
+
+
 class Triage:
     """The verdicts of the head on the inbox. Scoring goes a slice at a time."""
 
@@ -82,7 +95,7 @@ class Triage:
             sighting,
             untaught,
             [answer.lesson for answer in answers],
-            any(isinstance(known.by_id[answer.lesson].action, Dismiss) for answer in answers),
+            _is_dismissed([known.by_id[answer.lesson] for answer in given], known),
             [view for view in untaught if answers and view in answers[-1].left_out],
             {view: verdicts[view] for view in untaught if view in verdicts},
         )

@@ -170,6 +170,7 @@ class Holding(msgspec.Struct, frozen=True):
 class Contents(Message, frozen=True, tag="contents"):
     classes: list[Holding]
     purged: list[str]  # samples
+    copies: dict[str, str]  # the sample that each of these ids of other robots is the picture of
 
 
 class Shared(Message, frozen=True, tag="shared"):

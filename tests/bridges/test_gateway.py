@@ -105,7 +105,7 @@ def gateway(ring, state):
 
     def answer(request):
         asked.append(request.sightings[0])
-        return replies.Dismissed(1)
+        return replies.Dismissed(1, "id", 1, "")
 
     def pipeline():
         with (
@@ -114,7 +114,7 @@ def gateway(ring, state):
         ):
             while not stopping.is_set():
                 server.serve(20)
-                publisher.send(replies.Dismissed(0))
+                publisher.send(replies.Dismissed(0, "id", 1, ""))
 
     settings = Settings(str(state), f"127.0.0.1:{port}", ring.paths)
     with ExitStack() as stack:

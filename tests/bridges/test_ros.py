@@ -46,9 +46,9 @@ def test_each_type_has_the_hash_of_its_definition(name):
 
 def test_sources_share_a_topic_or_have_one_each(state):
     def topics(*given):
-        return bridging.bridges(State(state), "r2", [SourceSpec("ros:a")] * 2, None, [*given])[
-            "ros"
-        ].topics
+        return bridging.bridges(
+            State(state), "r2", [SourceSpec("ros:a")] * 2, None, False, [*given]
+        )["ros"].topics
 
     assert topics("seen") == {"ros:/a": "/seen", "ros:/a #2": "/seen"}
     assert topics("/left", "/right") == {"ros:/a": "/left", "ros:/a #2": "/right"}

@@ -136,7 +136,7 @@ def test_several_sources_each_with_its_region(owcl, classes, tmp_path):
 
 
 @pytest.mark.parametrize("verb", [["classify"], ["run", "--source"], ["teach"]])
-def test_a_damaged_image_is_named_and_skipped(owcl, classes, verb):
+def test_a_damaged_image_is_named_and_skipped(owcl, recognizer, classes, verb):
     (classes / "pen" / "3.png").write_text("damaged")
     done = owcl.run(*verb, classes, status=3)
     assert f"{classes / 'pen' / '3.png'} cannot be read" in done.stderr
@@ -165,7 +165,7 @@ def test_mistakes_in_the_options_get_one_line(owcl, classes, tmp_path):
     assert "--label" in owcl.refuses("teach", classes / "pen")
     assert "not inside" in owcl.refuses("classify", classes, "--roi", "10,10,200,200")
     assert "no state" in owcl.refuses("classes", "--state", tmp_path / "absent")
-    assert "no bundle" in owcl.refuses("classify", classes, "--model", tmp_path)
+    assert "no bundle" in owcl.refuses("teach", classes, "--model", tmp_path)
     assert "--sauce" in owcl.refuses("run", "--sauce", "0", status=2)
 
 

@@ -69,6 +69,10 @@ def test_the_whole_inbox_works_from_the_keyboard(console, visit, recognizer):
     press("Alt+i", then="as ignored")
     press("Alt+n", then="as unknown")
     press("Control+z", then="Undid: marked")
+    expect(groups).to_have_count(5)
+    expect(groups.first.locator(".omit")).to_have_count(1)  # the view that was left out
+    groups.first.focus()
+    press("Delete", then="Dismissed 1 sighting")
     expect(groups).to_have_count(4)
     groups.first.focus()
     press("Space", "ArrowDown", "Space", *"both", "Enter", then="Taught both")

@@ -84,4 +84,4 @@ def test_a_server_without_tls_gets_no_password_unless_that_is_allowed(robot, sta
     ],
 )
 def test_only_loopback_goes_without_tls(state, url, server):
-    assert fleet.bridge(State(state), url, None, None, False, None)["fleet"].server == server
+    assert fleet.bridge(State(state), url, None, None, False)["fleet"].server == server

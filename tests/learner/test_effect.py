@@ -166,6 +166,7 @@ def test_restoring_a_lesson_takes_back_its_samples_from_a_later_name(recognizer)
     recognizer.teach("cup", views("red", 4))
     restore = recognizer.undo(undo)
     assert holds(recognizer) == {"cup": 1, "mug": 5}  # the first had left the class by then
+    assert restore.summary.endswith("; took 3 samples from cup")
     recognizer.undo(restore.lesson)
     assert holds(recognizer) == {"cup": 4}
 

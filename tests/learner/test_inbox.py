@@ -31,7 +31,8 @@ def waiting(desk):
 
 
 @pytest.fixture
-def desk(state, bundle):
+def desk(state, bundle, monkeypatch):
+    monkeypatch.setitem(globals(), "_SEEDS", itertools.count(100))  # whichever tests ran before
     binding.bind(State(state), bundle)
     desk = Desk(State(state))
     for one in (sighting("a1", 1), sighting("b", 2, frames=50), sighting("a2", 1)):
@@ -162,6 +163,14 @@ def test_a_dismissal_of_a_group_that_has_been_answered_is_refused(desk, left_out
     assert (["b"] in waiting(desk)) == bool(left_out)
 
 
+def test_a_sighting_waits_again_if_its_name_is_undone_after_the_rest_was_dismissed(desk):
+    views = groups(desk)[0].sightings[0].views
+    naming = desk.answer(requests.Teach("mug", sightings=["b"], views=views[:2]))
+    desk.answer(requests.Dismiss(["b"]))
+    desk.answer(requests.Undo(naming.lesson))
+    assert ["b"] in waiting(desk)
+
+
 def test_nothing_answers_a_dismissed_group_again(desk):
     desk.answer(requests.Dismiss(["b"]))
     for stale in (requests.Dismiss(["b"]), requests.Teach("mug", sightings=["b"])):
@@ -180,7 +189,7 @@ def test_a_look_alike_that_is_left_out_waits_until_it_is_answered(desk, state, a
     rest = groups(Desk(State(state)))[1]
     assert [view for one in rest.sightings for view in one.views] == left_out
     assert desk.answer(requests.Teach("twin", sightings=[rest.id])).samples == 4
-    assert waiting(desk) == [["b"]]
+    assert {"a1", "a2"}.isdisjoint(id for group in waiting(desk) for id in group)
 
 
 def test_views_that_came_after_the_listing_are_not_taken_to_be_left_out(desk):

@@ -13,11 +13,14 @@ from owcl_stream import OwclError, Recognizer
 from owcl_stream.errors import DiskFull
 from owcl_stream.learner import store
 from owcl_stream.learner.backup import back_up, restore
+from owcl_stream.learner.desk import Desk
 from owcl_stream.learner.link import Link
+from owcl_stream.sources import images
 from owcl_stream.state import State
-from owcl_stream.wire import headfile
+from owcl_stream.wire import headfile, requests
 from tests.fleet.robots import Robot, meet
 from tests.things import save_folder, views
+from tests.tiny import WIDTH
 from tests.traces import found_in, pictures_of
 
 KILLED = """
@@ -105,7 +108,7 @@ def test_the_copy_that_a_killed_command_leaves_is_deleted(closed, state, tmp_pat
     words = [backup, "--replace"] if command == "restore" else [elsewhere / "file"]
     killed = subprocess.run([sys.executable, "-c", KILLED, command, *words, "--state", state])
     assert killed.returncode == -signal.SIGKILL
-    (left,) = (path for path in tmp_path.rglob(".owcl-????????"))
+    (left,) = (path for path in tmp_path.rglob(".owcl-scratch-????????"))
     assert found_in(left, pictures) == len(pictures)
     if command == "restore":
         restore(State(state), backup, may_replace=True)
@@ -154,3 +157,68 @@ def test_a_purge_from_the_fleet_takes_views_of_the_scene_that_its_robot_lacked(t
     b.adapt(views("red", 4, first=50) + views("green", 5))
     a.purge("alice"), meet(a, b)
     assert a.status().scene_samples == b.status().scene_samples == 5
+
+
+def test_a_folder_that_is_named_much_like_a_scratch_folder_is_left_alone(bundle, tmp_path):
+    for name in (".owcl-kitchen1", ".owcl-frontcam"):
+        Recognizer(tmp_path / name, model=bundle.folder).teach("mug", views("red"))
+    back_up(State(tmp_path / ".owcl-kitchen1"), tmp_path / "backup.zip")
+    assert len(list(tmp_path.glob(".owcl-*/store.sqlite"))) == 2
+
+
+def test_a_replaced_state_loses_the_sightings_of_a_class_that_it_never_knew(
+    recognizer, watched, state, tmp_path
+):
+    back_up(State(state), tmp_path / "backup.zip")
+    restore(later := State(tmp_path / "later"), tmp_path / "backup.zip")
+    restore(later, tmp_path / "backup.zip", may_replace=True)
+    Link(later).teach("alice", views("red", 8, first=900))
+    assert Link(later).purge("alice").unreached == []
+    assert [found_in(later.folder, pictures) for pictures in watched] == [0, len(watched[1])]
+
+
+def test_every_frame_of_a_still_scene_is_a_copy(recognizer):
+    frames = [views("red", 1)[0].copy() for _ in range(20)]
+    for number, frame in enumerate(frames):
+        frame[number : number + 8, 8:40] ^= 1
+    recognizer.teach("before", frames[1:])
+    assert recognizer.teach("after", frames[0]).taken[0].emptied
+    assert recognizer.purge(samples=recognizer.samples("after")[0].id).samples == 19
+
+
+def test_a_purge_takes_what_was_forgotten_under_an_earlier_name(recognizer, state):
+    recognizer.teach("alice", views("red"))
+    pictures = pictures_of(recognizer, "alice")
+    recognizer.forget("alice")
+    recognizer.teach("alice", views("blue")), recognizer.rename("alice", "Alice Smith")
+    assert recognizer.purge("Alice Smith").samples == 12
+    assert found_in(state, pictures) == 0
+
+
+def test_a_view_that_a_sighting_has_replaced_in_memory_is_erased_too(recognizer, state):
+    desk = Desk(State(state))
+
+    def report(seed):
+        view = requests.View(
+            [float(seed), *[1.0] * (WIDTH - 1)], images.encode(views("red", 1, seed)[0])
+        )
+        desk.inbox.put(requests.Sighting("s", "camera", 0, 9, 10, 0, 1, False, [view]))
+        return view.image
+
+    picture = report(1)
+    desk.answer(requests.Teach("alice", sightings=["s"]))
+    report(99)
+    desk.answer(requests.Purge("alice"))
+    assert found_in(state, [picture]) == 0
+
+
+def test_an_import_knows_another_robots_copy_of_a_purged_picture(
+    owcl, recognizer, bundle, tmp_path
+):
+    recognizer.teach("alice", views("red"))
+    other = Recognizer(tmp_path / "other", model=bundle.folder)
+    other.teach("alice", [one ^ 1 for one in views("red")])
+    owcl("share", file := tmp_path / "other.owcl", "--state", tmp_path / "other")
+    owcl("import", file)
+    assert recognizer.purge("alice").samples == 6
+    assert "left out 6 samples" in owcl.run("import", file).stderr

@@ -1,10 +1,11 @@
 """Lessons of every kind, dismissals, migrations and restarts, in any order, against a model."""
 
+import os
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 from hypothesis.stateful import run_state_machine_as_test as run
@@ -194,4 +195,10 @@ def pick(options, at):
 
 def test_any_mix_of_lessons_does_what_it_says(bundle, other_bundle):
     backbones = Backbone(bundle), Backbone(other_bundle)
-    run(lambda: Robot(backbones), settings=settings(max_examples=25, stateful_step_count=30))
+    no_shrinking = [Phase.generate]  # which would take many minutes
+    limits = settings(
+        max_examples=int(os.getenv("OWCL_TEST_EXAMPLES", 25)),
+        stateful_step_count=30,
+        phases=no_shrinking,
+    )
+    run(lambda: Robot(backbones), settings=limits)

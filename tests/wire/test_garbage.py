@@ -194,10 +194,10 @@ class Desk:
             case requests.Review("names a path"):
                 raise OSError(28, "No space", "caf\udce9")
             case requests.Adapt():
-                return lambda: replies.Dismissed(1) if self.is_ready else None
+                return lambda: replies.Dismissed(1, "id", 1, "") if self.is_ready else None
             case requests.GetImages():
                 return replies.Images({"a": bytes(MIB)})
-        return replies.Dismissed(0)
+        return replies.Dismissed(0, "id", 1, "")
 
 
 @pytest.fixture

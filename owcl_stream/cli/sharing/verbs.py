@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -133,11 +133,11 @@ def import_(
         raise OwclError(f"{path} is a folder; `owcl teach` takes folders of images")
     with closing(archive.Archive(path)) as shared:
         course = Course(place := State(state), model, "auto")
-        ours = replies.Contents([], [])
+        ours = replies.Contents([], [], {})
         if read_setup(place.store):
             ours = Link(place).send(requests.GetContents(), replies.Contents)
-        classes = _news(shared.manifest.classes, ours.classes)
-        if not purged and (erased := _ids(classes).intersection(ours.purged)):
+        classes = _news(shared.manifest.classes, ours)
+        if not purged and (erased := _ids(classes) & _with_copies(ours.purged, ours)):
             left_out = count(len(erased), "sample")
             log.warning("left out %s that had been purged here; --purged takes them", left_out)
             classes = archive.only(classes, _ids(classes) - erased)
@@ -150,14 +150,19 @@ def import_(
     course.report(as_json)
 
 
-def _news(theirs: list[Holding], ours: list[Holding]) -> list[Holding]:
+def _with_copies(samples: Iterable[str], ours: replies.Contents) -> set[str]:
+    ids = set(samples)
+    return ids | {id for id, sample in ours.copies.items() if sample in ids}
+
+
+def _news(theirs: list[Holding], ours: replies.Contents) -> list[Holding]:
     """A sample that is here keeps its class, which may have been corrected since."""
     news = []
     for is_scene in (False, True):  # a sample may be in the scene, and in a class as well
         given, held = (
-            [c for c in side if (c.role == "scene") == is_scene] for side in (theirs, ours)
+            [c for c in side if (c.role == "scene") == is_scene] for side in (theirs, ours.classes)
         )
-        news += archive.only(given, _ids(given) - _ids(held))
+        news += archive.only(given, _ids(given) - _with_copies(_ids(held), ours))
     return news
 
 
