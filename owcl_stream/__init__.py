@@ -7,18 +7,18 @@ import importlib
 import os
 from typing import TYPE_CHECKING
 
-from owcl_stream.errors import OwclError, Stale
+from owcl_stream.domain.errors import OwclError, Stale
 
 if TYPE_CHECKING:
-    from owcl_stream.recognizer import Recognizer
-    from owcl_stream.wire.client import Client
-    from owcl_stream.wire.events import Prediction
+    from owcl_stream.api.client import Client
+    from owcl_stream.api.recognizer import Recognizer
+    from owcl_stream.domain.events import Prediction
 
 __all__ = ["Client", "OwclError", "Prediction", "Recognizer", "Stale"]
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or ONNX Runtime calls home
 
-_HOMES = {"Client": "wire.client", "Prediction": "wire.events", "Recognizer": "recognizer"}
+_HOMES = {"Client": "api.client", "Prediction": "domain.events", "Recognizer": "api.recognizer"}
 
 
 def __getattr__(name: str) -> object:

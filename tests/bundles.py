@@ -4,8 +4,8 @@ import os
 import sys
 from pathlib import Path
 
-from owcl_stream.backbone import locate
-from owcl_stream.backbone.bundle import Bundle, ExportJob
+from owcl_stream.runtime import locate
+from owcl_stream.runtime.bundle import Bundle, ExportJob
 from tests import tiny
 
 

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from owcl_stream import Client, Recognizer
-from owcl_stream.backbone import locate
-from owcl_stream.backbone.bundle import DEFAULT_MODEL
+from owcl_stream.runtime import locate
+from owcl_stream.runtime.bundle import DEFAULT_MODEL
 from tests import bundles, servers, tiny
 from tests.command import Owcl
 from tests.things import view

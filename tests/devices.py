@@ -3,7 +3,7 @@
 import onnxruntime
 import pytest
 
-from owcl_stream.backbone import cuda
+from owcl_stream.runtime import cuda
 
 HAS_CUDA = cuda.has_gpu() and "CUDAExecutionProvider" in onnxruntime.get_available_providers()
 ON_A_GPU = [

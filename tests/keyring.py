@@ -7,8 +7,8 @@ from contextlib import ExitStack, suppress
 import zmq
 
 from owcl_stream import Client
-from owcl_stream.listening import keys
-from owcl_stream.wire.remote import Remote
+from owcl_stream.protocol import keys
+from owcl_stream.protocol.remote import Remote
 from tests.programs import free_port
 
 

@@ -15,30 +15,30 @@ from owcl_calibration.datasets import layouts
 from owcl_calibration.evaluation import embedded
 from owcl_calibration.evaluation.protocols import Case
 from owcl_calibration.evaluation.trial import Trial
-from owcl_stream.backbone.preprocess import crop
-from owcl_stream.backbone.session import Backbone
+from owcl_stream.domain.examples import Examples
 from owcl_stream.head import checked, weighed
-from owcl_stream.head.examples import Examples
 from owcl_stream.head.statistics import Statistics
-from owcl_stream.learner import binding
-from owcl_stream.learner.contradictions import same_object
-from owcl_stream.learner.desk import Desk
+from owcl_stream.perception.crops import crop
+from owcl_stream.perception.encoder import Encoder
+from owcl_stream.protocol import requests
+from owcl_stream.services.learner import binding
+from owcl_stream.services.learner.contradictions import same_object
+from owcl_stream.services.learner.handler import RequestHandler
 from owcl_stream.sources import photos
-from owcl_stream.state import State
-from owcl_stream.wire import requests
+from owcl_stream.storage.state import State
 from tests.command import Owcl
 
 SETS = ("handheld", "turntable", "cifar100")
 
 
 @pytest.fixture(scope="module")
-def backbone(default_bundle):
-    return Backbone(default_bundle)
+def encoder(default_bundle):
+    return Encoder(default_bundle)
 
 
 @pytest.fixture(scope="module")
-def load(data, backbone):
-    return lambda name: embedded.embed(name, layouts.load(data / name, 0), backbone)[0]
+def load(data, encoder):
+    return lambda name: embedded.embed(name, layouts.load(data / name, 0), encoder)[0]
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +58,7 @@ def fit(classes, lookup):
 
 def taught(folder, bundle):
     binding.bind(state := State(folder), bundle)
-    return Desk(state)
+    return RequestHandler(state)
 
 
 def labels(head, embeddings):
@@ -106,8 +106,8 @@ def test_the_default_head_is_ahead_of_the_others_over_the_twelve_cases(data, set
 
 @pytest.mark.long
 @pytest.mark.timeout(0)
-def test_blank_frames_are_unknown_untaught(sets, backbone):
-    empty = backbone.embed(list(blanks(backbone.size)))
+def test_blank_frames_are_unknown_untaught(sets, encoder):
+    empty = encoder.embed(list(blanks(encoder.size)))
     for name, data in sets.items():
         for case in ("1x1", "1x10", "5x10", "halfx5"):
             heads = (fit(trial.classes, data.lookup) for trial in trials(data, case))
@@ -120,7 +120,7 @@ def test_blank_frames_are_unknown_untaught(sets, backbone):
 
 @pytest.mark.long
 @pytest.mark.timeout(0)
-def test_a_long_film_does_not_drown_five_photos(load, backbone):
+def test_a_long_film_does_not_drown_five_photos(load, encoder):
     """Each other carton is taught from 5 photos beside one from 5 photos, or from 2,000 frames."""
     data, chance, recalls = load("handheld"), random.Random(0), []
     for big in chance.sample(range(len(data.names)), 3):
@@ -132,7 +132,7 @@ def test_a_long_film_does_not_drown_five_photos(load, backbone):
             for id in frames.keys() & ids - found.keys():
                 shot, at = shots[frames[id] % len(shots)], frames[id] // len(shots)
                 pan = (at % 9 / 50, at // 9 % 9 / 50, 0.8, 0.8)
-                (found[id],) = backbone.embed([crop(shot, backbone.size, pan)])
+                (found[id],) = encoder.embed([crop(shot, encoder.size, pan)])
             return np.stack([found[id] if id in found else data.lookup([id])[0] for id in ids])
 
         def five(label):
@@ -178,7 +178,7 @@ def test_old_and_new_photos_of_a_large_class_get_their_answer(
     sets, default_bundle, tmp_path, role, size
 ):
     """Beside five cartons. Half of the new photos are of those cartons, which is the hard case."""
-    things, cartons, desk = sets["cifar100"], sets["handheld"], taught(tmp_path, default_bundle)
+    things, cartons, handler = sets["cifar100"], sets["handheld"], taught(tmp_path, default_bundle)
     lesson, answer = {
         "named": (partial(requests.Teach, "many"), ("known", "many", False)),
         "ignored": (requests.Ignore, ("ignored", None, False)),
@@ -186,21 +186,21 @@ def test_old_and_new_photos_of_a_large_class_get_their_answer(
     }[role]
 
     def share(rows):
-        verdicts = desk.memory.head.classify(rows)
+        verdicts = handler.learner.head.classify(rows)
         return np.mean([(one.status, one.label, one.is_question) == answer for one in verdicts])
 
     new = []
     for label in range(5):
         own = cartons.embeddings[cartons.train[cartons.labels[cartons.train] == label]]
-        desk.answer(requests.Teach(cartons.names[label], embeddings=own[2:12].tolist()))
+        handler.answer(requests.Teach(cartons.names[label], embeddings=own[2:12].tolist()))
         new += list(own[:2])
     rows = things.embeddings[random.Random(0).sample(things.train.tolist(), size + 210)]
     for start in range(0, size, 400):
-        desk.answer(lesson(embeddings=rows[start : start + 400].tolist()))
+        handler.answer(lesson(embeddings=rows[start : start + 400].tolist()))
     answered, seconds = [], []
     for row in [*new, *rows[size : size + 10]]:
         start = time.perf_counter()
-        desk.answer(lesson(embeddings=[row.tolist()]))
+        handler.answer(lesson(embeddings=[row.tolist()]))
         seconds.append(time.perf_counter() - start)
         answered.append(share(row[None]))
     earliest, unseen = share(rows[:100]), share(rows[size + 10 :])

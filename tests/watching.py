@@ -4,7 +4,7 @@ import threading
 import time
 from contextlib import contextmanager
 
-from owcl_stream.inference.feeds import Feeds
+from owcl_stream.services.inference.feeds import Feeds
 from owcl_stream.sources.spec import SourceSpec
 from tests.command import eventually
 

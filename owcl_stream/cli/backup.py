@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
-from owcl_stream.backbone import locate
-from owcl_stream.cli import output
 from owcl_stream.cli.options import JsonOption, ModelOption, StateOption
-from owcl_stream.learner import backup as backups
-from owcl_stream.state import State
-from owcl_stream.words import count
+from owcl_stream.domain.words import count
+from owcl_stream.runtime import locate
+from owcl_stream.storage import backup as backups
+from owcl_stream.storage.state import State
+from owcl_stream.tools import output
 
 log = logging.getLogger(__name__)
 

@@ -7,18 +7,16 @@ from typing import Annotated
 
 import typer
 
-from owcl_stream.bridges.mqtt.settings import Broker
-from owcl_stream.bridges.mqtt.settings import Settings as MqttSettings
-from owcl_stream.bridges.ros.settings import Settings as RosSettings
-from owcl_stream.cli.sharing.fleet import is_loopback
-from owcl_stream.errors import OwclError
-from owcl_stream.inference.feeds import Feed, Feeds
-from owcl_stream.learner.store import read_setup
+from owcl_stream.cli.fleet import is_loopback
+from owcl_stream.domain import labels
+from owcl_stream.domain.errors import OwclError
+from owcl_stream.domain.words import count
+from owcl_stream.services.inference.feeds import Feed, Feeds
+from owcl_stream.services.settings import Broker, MqttSettings, RosSettings
 from owcl_stream.sources.ros import names
 from owcl_stream.sources.spec import SourceSpec
-from owcl_stream.state import State
-from owcl_stream.wire import labels
-from owcl_stream.words import count
+from owcl_stream.storage.state import State
+from owcl_stream.storage.store import read_setup
 
 MqttOption = Annotated[
     str | None,

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from owcl_stream.backbone.session import Backbone
-from owcl_stream.cli import options, output
+from owcl_stream.api.file_reader import Reader
+from owcl_stream.cli import options
 from owcl_stream.cli.options import (
     DeviceOption,
     JsonOption,
@@ -16,13 +16,14 @@ from owcl_stream.cli.options import (
     StateOption,
     StrictnessOption,
 )
-from owcl_stream.cli.reader import Reader
-from owcl_stream.inference.sightings import Watch
-from owcl_stream.learner import binding
+from owcl_stream.domain.events import Prediction
+from owcl_stream.perception.encoder import Encoder
+from owcl_stream.perception.tracker import Tracker
+from owcl_stream.services.learner import binding
 from owcl_stream.sources import files
-from owcl_stream.state import State
-from owcl_stream.wire.events import Prediction
-from owcl_stream.wire.headfile import Follower
+from owcl_stream.storage.head_file import HeadFileReader
+from owcl_stream.storage.state import State
+from owcl_stream.tools import output
 
 log = logging.getLogger(__name__)
 
@@ -41,13 +42,13 @@ def classify(
     if state or place.head.exists():  # a head alone does not say which bundle it is for
         place.check_exists()
     bundle = binding.bundle_for(place, model)
-    reader = Reader(Backbone(bundle, device), region)
+    reader = Reader(Encoder(bundle, device), region)
     if place.store.exists():
         binding.bind(place, bundle)
-    head = Follower(place.head).head.at(strictness)
+    head = HeadFileReader(place.head).head.at(strictness)
     if not head.names:
         log.warning("nothing has been taught in %s, so everything is unknown", place.folder)
-    watches = {source: Watch(source.name, bundle) for source in sources}
+    watches = {source: Tracker(source.name, bundle) for source in sources}
     predictions = 0
     for source, shot, embedding in reader.frames(sources):
         one = watches[source].predict(shot, embedding, head.classify(embedding[None])[0], head)

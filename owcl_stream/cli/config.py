@@ -10,7 +10,7 @@ import typer
 from typer.core import TyperGroup
 
 from owcl_stream.cli import named_sources
-from owcl_stream.errors import OwclError, reason
+from owcl_stream.domain.errors import OwclError, reason
 
 if sys.version_info >= (3, 11):
     import tomllib

@@ -3,28 +3,28 @@
 import threading
 from contextlib import suppress
 
-from owcl_stream.cli import door
-from owcl_stream.cli.door import HostOption, PortOption, TokenOption
+from owcl_stream.api.local_client import LocalClient
 from owcl_stream.cli.options import StateOption
-from owcl_stream.learner.link import Link
-from owcl_stream.state import State
-from owcl_stream.wire import requests, sockets
-from owcl_stream.wire.sockets import Reply
+from owcl_stream.protocol import requests, sockets
+from owcl_stream.protocol.sockets import Reply
+from owcl_stream.services.console import console_listener
+from owcl_stream.services.console.console_listener import HostOption, PortOption, TokenOption
+from owcl_stream.storage.state import State
 
 
 def console(
-    host: HostOption = door.LOOPBACK,
+    host: HostOption = console_listener.LOOPBACK,
     port: PortOption = None,
     token: TokenOption = None,
     state: StateOption = None,
 ) -> None:
     """Serve the operator's page for a pipeline that was started elsewhere, or for none."""
-    from owcl_stream.console.server import serve  # no other verb need load a web server
+    from owcl_stream.services.console.server import serve
 
     place = State(state)
     if state and not place.folder.exists():
         place.check_exists()
-    link = Link(place)
+    link = LocalClient(place)
     if place.store.exists() and not place.is_running():
         link.status()  # scores the inbox, which the first page would have to wait for
 
@@ -33,6 +33,9 @@ def console(
             return link.send(request, reply, timeout_s)
         return sockets.ask(place.address("learner"), request, reply, timeout_s)  # a forwarded one
 
-    with door.opened(place, host, port, token) as way_in, suppress(KeyboardInterrupt):
-        way_in.announce()
-        serve(way_in.settings, threading.Event(), ask)
+    with (
+        console_listener.opened(place, host, port, token) as console_socket,
+        suppress(KeyboardInterrupt),
+    ):
+        console_socket.announce()
+        serve(console_socket.settings, threading.Event(), ask)

@@ -7,14 +7,14 @@ from typing import Annotated
 
 import typer
 
-from owcl_stream.cli import output
+from owcl_stream.api.base import checked_ids
+from owcl_stream.api.local_client import LocalClient
 from owcl_stream.cli.options import JsonOption, StateOption
-from owcl_stream.errors import OwclError
-from owcl_stream.learner.link import Link
-from owcl_stream.state import State
-from owcl_stream.wire.replies import Dismissed
-from owcl_stream.wire.requests import Dismiss
-from owcl_stream.wire.teacher import checked_ids
+from owcl_stream.domain.errors import OwclError
+from owcl_stream.protocol.replies import Dismissed
+from owcl_stream.protocol.requests import Dismiss
+from owcl_stream.storage.state import State
+from owcl_stream.tools import output
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -43,7 +43,7 @@ def undo(
 ) -> None:
     """Take back a lesson, as if it had never been given, on every robot of the fleet."""
     moment = None if since is None else _moment(since)
-    output.learned(Link(State(state)).undo(lesson, robot=robot, since=moment), as_json)
+    output.learned(LocalClient(State(state)).undo(lesson, robot=robot, since=moment), as_json)
 
 
 def _moment(text: str) -> float:
@@ -62,7 +62,7 @@ def rename(
     as_json: JsonOption = False,
 ) -> None:
     """Give a class another name."""
-    output.learned(Link(State(state)).rename(name, new), as_json)
+    output.learned(LocalClient(State(state)).rename(name, new), as_json)
 
 
 def merge(
@@ -72,7 +72,7 @@ def merge(
     as_json: JsonOption = False,
 ) -> None:
     """Make two classes one."""
-    output.learned(Link(State(state)).merge(name, into), as_json)
+    output.learned(LocalClient(State(state)).merge(name, into), as_json)
 
 
 def relabel(
@@ -82,7 +82,7 @@ def relabel(
     as_json: JsonOption = False,
 ) -> None:
     """Move samples to another class."""
-    output.learned(Link(State(state)).relabel(samples, name), as_json)
+    output.learned(LocalClient(State(state)).relabel(samples, name), as_json)
 
 
 def forget(
@@ -92,7 +92,7 @@ def forget(
     as_json: JsonOption = False,
 ) -> None:
     """Take a class, or some samples, out of the head. `undo` brings them back."""
-    output.learned(Link(State(state)).forget(name, samples=samples or ()), as_json)
+    output.learned(LocalClient(State(state)).forget(name, samples=samples or ()), as_json)
 
 
 def purge(
@@ -105,7 +105,7 @@ def purge(
     as_json: JsonOption = False,
 ) -> None:
     """Erase images and embeddings for good. There is no undo."""
-    receipt = Link(State(state)).purge(name, samples=samples or (), lesson=lesson)
+    receipt = LocalClient(State(state)).purge(name, samples=samples or (), lesson=lesson)
     output.learned(receipt, as_json)
     output.finish(len(receipt.unreached))
 
@@ -116,4 +116,6 @@ def dismiss(
     as_json: JsonOption = False,
 ) -> None:
     """Clear unknowns from the inbox, and learn nothing from them. `undo` brings them back."""
-    output.learned(Link(State(state)).send(Dismiss(sightings=checked_ids(ids)), Dismissed), as_json)
+    output.learned(
+        LocalClient(State(state)).send(Dismiss(sightings=checked_ids(ids)), Dismissed), as_json
+    )

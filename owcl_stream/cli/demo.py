@@ -11,21 +11,21 @@ from typing import Annotated
 
 import typer
 
-from owcl_stream.backbone import locate
-from owcl_stream.backbone.bundle import DEFAULT_MODEL, Bundle
-from owcl_stream.backbone.session import Device
-from owcl_stream.cli import door
-from owcl_stream.cli.door import HostOption, PortOption, TokenOption
+from owcl_stream.api.client import Client
 from owcl_stream.cli.options import DeviceOption, ModelOption
-from owcl_stream.cli.output import say
-from owcl_stream.cli.supervisor import supervise
-from owcl_stream.errors import OwclError
+from owcl_stream.domain.errors import OwclError
+from owcl_stream.domain.events import Heartbeat, Prediction
+from owcl_stream.domain.words import count
+from owcl_stream.runtime import locate
+from owcl_stream.runtime.bundle import DEFAULT_MODEL, Bundle
+from owcl_stream.runtime.selection import Device
+from owcl_stream.services.console import console_listener
+from owcl_stream.services.console.console_listener import HostOption, PortOption, TokenOption
+from owcl_stream.services.supervisor.supervisor import supervise
 from owcl_stream.sources import photos
 from owcl_stream.sources.spec import SourceSpec
-from owcl_stream.state import State
-from owcl_stream.wire.client import Client
-from owcl_stream.wire.events import Heartbeat, Prediction
-from owcl_stream.words import count
+from owcl_stream.storage.state import State
+from owcl_stream.tools.output import say
 
 _SCENES = ("cat", "coffee", "rocket", "cat", "coffee")
 _TO_LABEL = ("cat", "coffee")
@@ -37,31 +37,33 @@ def demo(
     live: Annotated[
         bool, typer.Option("--live", help="Keep the film running, and teach it in the console.")
     ] = False,
-    host: HostOption = door.LOOPBACK,
+    host: HostOption = console_listener.LOOPBACK,
     port: PortOption = None,
     token: TokenOption = None,
     model: ModelOption = None,
     device: DeviceOption = "auto",
 ) -> None:
     """Show the whole loop in half a minute, with no camera and no data set."""
-    if not live and (host, port) != (door.LOOPBACK, None):
+    if not live and (host, port) != (console_listener.LOOPBACK, None):
         raise OwclError("--host and --port are the console's; add --live")
     bundle = locate.bundle(model or DEFAULT_MODEL)
     with tempfile.TemporaryDirectory(prefix="owcl-demo-") as folder:
         state = State(Path(folder, "state"))
         if live:
-            with door.opened(state, host, port, token) as way_in:
-                _keep_running(state, bundle, device, way_in)
+            with console_listener.opened(state, host, port, token) as console_socket:
+                _keep_running(state, bundle, device, console_socket)
         else:
             _tell(state, bundle, device, Path(folder, "film.mp4"))
             _invite(model)
 
 
-def _keep_running(state: State, bundle: Bundle, device: Device, way_in: door.Door) -> None:
+def _keep_running(
+    state: State, bundle: Bundle, device: Device, console_socket: console_listener.ConsoleListener
+) -> None:
     say("A hand-held camera passes over some photographs, round and round, until Ctrl-C.")
     say("Open the console, and name what it does not know. Nothing is kept afterwards.")
-    camera = SourceSpec(photos.Tour.name, is_tour=True)
-    pipeline = supervise(state, bundle, device, [camera], door=way_in)
+    camera = SourceSpec(photos.DemoCamera.name, is_tour=True)
+    pipeline = supervise(state, bundle, device, [camera], door=console_socket)
     with pipeline as running, suppress(KeyboardInterrupt):
         for _ in running.predictions():
             pass

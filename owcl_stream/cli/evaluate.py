@@ -9,16 +9,17 @@ from typing import Annotated, Any
 import msgspec
 import typer
 
-from owcl_stream import process
-from owcl_stream.backbone import locate
-from owcl_stream.backbone.bundle import DEFAULT_MODEL
-from owcl_stream.backbone.session import Device
-from owcl_stream.cli import output, workstation
+from owcl_stream.cli import workstation
 from owcl_stream.cli.options import BlockOption, DeviceOption, JsonOption, ModelOption, SizeOption
 from owcl_stream.cli.workstation import Adapter, Recipe, Sessions
-from owcl_stream.errors import OwclError
-from owcl_stream.learner import binding
-from owcl_stream.state import State
+from owcl_stream.domain.errors import OwclError
+from owcl_stream.protocol import process
+from owcl_stream.runtime import locate
+from owcl_stream.runtime.bundle import DEFAULT_MODEL
+from owcl_stream.runtime.selection import Device
+from owcl_stream.services.learner import binding
+from owcl_stream.storage.state import State
+from owcl_stream.tools import output
 
 RESULTS, REPORT = "results.json", "report.html"
 
@@ -36,7 +37,7 @@ _COLUMNS = {
 log = logging.getLogger(__name__)
 
 
-class Job(msgspec.Struct, frozen=True, kw_only=True):
+class EvaluationJob(msgspec.Struct, frozen=True, kw_only=True):
     data: list[str]
     bundle: str
     device: Device
@@ -153,7 +154,7 @@ def eval(
         bundle = locate.stock(model or DEFAULT_MODEL, block or [], size)
     else:
         bundle = locate.bundle(model or DEFAULT_MODEL)
-    job = Job(
+    job = EvaluationJob(
         data=[workstation.fetched(one, fetch, url) for one in roots],
         bundle=str(bundle.folder),
         device=device,

@@ -7,11 +7,12 @@ from typing import Annotated
 import msgspec
 import typer
 
-from owcl_stream.backbone import locate
-from owcl_stream.backbone.bundle import DEFAULT_MODEL, Channels, ExportJob, cache_folder
-from owcl_stream.cli import options, output
+from owcl_stream.cli import options
 from owcl_stream.cli.options import BlockOption, JsonOption, SizeOption
-from owcl_stream.errors import OwclError
+from owcl_stream.domain.errors import OwclError
+from owcl_stream.runtime import locate
+from owcl_stream.runtime.bundle import DEFAULT_MODEL, Channels, ExportJob, cache_folder
+from owcl_stream.tools import output
 
 _FOR_ONNX = "For an .onnx file"
 

@@ -7,16 +7,17 @@ from typing import Annotated, Literal
 import msgspec
 import typer
 
-from owcl_stream import process
-from owcl_stream.backbone import locate
-from owcl_stream.backbone.bundle import DEFAULT_MODEL, Precision
-from owcl_stream.backbone.session import Device
-from owcl_stream.cli import options, output, workstation
+from owcl_stream.cli import options, workstation
 from owcl_stream.cli.options import BlockOption, DeviceOption, JsonOption, ModelOption, SizeOption
 from owcl_stream.cli.workstation import Recipe, Sessions
-from owcl_stream.errors import OwclError
-from owcl_stream.learner.store import read_setup
-from owcl_stream.state import State
+from owcl_stream.domain.errors import OwclError
+from owcl_stream.protocol import process
+from owcl_stream.runtime import locate
+from owcl_stream.runtime.bundle import DEFAULT_MODEL, Precision
+from owcl_stream.runtime.selection import Device
+from owcl_stream.storage.state import State
+from owcl_stream.storage.store import read_setup
+from owcl_stream.tools import output
 
 Method = Literal["adaptformer", "ssf", "vpt", "pro-kt"]
 Figures = dict[str, float | None]
@@ -30,7 +31,7 @@ MEASURES = {
 log = logging.getLogger(__name__)
 
 
-class Job(msgspec.Struct, frozen=True, kw_only=True):
+class FinetuneJob(msgspec.Struct, frozen=True, kw_only=True):
     data: str
     sessions: Sessions
     bundle: str
@@ -126,7 +127,7 @@ def finetune(
     stock = locate.stock(model or str(in_use or DEFAULT_MODEL), block or [], size)
     if out in (stock.folder, in_use):
         raise OwclError(f"the bundle {out} is still needed; choose another --out")
-    job = Job(
+    job = FinetuneJob(
         data=workstation.fetched(data, fetch, url),
         sessions=Sessions(classes, teach_session or [], test_session or []),
         bundle=str(stock.folder),
@@ -140,7 +141,7 @@ def finetune(
         tasks=tasks,
         seed=seed,
     )
-    report = msgspec.json.decode(process.call("owcl_calibration.finetuning", job), type=Report)
+    report = msgspec.json.decode(process.call("owcl_calibration.finetune", job), type=Report)
     output.rows([report], _lines(report), as_json)
     if report.worse_on:
         log.warning("this is WORSE than the stock model on %s", " and on ".join(report.worse_on))

@@ -9,17 +9,17 @@ from typing import Annotated
 import msgspec
 import typer
 
-from owcl_stream.cli import output
+from owcl_stream.api.client import Client
+from owcl_stream.api.local_client import LocalClient
 from owcl_stream.cli.corrections import Class
 from owcl_stream.cli.options import JsonOption, StateOption, StrictnessOption
-from owcl_stream.console import registry
-from owcl_stream.learner.link import Link
-from owcl_stream.state import State, create_private, create_private_folder
-from owcl_stream.wire.client import Client
-from owcl_stream.wire.events import Heartbeat
-from owcl_stream.wire.replies import LearnerStatus
-from owcl_stream.wire.requests import GetStatus
-from owcl_stream.words import count
+from owcl_stream.domain.events import Heartbeat
+from owcl_stream.domain.words import count
+from owcl_stream.protocol.replies import LearnerStatus
+from owcl_stream.protocol.requests import GetStatus
+from owcl_stream.services.console import registry
+from owcl_stream.storage.state import State, create_private, create_private_folder
+from owcl_stream.tools import output
 
 ExportOption = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Write the pictures into this folder.")
@@ -69,7 +69,7 @@ def samples(
     name: Class, export: ExportOption = None, state: StateOption = None, as_json: JsonOption = False
 ) -> None:
     """List the samples of one class."""
-    link = Link(State(state))
+    link = LocalClient(State(state))
     found = link.samples(name)
     if export:
         _write_images(link, (one.id for one in found), export)
@@ -134,15 +134,15 @@ def _is_unused(state: Path | None) -> bool:
     return not place.store.exists() and (state is None or place.folder.is_dir())
 
 
-def _link(state: Path | None) -> Link:
+def _link(state: Path | None) -> LocalClient:
     place = State(state)
     if _is_unused(state):
         log.info("nothing has been taught or seen in %s yet", place.folder)
         raise typer.Exit(0)
-    return Link(place)
+    return LocalClient(place)
 
 
-def _write_images(link: Link, samples: Iterable[str], folder: Path) -> None:
+def _write_images(link: LocalClient, samples: Iterable[str], folder: Path) -> None:
     folder = folder.expanduser()
     create_private_folder(folder)
     for id, jpeg in link.images(samples):

@@ -9,7 +9,6 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from owcl_stream import process
 from owcl_stream.cli import (
     backup,
     classify,
@@ -26,11 +25,12 @@ from owcl_stream.cli import (
     run,
     teach,
 )
-from owcl_stream.cli.bench.verb import bench
-from owcl_stream.cli.doctor.verb import doctor
-from owcl_stream.cli.replay.verb import replay
-from owcl_stream.cli.sharing.verbs import import_, share
-from owcl_stream.errors import OwclError, Reported, describe
+from owcl_stream.cli.bench import bench
+from owcl_stream.cli.doctor import doctor
+from owcl_stream.cli.replay import replay
+from owcl_stream.cli.sharing import import_, share
+from owcl_stream.domain.errors import OwclError, Reported, describe
+from owcl_stream.protocol import process
 
 _VERBS: dict[str, list[Callable[..., None]]] = {
     "Watch": [demo.demo, run.run, console.console, replay, classify.classify, network.keygen],

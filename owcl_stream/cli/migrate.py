@@ -6,13 +6,13 @@ from typing import Annotated
 
 import typer
 
-from owcl_stream.backbone import locate
-from owcl_stream.backbone.session import Backbone
-from owcl_stream.cli import output
 from owcl_stream.cli.options import DeviceOption, JsonOption, StateOption
-from owcl_stream.learner import migration
-from owcl_stream.state import State
-from owcl_stream.words import count
+from owcl_stream.domain.words import count
+from owcl_stream.perception.encoder import Encoder
+from owcl_stream.runtime import locate
+from owcl_stream.storage import migration
+from owcl_stream.storage.state import State
+from owcl_stream.tools import output
 
 log = logging.getLogger(__name__)
 
@@ -30,9 +30,9 @@ def migrate(
 ) -> None:
     """Move a state to another bundle, by embedding its pictures again. It can be moved back."""
     (place := State(state)).check_exists()
-    backbone = Backbone(locate.bundle(model), device)
+    encoder = Encoder(locate.bundle(model), device)
     with output.progress() as bar:
-        done = migration.migrate(place, backbone, partial(bar.track, description="embedding"))
+        done = migration.migrate(place, encoder, partial(bar.track, description="embedding"))
     if done.set_aside:
         log.warning(
             "%s came with no image: set aside until the state is back on the bundle that it had",

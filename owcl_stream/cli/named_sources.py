@@ -6,9 +6,9 @@ from pathlib import Path
 
 import msgspec
 
-from owcl_stream.backbone.preprocess import WHOLE_FRAME, check_region
 from owcl_stream.cli import options
-from owcl_stream.errors import OwclError
+from owcl_stream.domain.errors import OwclError
+from owcl_stream.perception.crops import WHOLE_FRAME, check_region
 from owcl_stream.sources.spec import SourceSpec
 from owcl_stream.sources.tls import Trust
 

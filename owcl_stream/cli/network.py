@@ -6,16 +6,16 @@ from typing import Annotated
 
 import typer
 
-from owcl_stream.bridges.gateway.settings import Settings
-from owcl_stream.cli import output
 from owcl_stream.cli.options import JsonOption
-from owcl_stream.errors import OwclError
-from owcl_stream.listening import gate, keys
-from owcl_stream.listening.keys import Keys
+from owcl_stream.domain.errors import OwclError
+from owcl_stream.protocol import curve, keys
+from owcl_stream.protocol.keys import Keys
+from owcl_stream.protocol.remote import SOCKETS
+from owcl_stream.services.settings import GatewaySettings
 from owcl_stream.sources import pushed
 from owcl_stream.sources.frame import printable
-from owcl_stream.state import State
-from owcl_stream.wire.remote import SOCKETS
+from owcl_stream.storage.state import State
+from owcl_stream.tools import output
 
 ListenOption = Annotated[
     str | None,
@@ -57,9 +57,9 @@ def checked(
     pushing = [one for one in sources if one.startswith(pushed.SCHEMES)]
     if len(set(pushing)) < len(pushing):
         raise OwclError("a socket is given twice as a --source; it can feed only one")
-    places = [gate.split(one) for one in pushing if one.startswith(gate.SCHEME)]
+    places = [curve.split(one) for one in pushing if one.startswith(curve.SCHEME)]
     if listen is not None:
-        host, first = gate.split(listen, len(SOCKETS))
+        host, first = curve.split(listen, len(SOCKETS))
         places += [(host, first + offset) for offset in range(len(SOCKETS))]
     if len(set(places)) < len(places):
         raise OwclError(f"--listen {listen} takes three ports, and a --source has one; move it")
@@ -67,15 +67,17 @@ def checked(
     if (key or allow) and not found:
         raise OwclError("--key and --allow are for --listen or a tcp:// source; add one")
     for place in places:
-        gate.vacant(*place)
+        curve.vacant(*place)
     for address in pushing:
         pushed.Pushed(address, found).vacant()
     return found
 
 
-def gateway(state: State, listen: str | None, paths: Keys | None) -> dict[str, Settings]:
+def gateway(state: State, listen: str | None, paths: Keys | None) -> dict[str, GatewaySettings]:
     """The bridge that `--listen` asks for, if it does."""
-    return {"gateway": Settings(str(state.folder), listen, paths)} if listen and paths else {}
+    return (
+        {"gateway": GatewaySettings(str(state.folder), listen, paths)} if listen and paths else {}
+    )
 
 
 def _keys(key: Path | None, allow: Path | None) -> Keys:

@@ -5,11 +5,11 @@ from typing import Annotated, get_args
 
 import typer
 
-from owcl_stream.backbone.bundle import DEFAULT_MODEL, Precision
-from owcl_stream.backbone.preprocess import WHOLE_FRAME, Region, check_region
-from owcl_stream.backbone.session import Device
-from owcl_stream.errors import OwclError
-from owcl_stream.head.snapshot import USUAL_STRICTNESS, Kind, check_strictness
+from owcl_stream.domain.errors import OwclError
+from owcl_stream.head.base import DEFAULT_STRICTNESS, Kind, check_strictness
+from owcl_stream.perception.crops import WHOLE_FRAME, Region, check_region
+from owcl_stream.runtime.bundle import DEFAULT_MODEL, Precision
+from owcl_stream.runtime.selection import Device
 
 StateOption = Annotated[
     Path | None,
@@ -40,7 +40,7 @@ StrictnessOption = Annotated[
         "--strictness",
         metavar="0..1",
         help="Higher asks more, and names fewer things wrongly.",
-        show_default=f"the state's, or {USUAL_STRICTNESS}",
+        show_default=f"the state's, or {DEFAULT_STRICTNESS}",
         callback=check_strictness,
     ),
 ]

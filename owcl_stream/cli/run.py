@@ -10,12 +10,7 @@ from typing import Annotated
 import typer
 from msgspec.structs import replace
 
-from owcl_stream import process
-from owcl_stream.backbone.preprocess import WHOLE_FRAME
-from owcl_stream.cli import bridging, door, named_sources, network, options, output
-from owcl_stream.cli.door import HostOption, PortOption, TokenOption
-from owcl_stream.cli.journal import Journal
-from owcl_stream.cli.monitor import endpoint, systemd
+from owcl_stream.cli import bridging, fleet, named_sources, network, options
 from owcl_stream.cli.options import (
     DeviceOption,
     HeadOption,
@@ -25,16 +20,22 @@ from owcl_stream.cli.options import (
     StateOption,
     StrictnessOption,
 )
-from owcl_stream.cli.sharing import fleet
-from owcl_stream.cli.supervisor import Pipeline, supervise
-from owcl_stream.errors import OwclError
-from owcl_stream.inference.regions import Regions
-from owcl_stream.learner import binding
+from owcl_stream.domain.errors import OwclError
+from owcl_stream.domain.events import Heartbeat, Prediction
+from owcl_stream.domain.words import count
+from owcl_stream.perception.crops import WHOLE_FRAME
+from owcl_stream.protocol import process
+from owcl_stream.services.console import console_listener
+from owcl_stream.services.console.console_listener import HostOption, PortOption, TokenOption
+from owcl_stream.services.learner import binding
+from owcl_stream.services.supervisor import endpoint, systemd
+from owcl_stream.services.supervisor.prediction_writer import PredictionWriter
+from owcl_stream.services.supervisor.supervisor import Supervisor, supervise
 from owcl_stream.sources import naming
 from owcl_stream.sources.spec import SourceSpec, open_source
-from owcl_stream.state import State
-from owcl_stream.wire.events import Heartbeat, Prediction
-from owcl_stream.words import count
+from owcl_stream.storage.regions import Regions
+from owcl_stream.storage.state import State
+from owcl_stream.tools import output
 
 _LAST_LINES_S = 1.0  # for an output to take them, once the run is told to stop
 _PATH_DIGEST_LENGTH = 6
@@ -72,7 +73,7 @@ def run(
         bool, typer.Option("--print/--no-print", help="Print the predictions.")
     ] = True,
     console: Annotated[bool, typer.Option(help="Serve the operator's page.")] = True,
-    host: HostOption = door.LOOPBACK,
+    host: HostOption = console_listener.LOOPBACK,
     port: PortOption = None,
     token: TokenOption = None,
     listen: network.ListenOption = None,
@@ -112,17 +113,23 @@ def run(
         **fleet.bridge(place, fleet_url, fleet_creds, fleet_ca, fleet_plaintext),
     }
     with ExitStack() as stack:
-        way_in = stack.enter_context(door.opened(place, host, port, token)) if console else None
+        console_socket = (
+            stack.enter_context(console_listener.opened(place, host, port, token))
+            if console
+            else None
+        )
         listener = stack.enter_context(endpoint.listen(metrics)) if metrics else None
         bundle = binding.bundle_for(place, model)
         journals = []
         if jsonl:
             file = stack.enter_context(jsonl.expanduser().open("ab"))
-            journals.append(Journal(file.fileno(), str(jsonl)))
+            journals.append(PredictionWriter(file.fileno(), str(jsonl)))
         if prints and not output.is_for_people(as_json) and (as_json or not jsonl):
-            journals.append(Journal(sys.stdout.fileno(), "standard output"))
+            journals.append(PredictionWriter(sys.stdout.fileno(), "standard output"))
         if prints and output.is_for_people(as_json):
-            journals.append(Journal(sys.stdout.fileno(), "the terminal", partial(_change, {})))
+            journals.append(
+                PredictionWriter(sys.stdout.fileno(), "the terminal", partial(_change, {}))
+            )
         pipeline = stack.enter_context(
             supervise(
                 place,
@@ -131,7 +138,7 @@ def run(
                 sources,
                 head,
                 strictness,
-                way_in,
+                console_socket,
                 bridges,
                 name,
                 fleet_images,
@@ -212,7 +219,7 @@ def _checked(spec: SourceSpec, regions: Regions) -> SourceSpec:
     return replace(spec, path_digest=digest[:_PATH_DIGEST_LENGTH])
 
 
-def _report(pipeline: Pipeline, sources: list[SourceSpec]) -> None:
+def _report(pipeline: Supervisor, sources: list[SourceSpec]) -> None:
     """Log what each source gave, and exit with the status that fits."""
     beats = pipeline.heartbeats.values()  # in the order of the sources
     if (pipeline.damaged or any(beat.failed for beat in beats)) and not any(

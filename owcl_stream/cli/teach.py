@@ -7,8 +7,9 @@ from typing import Annotated
 
 import typer
 
-from owcl_stream.cli import options, output
-from owcl_stream.cli.course import Course, Lesson
+from owcl_stream.api.local_client import LocalClient
+from owcl_stream.api.teaching import Lesson, TeachingSession
+from owcl_stream.cli import options
 from owcl_stream.cli.options import (
     DeviceOption,
     HeadOption,
@@ -17,11 +18,12 @@ from owcl_stream.cli.options import (
     RoiOption,
     StateOption,
 )
-from owcl_stream.errors import OwclError
-from owcl_stream.learner.link import Link
+from owcl_stream.domain import labels
+from owcl_stream.domain.errors import OwclError
+from owcl_stream.protocol import requests
 from owcl_stream.sources import files
-from owcl_stream.state import State
-from owcl_stream.wire import labels, requests
+from owcl_stream.storage.state import State
+from owcl_stream.tools import output
 
 Things = Annotated[
     list[str], typer.Argument(help="Ids from `owcl unknowns`, or images, videos and folders.")
@@ -59,16 +61,16 @@ def teach(
     """Teach classes from folders, images, videos or a camera. One `undo` takes it all back."""
     if bool(paths) == (source is not None) or (source is not None and label is None):
         raise OwclError("give a folder of classes; or --label NAME with either files or --source")
-    course = Course(State(state), model, device, head, options.region(roi))
+    session = TeachingSession(State(state), model, device, head, options.region(roi))
     teach_as = partial(requests.Teach, correct=correct)
     if label is None:
         classes = [one for folder in paths or [] for one in _class_folders(folder)]
-        course.show([(partial(teach_as, name), found) for name, found in classes])
+        session.show([(partial(teach_as, name), found) for name, found in classes])
     elif source is None:
-        course.show([(partial(teach_as, labels.clean(label)), _media(paths or []))])
+        session.show([(partial(teach_as, labels.clean(label)), _media(paths or []))])
     else:
-        course.watch(partial(teach_as, labels.clean(label)), source, seconds)
-    course.report(as_json)
+        session.watch(partial(teach_as, labels.clean(label)), source, seconds)
+    session.report(as_json)
 
 
 def label(
@@ -78,7 +80,7 @@ def label(
     as_json: JsonOption = False,
 ) -> None:
     """Name unknowns that the pipeline has flagged."""
-    output.learned(Link(State(state)).teach(name, sightings=ids), as_json)
+    output.learned(LocalClient(State(state)).teach(name, sightings=ids), as_json)
 
 
 def ignore(
@@ -89,7 +91,7 @@ def ignore(
     as_json: JsonOption = False,
 ) -> None:
     """Teach that something is of no interest, as a background or a hand is."""
-    _mark(requests.Ignore, things, Course(State(state), model, device), as_json)
+    _mark(requests.Ignore, things, TeachingSession(State(state), model, device), as_json)
 
 
 def mark_unknown(
@@ -100,7 +102,7 @@ def mark_unknown(
     as_json: JsonOption = False,
 ) -> None:
     """Teach that something belongs to none of the classes."""
-    _mark(requests.MarkUnknown, things, Course(State(state), model, device), as_json)
+    _mark(requests.MarkUnknown, things, TeachingSession(State(state), model, device), as_json)
 
 
 def adapt(
@@ -115,20 +117,20 @@ def adapt(
     as_json: JsonOption = False,
 ) -> None:
     """Learn from unlabelled views what things here have in common, to tell them apart better."""
-    course = Course(State(state), model, device, region=options.region(roi))
+    session = TeachingSession(State(state), model, device, region=options.region(roi))
     if paths:
-        course.show([(requests.Adapt, _media(paths))])
+        session.show([(requests.Adapt, _media(paths))])
     else:
-        course.send(requests.Adapt())
-    course.report(as_json)
+        session.send(requests.Adapt())
+    session.report(as_json)
 
 
-def _mark(lesson: Lesson, things: list[str], course: Course, as_json: bool) -> None:
+def _mark(lesson: Lesson, things: list[str], session: TeachingSession, as_json: bool) -> None:
     if all(_INBOX_ID.fullmatch(thing) and not Path(thing).exists() for thing in things):
-        course.send(lesson(sightings=things))
+        session.send(lesson(sightings=things))
     else:
-        course.show([(lesson, _media([Path(thing) for thing in things]))])
-    course.report(as_json)
+        session.show([(lesson, _media([Path(thing) for thing in things]))])
+    session.report(as_json)
 
 
 def _media(paths: list[Path]) -> list[Path]:

@@ -8,10 +8,10 @@ from typing import Annotated, Literal
 import msgspec
 import typer
 
-from owcl_stream.cli import download
-from owcl_stream.cli.replay.plan import Level
-from owcl_stream.errors import OwclError
+from owcl_stream.domain.errors import OwclError
 from owcl_stream.sources.frame import printable
+from owcl_stream.tools import download
+from owcl_stream.tools.replay.plan import Level
 
 Adapter = Literal["adaptformer", "ssf", "vpt"]
 Published = Literal["core50", "cifar100"]

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from owcl_stream.arrays import Floats
-from owcl_stream.head.examples import Examples, Lookup, canonical, to_hold_out
+from owcl_stream.domain.arrays import Floats
+from owcl_stream.domain.examples import Examples, Lookup, canonical, to_hold_out
+from owcl_stream.head.base import CHECKED_PENALTY, Head, checked_score
 from owcl_stream.head.prototypes import pseudo_samples
 from owcl_stream.head.ridge import Ridge
-from owcl_stream.head.snapshot import CHECKED_PENALTY, Head, checked_score
 from owcl_stream.head.statistics import ClassSums, Statistics, features
 from owcl_stream.head.threshold import plateau_middle
 

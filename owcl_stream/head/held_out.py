@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from owcl_stream.arrays import Floats
-from owcl_stream.head.examples import Examples
+from owcl_stream.domain.arrays import Floats
+from owcl_stream.domain.examples import Examples
 from owcl_stream.head.ridge import Ridge, leave_out
 
 

@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
-from owcl_stream.arrays import Floats, Ints, unit
-from owcl_stream.head.examples import Lookup
+from owcl_stream.domain.arrays import Floats, Ints, unit
+from owcl_stream.domain.examples import Lookup
 from owcl_stream.head.projection import normal
 
 SIZE = 128  # S; a distance between two sketches is then within about 12% of the true one

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from owcl_stream.arrays import Floats
+from owcl_stream.domain.arrays import Floats
 
 _drawing = threading.Lock()
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from owcl_stream.arrays import Floats, unit
+from owcl_stream.domain.arrays import Floats, unit
 from owcl_stream.head.projection import normal, uniform
 
 _MOST_NOISE = 4096  # rows; more pseudo-samples use them again, about other centres

@@ -8,11 +8,11 @@ from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
-from owcl_stream.arrays import Floats, Ints
-from owcl_stream.head.examples import Examples, Lookup, canonical
+from owcl_stream.domain.arrays import Floats, Ints
+from owcl_stream.domain.examples import Examples, Lookup, canonical
+from owcl_stream.head.base import Head
 from owcl_stream.head.projection import project
 from owcl_stream.head.prototypes import pseudo_samples
-from owcl_stream.head.snapshot import Head
 from owcl_stream.head.threshold import ternary_search
 
 WIDTH = 2500  # M, as in the paper's CIFAR-100 experiment

@@ -3,9 +3,9 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from owcl_stream.head.examples import Examples, Lookup, Readiness, canonical, to_hold_out
+from owcl_stream.domain.examples import Examples, Lookup, Readiness, canonical, to_hold_out
+from owcl_stream.head.base import Head
 from owcl_stream.head.held_out import HeldOut
-from owcl_stream.head.snapshot import Head
 from owcl_stream.head.statistics import sample_weights
 
 _LEAST_VIEWS = 5
@@ -16,7 +16,7 @@ _SUSPECT_RATIO, _LEAST_RIVAL = 3.0, 0.25
 
 
 @dataclass(frozen=True)
-class Review:
+class ClassAssessment:
     readiness: Readiness
     held_out: int = 0
     recognised: int = 0
@@ -24,11 +24,11 @@ class Review:
     suspects: tuple[tuple[str, str], ...] = ()  # a sample, and the class that it looks like
 
 
-def review(head: Head, whole: Examples, lookup: Lookup) -> Review:
+def review(head: Head, whole: Examples, lookup: Lookup) -> ClassAssessment:
     """Of a named class of a weighed head."""
     examples = to_hold_out(canonical([whole])[0])
     if len(examples.samples) == 1:
-        return Review("few_views")
+        return ClassAssessment("few_views")
     column, rows = head.names.index(examples.name), head.rows(lookup(examples.samples))
     weights = sample_weights(examples.samples, len(whole.samples))
     held_out = HeldOut(head.ridge, examples, column, rows, head.ridge.covariance(rows), weights)
@@ -44,7 +44,7 @@ def review(head: Head, whole: Examples, lookup: Lookup) -> Review:
                 suspects.append((sample, rival))
     often = (name for name, views in rivals.most_common(1) if views >= _LEAST_CONFUSED * len(rows))
     readiness = _readiness(whole, recognised / len(rows))
-    return Review(readiness, len(rows), recognised, next(often, None), tuple(suspects))
+    return ClassAssessment(readiness, len(rows), recognised, next(often, None), tuple(suspects))
 
 
 def _readiness(examples: Examples, recognised: float) -> Readiness:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from owcl_stream.arrays import Floats
+from owcl_stream.domain.arrays import Floats
 
 Key = tuple[str, ...]  # the samples of a block of rows
 

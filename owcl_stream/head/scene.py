@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from owcl_stream.arrays import Floats, unit
-from owcl_stream.head.examples import Examples
+from owcl_stream.domain.arrays import Floats, unit
+from owcl_stream.domain.examples import Examples
 
-MOST_SAMPLES = 400  # that count; fewer adapt the head less
-LEAST_SAMPLES = 20  # worth a lesson
+MAX_SAMPLES = 400  # that count; fewer adapt the head less
+MIN_SAMPLES = 20  # worth a lesson
 _SHRINKAGE = 8.0  # times the mean eigenvalue; much less harms naming
 
 
@@ -27,7 +27,7 @@ def directions(embeddings: Floats) -> Floats:
     views = unit(embeddings.astype(np.float64))
     values, vectors = np.linalg.eigh(views @ views.T)
     values = np.maximum(values, 1e-12)
-    kept = (values / MOST_SAMPLES * views.shape[1] / _SHRINKAGE + 1) ** -0.5
+    kept = (values / MAX_SAMPLES * views.shape[1] / _SHRINKAGE + 1) ** -0.5
     return (vectors * np.sqrt((1 - kept) / values)).T @ views
 
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from owcl_stream.arrays import Floats, unit
+from owcl_stream.domain.arrays import Floats, unit
+from owcl_stream.domain.examples import MAX_CLASS_WEIGHT, Examples, Lookup
 from owcl_stream.head import ridge, scene
-from owcl_stream.head.examples import MAX_CLASS_WEIGHT, Examples, Lookup
 from owcl_stream.head.held_out import HeldOut
 from owcl_stream.head.projection import project
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from owcl_stream.arrays import Floats
+from owcl_stream.domain.arrays import Floats
 
 _PLATEAU = 0.0100003  # about 0.01; the odd tail keeps exact shares from landing on the edge
 _TERNARY_STEPS = 60

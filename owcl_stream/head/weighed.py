@@ -8,11 +8,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from owcl_stream.arrays import Floats
+from owcl_stream.domain.arrays import Floats
+from owcl_stream.domain.examples import MAX_CLASS_WEIGHT, Examples, Lookup, canonical, to_hold_out
 from owcl_stream.head import scene
-from owcl_stream.head.examples import MAX_CLASS_WEIGHT, Examples, Lookup, canonical, to_hold_out
+from owcl_stream.head.base import WEIGHED_PENALTY, Head
 from owcl_stream.head.held_out import HeldOut
-from owcl_stream.head.snapshot import WEIGHED_PENALTY, Head
 from owcl_stream.head.statistics import ClassSums, Statistics
 
 # Each weight is the first number, plus the second for each unit of adaptation.
@@ -44,7 +44,7 @@ def fit(
     `statistics` saves work, and has no effect on the result.
     """
     classes = canonical(classes)
-    views = sorted(views)[: scene.MOST_SAMPLES] if scene.is_helpful(classes) else []
+    views = sorted(views)[: scene.MAX_SAMPLES] if scene.is_helpful(classes) else []
     statistics.update(classes, lookup, views)
     if not classes:
         return Head("weighed")

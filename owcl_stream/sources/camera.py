@@ -11,7 +11,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from owcl_stream.arrays import Image
+from owcl_stream.domain.arrays import Image
 from owcl_stream.sources.frame import FIRST_FRAME_S, NEXT_FRAME_S, Absent, Frame, Interrupted
 
 _MOST_READERS = 4  # threads, of which all but one are stuck in the driver

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from natsort import natsorted
 
-from owcl_stream.errors import OwclError, reason
+from owcl_stream.domain.errors import OwclError, reason
 from owcl_stream.sources import images
-from owcl_stream.sources.files import is_litter
+from owcl_stream.sources.files import is_system_file
 from owcl_stream.sources.frame import STILLS_FPS, Damaged, Frame, printable
 
 Take = tuple[int, int]  # (session, object): one object filmed once
@@ -47,7 +47,9 @@ class Core50:
             members = self._zip.namelist()
         files: dict[Take, list[str]] = defaultdict(list)
         for member in members:
-            if (match := _FRAME.fullmatch(member)) and not any(map(is_litter, member.split("/"))):
+            if (match := _FRAME.fullmatch(member)) and not any(
+                map(is_system_file, member.split("/"))
+            ):
                 files[int(match[2]), int(match[3])].append(member)
                 self._prefix = match[1]
         if not files:

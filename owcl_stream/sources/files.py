@@ -9,7 +9,7 @@ from pathlib import Path
 
 from natsort import natsorted, ns
 
-from owcl_stream.errors import OwclError
+from owcl_stream.domain.errors import OwclError
 from owcl_stream.sources import images, video
 from owcl_stream.sources.frame import STILLS_FPS, Damaged, Frame, printable
 
@@ -18,7 +18,7 @@ _SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Informat
 log = logging.getLogger(__name__)
 
 
-def is_litter(name: str) -> bool:
+def is_system_file(name: str) -> bool:
     """Whether an operating system, and no person, left this file or folder."""
     return name.startswith(".") or name in _SYSTEM_FOLDERS
 
@@ -26,7 +26,7 @@ def is_litter(name: str) -> bool:
 def entries(folder: Path) -> list[Path]:
     """A folder's entries in the order that people number them: 2 before 10."""
     return natsorted(
-        (path for path in sorted(folder.iterdir()) if not is_litter(path.name)),
+        (path for path in sorted(folder.iterdir()) if not is_system_file(path.name)),
         key=lambda path: unicodedata.normalize("NFC", path.name),
         alg=ns.IGNORECASE | ns.PATH,
     )
@@ -67,7 +67,7 @@ def class_folders(folder: Path) -> list[tuple[str, list[Path]]]:
 
 
 def _is_media(file: Path) -> bool:
-    return file.suffix.lower() in images.SUFFIXES | video.SUFFIXES and not is_litter(file.name)
+    return file.suffix.lower() in images.SUFFIXES | video.SUFFIXES and not is_system_file(file.name)
 
 
 class Files:

@@ -5,20 +5,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
-import msgspec
-
-from owcl_stream.arrays import Image
-from owcl_stream.errors import OwclError
+from owcl_stream.domain.arrays import Image
+from owcl_stream.domain.errors import OwclError
+from owcl_stream.domain.events import Stamp
 
 STILLS_FPS = 20  # the rate at which still images are taken to follow one another; CORe50's own
 FIRST_FRAME_S, NEXT_FRAME_S = 10.0, 3.0  # a device that takes longer for one has hung
-
-
-class Stamp(msgspec.Struct, frozen=True):
-    """When and where a frame was taken, as its sender says."""
-
-    time_ns: int  # since 1970, on the sender's clock
-    frame_id: str = ""
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from contextlib import closing, suppress
 
 import av
 
-from owcl_stream.errors import OwclError
+from owcl_stream.domain.errors import OwclError
 from owcl_stream.sources import logins, video
 from owcl_stream.sources.frame import FIRST_FRAME_S, NEXT_FRAME_S, Failed, Frame, Interrupted
 from owcl_stream.sources.logins import without_secrets

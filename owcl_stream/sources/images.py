@@ -10,8 +10,8 @@ import PIL.Image
 import PIL.ImageOps
 import pillow_heif
 
-from owcl_stream.arrays import Image
-from owcl_stream.errors import OwclError, reason
+from owcl_stream.domain.arrays import Image
+from owcl_stream.domain.errors import OwclError, reason
 
 MAX_PIXELS = 120_000_000
 _PREVIEW_SIDE = 640

@@ -6,7 +6,7 @@ People paste a password as it is, so it may hold any character. The last @ ends 
 import re
 from urllib.parse import quote, unquote_to_bytes
 
-from owcl_stream.errors import OwclError
+from owcl_stream.domain.errors import OwclError
 
 # In running text, a login with a password may go on over blanks, as far as the next address.
 _IN_TEXT = re.compile(r"://((?:[^\s:]*:(?:(?![\s,]\w+://).)*|\S*)@)?(\S*)", re.DOTALL)

@@ -8,7 +8,7 @@ import av
 import av.error
 from av.container import InputContainer
 
-from owcl_stream.errors import OwclError, reason
+from owcl_stream.domain.errors import OwclError, reason
 from owcl_stream.sources import hls, logins, tls, video
 from owcl_stream.sources.frame import Damaged, Failed, Frame, Interrupted
 from owcl_stream.sources.logins import without_secrets

@@ -11,7 +11,7 @@ import av
 import cv2
 import numpy as np
 
-from owcl_stream.arrays import Image
+from owcl_stream.domain.arrays import Image
 from owcl_stream.sources import images
 from owcl_stream.sources.frame import Frame
 
@@ -54,7 +54,7 @@ def film(name: str, frames: int, seed: int = 0) -> Iterator[Image]:
         yield np.asarray(cv2.convertScaleAbs(view, alpha=1 + 0.12 * light), np.uint8)
 
 
-class Tour:
+class DemoCamera:
     """A live source that films a few of the photographs in turn, for ever, never the same way."""
 
     name = "demo camera"

@@ -15,14 +15,15 @@ import numpy as np
 import PIL.Image
 import zmq
 
-from owcl_stream.arrays import Image
-from owcl_stream.errors import OwclError, reason
-from owcl_stream.listening import gate, local
-from owcl_stream.listening.keys import Keys
+from owcl_stream.domain.arrays import Image
+from owcl_stream.domain.errors import OwclError, reason
+from owcl_stream.domain.events import Stamp
+from owcl_stream.protocol import curve, ipc
+from owcl_stream.protocol.keys import Keys
 from owcl_stream.sources import images
-from owcl_stream.sources.frame import Damaged, Frame, Interrupted, Stamp
+from owcl_stream.sources.frame import Damaged, Frame, Interrupted
 
-SCHEMES = (local.SCHEME, gate.SCHEME)
+SCHEMES = (ipc.SCHEME, curve.SCHEME)
 SILENCE_S = 5.0
 _POLL_MS = 100
 _LIMITS: dict[int, int] = {zmq.LINGER: 0, zmq.MAXMSGSIZE: 64 * 2**20, zmq.RCVHWM: 4}
@@ -49,10 +50,10 @@ class _Message(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 class Pushed:
     def __init__(self, address: str, keys: Keys | None = None) -> None:
         self.name = address
-        if address.startswith(gate.SCHEME) and not keys:
+        if address.startswith(curve.SCHEME) and not keys:
             raise OwclError(f"{address} is on the network, and needs --key and --allow")
-        self._keys = keys if address.startswith(gate.SCHEME) else None
-        self._gate: gate.Gate | None = None
+        self._keys = keys if address.startswith(curve.SCHEME) else None
+        self._gate: curve.CurveAuthenticator | None = None
         self._socket: zmq.Socket[bytes] | None = None
         self._fault, self._damage, self._reword_at = "", Damaged(""), 0.0
 
@@ -75,8 +76,8 @@ class Pushed:
     def vacant(self) -> str:
         """The address to bind, if it is free."""
         if self._keys:
-            return gate.vacant(*gate.split(self.name))
-        path = Path(self.name.removeprefix(local.SCHEME))
+            return curve.vacant(*curve.split(self.name))
+        path = Path(self.name.removeprefix(ipc.SCHEME))
         if len(os.fsencode(path)) > _MAX_PATH_BYTES:
             raise OwclError(f"{path} is over a socket's {_MAX_PATH_BYTES} bytes; shorten it")
         if not path.parent.is_dir():
@@ -85,20 +86,20 @@ class Pushed:
             raise OwclError(f"{self.name} would be open to every user; give a file's path")
         if path.is_symlink() or (path.exists() and not path.is_socket()):
             raise OwclError(f"{path} exists, and is no socket; choose another path")
-        if local.is_live(path):
+        if ipc.is_live(path):
             raise OwclError(f"another program listens on {self.name}; choose another path")
         return self.name
 
     def _bind(self) -> "zmq.Socket[bytes]":
         address = self.vacant()
         if self._keys:
-            self._gate = self._gate or gate.Gate(self._keys)
+            self._gate = self._gate or curve.CurveAuthenticator(self._keys)
             return self._gate.listen(zmq.PULL, address, _LIMITS)
         # In the shared context this socket, which is never closed, would hold up the exit.
         socket: zmq.Socket[bytes] = zmq.Context().socket(zmq.PULL)
         for option, value in _LIMITS.items():
             socket.set(option, value)
-        local.bind(socket, address)
+        ipc.bind(socket, address)
         return socket
 
     def _is_ready(self, socket: "zmq.Socket[bytes]") -> bool:

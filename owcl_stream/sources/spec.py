@@ -5,8 +5,8 @@ from pathlib import Path
 
 import msgspec
 
-from owcl_stream.errors import OwclError
-from owcl_stream.listening.keys import Keys
+from owcl_stream.domain.errors import OwclError
+from owcl_stream.protocol.keys import Keys
 from owcl_stream.sources import core50, logins, network, photos, pushed, tls
 from owcl_stream.sources.camera import Camera
 from owcl_stream.sources.files import Files
@@ -51,7 +51,7 @@ def open_source(spec: SourceSpec) -> Source:
             "that starts with https:// or rtsps:// can use; change the address, or leave them out"
         )
     if spec.is_tour:
-        return photos.Tour()
+        return photos.DemoCamera()
     if where.lower().startswith(network.SCHEMES):
         return network.Network(where, spec.trust)
     if where.startswith(pushed.SCHEMES):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from owcl_stream.errors import OwclError, reason
+from owcl_stream.domain.errors import OwclError, reason
 
 SCHEMES = ("https://", "rtsps://")
 

@@ -8,8 +8,8 @@ import av
 import numpy as np
 from av.container import InputContainer
 
-from owcl_stream.arrays import Image
-from owcl_stream.errors import reason
+from owcl_stream.domain.arrays import Image
+from owcl_stream.domain.errors import reason
 from owcl_stream.sources.frame import STILLS_FPS, Damaged, Frame, printable
 
 _SUFFIXES = ".3gp .avi .flv .m2ts .m4v .mjpeg .mkv .mov .mp4 .mpeg .mpg .mts .ogv .ts .webm .wmv"

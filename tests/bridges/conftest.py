@@ -6,9 +6,9 @@ import pytest
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
-from owcl_stream.state import State
-from owcl_stream.wire.events import Heartbeat, Prediction
-from owcl_stream.wire.sockets import Publisher
+from owcl_stream.domain.events import Heartbeat, Prediction
+from owcl_stream.protocol.sockets import Publisher
+from owcl_stream.storage.state import State
 from tests import programs, ros
 from tests.command import eventually
 

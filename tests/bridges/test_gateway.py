@@ -13,13 +13,12 @@ import zmq
 import zmq.auth
 
 from owcl_stream import Client, OwclError
-from owcl_stream.bridges.gateway.__main__ import forward
-from owcl_stream.bridges.gateway.settings import Settings
 from owcl_stream.cli import network
-from owcl_stream.listening import keys
+from owcl_stream.protocol import keys, replies, requests, sockets
+from owcl_stream.services.bridges.gateway.__main__ import forward
+from owcl_stream.services.settings import GatewaySettings
 from owcl_stream.sources import images
-from owcl_stream.state import State
-from owcl_stream.wire import replies, requests, sockets
+from owcl_stream.storage.state import State
 from tests.command import eventually
 from tests.keyring import Keyring, free_ports
 from tests.things import view, views
@@ -116,7 +115,7 @@ def gateway(ring, state):
                 server.serve(20)
                 publisher.send(replies.Dismissed(0, "id", 1, ""))
 
-    settings = Settings(str(state), f"127.0.0.1:{port}", ring.paths)
+    settings = GatewaySettings(str(state), f"127.0.0.1:{port}", ring.paths)
     with ExitStack() as stack:
         for work in (pipeline, lambda: forward(settings, stopping)):
             (thread := threading.Thread(target=work)).start()

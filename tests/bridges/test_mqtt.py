@@ -12,15 +12,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from owcl_stream import OwclError, process
-from owcl_stream.bridges.mqtt import link
-from owcl_stream.bridges.mqtt.__main__ import publish
-from owcl_stream.bridges.mqtt.board import Board
-from owcl_stream.bridges.mqtt.settings import Broker, Settings
+from owcl_stream import OwclError
 from owcl_stream.cli import bridging
-from owcl_stream.learner import binding
+from owcl_stream.protocol import process
+from owcl_stream.services.bridges.mqtt import connection
+from owcl_stream.services.bridges.mqtt.__main__ import publish
+from owcl_stream.services.bridges.mqtt.topics import MqttTopics
+from owcl_stream.services.learner import binding
+from owcl_stream.services.settings import Broker, MqttSettings
 from owcl_stream.sources.spec import SourceSpec
-from owcl_stream.state import State
+from owcl_stream.storage.state import State
 from tests import programs
 from tests.command import eventually
 
@@ -29,12 +30,15 @@ ROBOT, SOURCE = "owcl/r2/availability", "owcl/r2/cam/availability"
 
 @pytest.fixture(autouse=True)
 def _quick_retries(monkeypatch):
-    monkeypatch.setattr(link, "_RETRY_S", 0.05)
+    monkeypatch.setattr(connection, "_RETRY_S", 0.05)
 
 
 @contextmanager
 def bridge(state, url, robot="r2", sources=("cam",)):
-    settings, stopping = Settings(str(state), Broker.at(url), robot, [*sources]), threading.Event()
+    settings, stopping = (
+        MqttSettings(str(state), Broker.at(url), robot, [*sources]),
+        threading.Event(),
+    )
     (thread := threading.Thread(target=publish, args=(settings, stopping))).start()
     try:
         yield
@@ -86,7 +90,7 @@ def test_home_assistant_follows_each_source_whatever_things_are_called(state, mo
 
 
 def test_a_silent_source_is_unavailable_though_its_heart_beats(inference):
-    board, mug = Board("r2", ["cam"]), inference.prediction("cam", "known", "mug")
+    board, mug = MqttTopics("r2", ["cam"]), inference.prediction("cam", "known", "mug")
     first = list(board.hear(mug, 100))
     assert not list(board.hear(mug, 104)) + list(board.hear(None, 108))
     assert list(board.hear(inference.heartbeat("cam", "running"), 110)) == [(SOURCE, b"offline")]
@@ -99,7 +103,7 @@ def test_no_class_passes_for_another_verdict_or_for_the_lack_of_one(inference):
     labels = ["unknown", "unavailable", "None", "(unknown)", "(ignored)", '"unknown"', "mug"]
     texts = set()
     for verdict in [("unknown", None), ("ignored", None), *(("known", one) for one in labels)]:
-        posts = dict(Board("r2", ["cam"]).hear(inference.prediction("cam", *verdict), 0))
+        posts = dict(MqttTopics("r2", ["cam"]).hear(inference.prediction("cam", *verdict), 0))
         told = json.loads(posts["owcl/r2/cam/verdict"])
         assert (told["status"], told["label"]) == verdict
         texts.add(told["text"])
@@ -109,8 +113,8 @@ def test_no_class_passes_for_another_verdict_or_for_the_lack_of_one(inference):
 def test_the_will_tells_of_a_killed_bridge_and_the_next_clears_up(state, mosquitto, inference):
     inference.repeats = [inference.prediction("cam", "known", "mug")]
     with mosquitto.running(), mosquitto.watched() as home:
-        settings = Settings(str(state), Broker.at(mosquitto.url), "r2", ["cam"])
-        with process.spawn("owcl_stream.bridges.mqtt", settings) as child:
+        settings = MqttSettings(str(state), Broker.at(mosquitto.url), "r2", ["cam"])
+        with process.spawn("owcl_stream.services.bridges.mqtt", settings) as child:
             eventually(lambda: sensors(home.held) == {"cam": "mug"})
             child.kill()
         eventually(lambda: sensors(home.held) == {"cam": "unavailable"})
@@ -126,10 +130,12 @@ def test_a_broker_that_is_absent_refuses_or_restarts_is_reported_once_and_retrie
         calls.clear()
         eventually(lambda: len(calls) > 3)
 
-    calls, dial = [], link.Link._dial
-    monkeypatch.setattr(link.Link, "_dial", lambda self: calls.append(1) or dial(self))
-    monkeypatch.setattr(link.log, "handlers", [caplog.handler])
-    monkeypatch.setattr(link.log, "propagate", False)
+    calls, dial = [], connection.MqttConnection._dial
+    monkeypatch.setattr(
+        connection.MqttConnection, "_dial", lambda self: calls.append(1) or dial(self)
+    )
+    monkeypatch.setattr(connection.log, "handlers", [caplog.handler])
+    monkeypatch.setattr(connection.log, "propagate", False)
     inference.repeats = [inference.prediction("cam")]
     with bridge(state, mosquitto.url):
         tried_thrice()
@@ -147,9 +153,9 @@ def test_a_broker_that_is_absent_refuses_or_restarts_is_reported_once_and_retrie
 
 
 def test_little_is_kept_for_a_frozen_broker_and_it_gets_the_newest_verdict(mosquitto, inference):
-    board = Board("r2", ["cam"])
+    board = MqttTopics("r2", ["cam"])
     with mosquitto.running(), mosquitto.watched() as home:
-        way = link.Link(Broker.at(mosquitto.url), board)
+        way = connection.MqttConnection(Broker.at(mosquitto.url), board)
         eventually(lambda: way.tend() or home.held.get(ROBOT) == "online")
         mosquitto.process.send_signal(signal.SIGSTOP)
         for number in range(3000):
@@ -170,7 +176,7 @@ def test_mqtts_trusts_only_a_certificate_that_it_can_verify(mosquitto, tmp_path,
     secure = f"listener {port} 127.0.0.1\nkeyfile {key}\ncertfile {certificate}\n"
     with mosquitto.running(more=secure), mosquitto.watched() as home:
         broker = Broker.at(f"mqtts://robot:{mosquitto.password}@127.0.0.1:{port}")
-        way = link.Link(broker, Board("r2", []))
+        way = connection.MqttConnection(broker, MqttTopics("r2", []))
         eventually(lambda: way.tend() or "certificate verify failed" in str(way._said))
         assert not home.held
         monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
@@ -204,7 +210,7 @@ def test_a_wrong_address_is_refused_without_being_shown(url):
 
 @given(*[st.text("a/+#%2F$ ü\0\n\x85\ufffe", min_size=1)] * 2)
 def test_any_names_give_topics_of_their_own_with_no_wildcard(robot, source):
-    topics = dict(Board(robot, [source, f"{source}/"]).everything())
+    topics = dict(MqttTopics(robot, [source, f"{source}/"]).everything())
     assert len(topics) == 5
     assert all(one.isprintable() and not set(one) & set("+#") for one in topics)
     assert sorted(one.count("/") for one in topics) == [2, 3, 3, 4, 4]

@@ -14,8 +14,8 @@ from owcl_calibration.datasets import layouts
 from owcl_calibration.evaluation import cache
 from owcl_calibration.evaluation.embedded import embed
 from owcl_stream import OwclError
-from owcl_stream.backbone.preprocess import crop
-from owcl_stream.backbone.session import Backbone
+from owcl_stream.perception.crops import crop
+from owcl_stream.perception.encoder import Encoder
 from tests.calibration import cifar
 from tests.things import save, save_core50, save_folder, save_video, view, views
 
@@ -103,7 +103,7 @@ def test_what_is_no_data_set_is_refused(tmp_path):
         layouts.load(tmp_path, 0)
 
 
-class Counting(Backbone):
+class Counting(Encoder):
     embedded = 0
 
     def embed(self, crops):

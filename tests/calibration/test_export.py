@@ -8,13 +8,13 @@ import pytest
 import torch
 import transformers
 
-from owcl_calibration import precisions
-from owcl_calibration.tracing import trace
+from owcl_calibration.export import precisions
+from owcl_calibration.export.tracing import trace
 from owcl_stream import Recognizer
-from owcl_stream.arrays import unit
-from owcl_stream.backbone.bundle import Bundle, cache_folder
-from owcl_stream.backbone.preprocess import crop
-from owcl_stream.backbone.session import Backbone
+from owcl_stream.domain.arrays import unit
+from owcl_stream.perception.crops import crop
+from owcl_stream.perception.encoder import Encoder
+from owcl_stream.runtime.bundle import Bundle, cache_folder
 from owcl_stream.sources import photos
 from tests import tiny
 from tests.things import view, views
@@ -92,7 +92,7 @@ def test_a_users_own_encoder_is_wrapped(owcl, tmp_path, shape):
     crops = CROPS[:, ::2, ::2]
     pixels = (crops / 255 - [0.1, 0.2, 0.3]) / [0.5, 0.6, 0.7]
     pixels = pixels.transpose(0, 3, 1, 2) if shape[1] == 3 else pixels
-    found = Backbone(Bundle.open(tmp_path / "out")).embed(crops)
+    found = Encoder(Bundle.open(tmp_path / "out")).embed(crops)
     np.testing.assert_allclose(found, pixels.reshape(3, -1) @ tiny.ONNX_WEIGHTS, atol=0.05)
 
 

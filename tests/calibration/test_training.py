@@ -10,15 +10,14 @@ import onnxruntime
 import pytest
 import torch
 
-from owcl_calibration import export, from_transformers
 from owcl_calibration.datasets.picture import Picture
-from owcl_calibration.finetuning import bundling
-from owcl_calibration.training import adapters, bank, first_task, loop
+from owcl_calibration.export import __main__, from_transformers
+from owcl_calibration.training import adapters, bank, bundling, first_task, loop
 from owcl_stream import OwclError
-from owcl_stream.arrays import unit
-from owcl_stream.backbone.bundle import Bundle
-from owcl_stream.backbone.preprocess import crop
 from owcl_stream.cli.workstation import Recipe
+from owcl_stream.domain.arrays import unit
+from owcl_stream.perception.crops import crop
+from owcl_stream.runtime.bundle import Bundle
 from owcl_stream.sources import images, photos
 from tests import tiny
 
@@ -72,7 +71,7 @@ def assert_exports_faithfully(model, stock, folder):
         expected = unit(model(UNSEEN).numpy())[None]
         is_bank = isinstance(model, bank.Prompted)
         near_ties = unit(model.near_ties(UNSEEN).numpy()) if is_bank else expected
-    export.save(bundling.original(model, stock.manifest, "any"), ["fp32", "int8"], folder)
+    __main__.save(bundling.original(model, stock.manifest, "any"), ["fp32", "int8"], folder)
 
     def cosines(bundle, precision, allowed=expected):
         session = onnxruntime.InferenceSession(

@@ -10,10 +10,10 @@ from contextlib import closing, contextmanager
 import pytest
 
 from owcl_stream import OwclError, Recognizer
-from owcl_stream.learner.backup import back_up, restore
-from owcl_stream.learner.link import Link
-from owcl_stream.learner.store import read_setup
-from owcl_stream.state import State
+from owcl_stream.api.local_client import LocalClient
+from owcl_stream.storage.backup import back_up, restore
+from owcl_stream.storage.state import State
+from owcl_stream.storage.store import read_setup
 from tests.command import eventually
 from tests.things import view, views
 
@@ -51,7 +51,7 @@ def blue(state, bundle):
 
 
 def names(folder):
-    return [one.name for one in Link(State(folder)).classes()]
+    return [one.name for one in LocalClient(State(folder)).classes()]
 
 
 def files(folder):
@@ -93,7 +93,7 @@ def test_a_backup_amid_lessons_has_all_that_were_acknowledged(
     assert file.stat().st_mode & 0o777 == 0o600
     (restored,) = owcl("restore", file, "--state", new := tmp_path / "new" / "state")
     assert restored["lessons"] == done["lessons"] >= len(before)
-    assert [one.id for one in Link(State(new)).history()] == acknowledged[: done["lessons"]]
+    assert [one.id for one in LocalClient(State(new)).history()] == acknowledged[: done["lessons"]]
     assert Recognizer(new).classify(view("green")).nearest == "green"
     assert read_setup(State(new).store).origin != read_setup(State(state).store).origin
     assert (new.stat().st_mode & 0o777, State(new).store.stat().st_mode & 0o777) == (0o700, 0o600)

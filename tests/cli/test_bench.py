@@ -3,8 +3,8 @@
 import psutil
 import pytest
 
-from owcl_stream.backbone import locate
-from owcl_stream.cli.bench.rig import Rig
+from owcl_stream.runtime import locate
+from owcl_stream.tools.bench.harness import BenchmarkHarness
 from tests.things import save_video, views
 
 
@@ -34,13 +34,13 @@ def test_the_other_parts_run(owcl):
 def test_the_benchmark_joins_no_fleet_of_the_users(bundle, tmp_path, monkeypatch):
     monkeypatch.setenv("OWCL_FLEET", "nats://127.0.0.1:1")
     monkeypatch.setenv("OWCL_MQTT", "mqtt://127.0.0.1:1")
-    rig, film = (
-        Rig(bundle, "cpu", tmp_path, 0, 0),
+    harness, film = (
+        BenchmarkHarness(bundle, "cpu", tmp_path, 0, 0),
         save_video(tmp_path / "a.mp4", views("red") * 200),
     )
-    with rig.running(rig.state(2, 20), "--source", film, "--fps", 20):
+    with harness.running(harness.state(2, 20), "--source", film, "--fps", 20):
         running = [child.cmdline()[-1] for child in psutil.Process().children(recursive=True)]
-    assert "owcl_stream.learner" in running
+    assert "owcl_stream.services.learner" in running
     assert not [module for module in running if "bridges" in module]
 
 

@@ -6,15 +6,15 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from owcl_stream.backbone import cuda
-from owcl_stream.cli.doctor import bundles, cameras, devices, disk, libraries, states
-from owcl_stream.cli.doctor.probe import Outcome
-from owcl_stream.learner import integrity
-from owcl_stream.state import State
+from owcl_stream.runtime import cuda
+from owcl_stream.storage import integrity
+from owcl_stream.storage.state import State
+from owcl_stream.tools.doctor import bundles, cameras, devices, disk, libraries, states
+from owcl_stream.tools.doctor.probe import ProbeOutcome
 from tests.command import Owcl, eventually
 from tests.things import views
 
-GOOD, BAD = Outcome(True, ""), Outcome(False, "its libraries did not load")
+GOOD, BAD = ProbeOutcome(True, ""), ProbeOutcome(False, "its libraries did not load")
 
 
 def troubles(findings):

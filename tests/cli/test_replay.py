@@ -3,11 +3,11 @@ import shutil
 import pytest
 
 from owcl_stream import OwclError
-from owcl_stream.cli import download
-from owcl_stream.cli.replay import plan
-from owcl_stream.cli.replay.operator import Label
-from owcl_stream.cli.replay.report import Effort, effort
 from owcl_stream.sources.core50 import Core50
+from owcl_stream.tools import download
+from owcl_stream.tools.replay import plan
+from owcl_stream.tools.replay.operator import Label
+from owcl_stream.tools.replay.report import Effort, effort
 from tests import servers
 from tests.things import save_core50
 

@@ -15,15 +15,15 @@ import httpx
 import numpy as np
 
 from owcl_stream import Client
-from owcl_stream.backbone import locate
-from owcl_stream.backbone.bundle import DEFAULT_MODEL
-from owcl_stream.backbone.preprocess import crop
-from owcl_stream.cli.bench import films
-from owcl_stream.learner import binding
-from owcl_stream.learner.desk import Desk
+from owcl_stream.perception.crops import crop
+from owcl_stream.protocol import requests
+from owcl_stream.runtime import locate
+from owcl_stream.runtime.bundle import DEFAULT_MODEL
+from owcl_stream.services.learner import binding
+from owcl_stream.services.learner.handler import RequestHandler
 from owcl_stream.sources import images, photos
-from owcl_stream.state import State
-from owcl_stream.wire import requests
+from owcl_stream.storage.state import State
+from owcl_stream.tools.bench import videos
 from tests.browser import chromium, name_it
 from tests.command import Owcl, eventually
 
@@ -41,7 +41,7 @@ PICTURES_ARE_SHOWN = """(cards) => {
 
 def fill(state, bundle):
     binding.bind(state, bundle)
-    desk, size = Desk(state), bundle.manifest.embedding_size
+    handler, size = RequestHandler(state), bundle.manifest.embedding_size
     frames = (frame for name in photos.NAMES for frame in photos.film(name, VIEWS))
     jpegs = itertools.cycle([images.encode(crop(frame, 224)) for frame in frames])
     random = np.random.default_rng(0)
@@ -52,11 +52,11 @@ def fill(state, bundle):
 
     for thing in range(CLASSES):
         clips = [clip(thing) for _ in range(CLASS_CLIPS)]
-        desk.answer(requests.Teach(f"thing {thing}", clips=clips))
+        handler.answer(requests.Teach(f"thing {thing}", clips=clips))
     for at in range(SIGHTINGS):
         views, now = clip(CLASSES + random.integers(UNKNOWN_THINGS)), time.time()
-        desk.inbox.put(requests.Sighting(f"s{at}", "made up", 0, 99, 100, now, now, True, views))
-    desk.memory.store.close()
+        handler.inbox.put(requests.Sighting(f"s{at}", "made up", 0, 99, 100, now, now, True, views))
+    handler.learner.store.close()
 
 
 def seconds(work):
@@ -153,6 +153,8 @@ def measure(state, film, fps):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory(prefix="owcl-bench-") as folder:
         fill(state := State(Path(folder, "state")), locate.bundle(DEFAULT_MODEL))
-        film = films.moving(Path(folder, "film"), scene_frames=5 * FPS)  # another unknown every 5 s
+        film = videos.moving(
+            Path(folder, "film"), scene_frames=5 * FPS
+        )  # another unknown every 5 s
         for fps in (SLOW_FPS, FPS):
             measure(state, film, fps)

@@ -10,9 +10,8 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
-from owcl_stream.cli import door
-from owcl_stream.console import registry
-from owcl_stream.state import State
+from owcl_stream.services.console import console_listener, registry
+from owcl_stream.storage.state import State
 from tests.command import connect, eventually
 from tests.faults.test_disk import fill, small_disk  # noqa: F401 (a fixture)
 from tests.things import save, view
@@ -53,12 +52,12 @@ def test_a_terminal_gets_the_whole_address_and_a_qr_code_only_beyond_loopback(st
 
     with open(theirs, "w", buffering=1) as terminal:  # noqa: PTH123
         monkeypatch.setattr(sys, "stderr", terminal)
-        with door.opened(State(state), "127.0.0.1", 0, OWN_TOKEN * 6) as console:
+        with console_listener.opened(State(state), "127.0.0.1", 0, OWN_TOKEN * 6) as console:
             console.announce()
             status = [sys.executable, "-m", "owcl_stream.cli", "status", "--state", state]
             subprocess.run(status, stdout=terminal, check=True)
             assert re.fullmatch(rf"the console is at http\S+={OWN_TOKEN * 6}\s+", eventually(shown))
-        with door.opened(State(state), "0.0.0.0", 0, None) as console:
+        with console_listener.opened(State(state), "0.0.0.0", 0, None) as console:
             console.announce()
             eventually(lambda: "█" in shown())
     os.close(ours)
@@ -71,7 +70,10 @@ def test_consoles_that_start_at_once_share_one_token_whatever_was_left(state, le
         state.mkdir()
         place.token.write_bytes(left)
     with ExitStack() as stack:
-        both = [stack.enter_context(door.opened(place, "127.0.0.1", 0, None)) for _ in range(2)]
+        both = [
+            stack.enter_context(console_listener.opened(place, "127.0.0.1", 0, None))
+            for _ in range(2)
+        ]
         for console in both:
             console.announce()
         token = place.token.read_text().strip()

@@ -11,7 +11,7 @@ import pytest
 from openapi_spec_validator import validate
 from playwright.sync_api import expect
 
-from owcl_stream.state import State
+from owcl_stream.storage.state import State
 from tests import servers
 from tests.browser import button
 from tests.command import connect, eventually

@@ -8,19 +8,19 @@ from pathlib import Path
 
 import psutil
 
-from owcl_stream.backbone import locate
-from owcl_stream.backbone.bundle import DEFAULT_MODEL
-from owcl_stream.cli.bench.rig import Rig
+from owcl_stream.runtime import locate
+from owcl_stream.runtime.bundle import DEFAULT_MODEL
 from owcl_stream.sources import photos
+from owcl_stream.tools.bench.harness import BenchmarkHarness
 from tests import servers
 from tests.command import processes
 
 ROUNDS = 3
 
 
-def measure(rig, address, victim, fault):
+def measure(harness, address, victim, fault):
     """In a new pipeline, as each failure in a row is met with more patience."""
-    with rig.running(rig.usual_state, "--source", address, "--no-reuse") as run:
+    with harness.running(harness.usual_state, "--source", address, "--no-reuse") as run:
         (supervisor,) = psutil.Process().children()
         usual_fps = run.fps(run.skip(12))
         first, start = len(run.times), time.time()
@@ -39,8 +39,10 @@ if __name__ == "__main__":
         tempfile.TemporaryDirectory(prefix="owcl-bench-") as folder,
         servers.serving(servers.camera(lambda: photo)) as address,
     ):
-        rig = Rig(locate.bundle(DEFAULT_MODEL), "cpu", Path(folder), frames=0, rounds=0)
+        harness = BenchmarkHarness(
+            locate.bundle(DEFAULT_MODEL), "cpu", Path(folder), frames=0, rounds=0
+        )
         for victim in ("inference", "learner"):
             for how, fault in (("killed", signal.SIGKILL), ("frozen", signal.SIGSTOP)):
-                found = [measure(rig, address, victim, fault) for _ in range(ROUNDS)]
+                found = [measure(harness, address, victim, fault) for _ in range(ROUNDS)]
                 print(f"{victim} {how}, and back after", "; ".join(found), flush=True)

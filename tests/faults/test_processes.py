@@ -24,9 +24,9 @@ def has(name):
 real_time = time.time
 time.time = lambda: real_time() + 86400 * (4000 * has("later") - 20000 * has("earlier"))
 
-if sys.orig_argv[-1] == "owcl_stream.learner" and has("crash"):
+if sys.orig_argv[-1] == "owcl_stream.services.learner" and has("crash"):
     os._exit(9)
-if sys.orig_argv[-1] == "owcl_stream.inference":
+if sys.orig_argv[-1] == "owcl_stream.services.inference":
     from owcl_stream.backbone.buffers import Buffers
     real_run = Buffers.run
     def run(*arguments):

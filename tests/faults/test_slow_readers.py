@@ -10,10 +10,10 @@ from contextlib import closing
 
 import pytest
 
-from owcl_stream.cli import journal
-from owcl_stream.state import State
-from owcl_stream.wire import requests, sockets
-from owcl_stream.wire.events import Heartbeat
+from owcl_stream.domain.events import Heartbeat
+from owcl_stream.protocol import requests, sockets
+from owcl_stream.services.supervisor import prediction_writer
+from owcl_stream.storage.state import State
 from tests.bridges.conftest import prediction
 from tests.command import eventually, processes
 from tests.things import save_folder, save_video, view, views
@@ -73,9 +73,9 @@ def test_blocked_readers_stop_neither_a_restart_nor_the_stop(
 
 
 def test_what_a_slow_output_loses_is_bounded_and_counted(full_pipe, monkeypatch):
-    monkeypatch.setattr(journal, "MAX_UNWRITTEN", 10)
+    monkeypatch.setattr(prediction_writer, "MAX_UNWRITTEN", 10)
     reader, writer = full_pipe
-    slow = journal.Journal(writer.fileno(), "the pipe")
+    slow = prediction_writer.PredictionWriter(writer.fileno(), "the pipe")
     for frame in range(25):
         slow.write(prediction("cam", frame=frame))
     lines = (line for line in reader if line.strip())

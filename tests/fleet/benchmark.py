@@ -14,16 +14,17 @@ from pathlib import Path
 import nats
 import numpy as np
 
-from owcl_stream.backbone import locate
-from owcl_stream.backbone.bundle import DEFAULT_MODEL
-from owcl_stream.backbone.preprocess import crop
-from owcl_stream.bridges.fleet.depot import LESSONS, SAMPLES, Depot, each
-from owcl_stream.cli.bench import films
-from owcl_stream.cli.bench.rig import Rig
-from owcl_stream.learner.link import Link
+from owcl_stream.api.local_client import LocalClient
+from owcl_stream.domain import lessons
+from owcl_stream.perception.crops import crop
+from owcl_stream.protocol import records, replies, requests
+from owcl_stream.runtime import locate
+from owcl_stream.runtime.bundle import DEFAULT_MODEL
+from owcl_stream.services.bridges.fleet.jetstream import LESSONS, SAMPLES, JetStreamStore, each
 from owcl_stream.sources import images, photos
-from owcl_stream.state import State
-from owcl_stream.wire import lessons, records, replies, requests
+from owcl_stream.storage.state import State
+from owcl_stream.tools.bench import videos
+from owcl_stream.tools.bench.harness import BenchmarkHarness
 from tests.command import eventually
 from tests.fleet.broker import Server
 
@@ -46,17 +47,17 @@ def stored_bytes(server):
     return [server.call(lambda js: js.stream_info(one)).state.bytes for one in (LESSONS, SAMPLES)]  # noqa: B023
 
 
-def labelling(rig, server, still):
+def labelling(harness, server, still):
     """The teacher's scene is still, as it has to leave the two cores to the other robot."""
-    teacher, fleet = rig.state(20, 1000), ["--fleet", server.url(), "--no-console"]
+    teacher, fleet = harness.state(20, 1000), ["--fleet", server.url(), "--no-console"]
     pupil = ["--model", BUNDLE.folder, *fleet]
-    with rig.running(teacher, "--source", still, "--fps", 2, *fleet):
-        for scene, film in (("is still", still), ("moves", rig.film)):
-            with rig.running(
-                State(rig.folder / "pupil"), "--source", film, "--fps", 30, *pupil
+    with harness.running(teacher, "--source", still, "--fps", 2, *fleet):
+        for scene, film in (("is still", still), ("moves", harness.film)):
+            with harness.running(
+                State(harness.folder / "pupil"), "--source", film, "--fps", 30, *pupil
             ) as run:
                 eventually(lambda: len(run.client.classes()) == 20, patience_s=120)
-                delays_s = [_label(Link(teacher), run, number) for number in range(LABELS)]
+                delays_s = [_label(LocalClient(teacher), run, number) for number in range(LABELS)]
             median, tail = np.percentile(delays_s, [50, 95])
             print(f"label to effect, where the scene {scene}: p50 {median:.2f} s, p95 {tail:.2f} s")
 
@@ -83,7 +84,7 @@ def _label(teacher, run, number):
 
 async def fill(url, numbers):
     async with await nats.connect(url) as connection:
-        await (depot := Depot(connection)).create()
+        await (server := JetStreamStore(connection)).create()
 
         async def put(number):
             for one in (taught := samples(number)):
@@ -91,25 +92,25 @@ async def fill(url, numbers):
                 shared = requests.SharedSample(
                     one.id, BUNDLE.manifest.fingerprint, embedding, one.image
                 )
-                await depot.put_sample(one.id, records.encode(shared))
+                await server.put_sample(one.id, records.encode(shared))
             name, id = f"thing {number % CLASSES}", requests.new_id
-            action = lessons.Teach(id(), name, [[one.id for one in taught]])
+            action = lessons.TeachAction(id(), name, [[one.id for one in taught]])
             summary = f"taught {name} from {VIEWS} samples"
             lesson = lessons.Lesson(
                 id(), id(), number + 1, time.time(), action, summary, None, id()[:16], "robot-1"
             )
-            await depot.put_lesson(records.encode(lesson))
+            await server.put_lesson(records.encode(lesson))
 
         await each(put, numbers)
 
 
-def joining(rig, server, still):
+def joining(harness, server, still):
     done = 0
     for count in (2500, 5000, 10_000):
         asyncio.run(fill(server.url(), range(done, done := count)))
-        state = State(rig.folder / f"newcomer-{count}")
+        state = State(harness.folder / f"newcomer-{count}")
         words = ["--model", BUNDLE.folder, "--fleet", server.url(), "--no-console"]
-        with rig.running(state, "--source", still, "--fps", 2, *words) as run:
+        with harness.running(state, "--source", still, "--fps", 2, *words) as run:
             while sum(one.samples for one in run.client.classes()) < VIEWS * count:
                 time.sleep(0.5)
             taken_s, memory_mib = time.time() - run.started, run.memory_mib()
@@ -126,7 +127,9 @@ if __name__ == "__main__":
                 folder = Path(
                     stack.enter_context(tempfile.TemporaryDirectory(prefix="owcl-bench-"))
                 )
-                rig = Rig(BUNDLE, "cpu", folder, frames=0, rounds=0)
+                harness = BenchmarkHarness(BUNDLE, "cpu", folder, frames=0, rounds=0)
                 part(
-                    rig, stack.enter_context(Server(folder).start()), films.still(folder / "still")
+                    harness,
+                    stack.enter_context(Server(folder).start()),
+                    videos.still(folder / "still"),
                 )

@@ -2,21 +2,22 @@
 
 import itertools
 
-from owcl_stream.learner import binding
-from owcl_stream.learner.link import Link
-from owcl_stream.state import State
-from owcl_stream.wire import headfile, records, replies, requests
-from owcl_stream.wire.lessons import Lesson
+from owcl_stream.api.local_client import LocalClient
+from owcl_stream.domain.lessons import Lesson
+from owcl_stream.protocol import records, replies, requests
+from owcl_stream.services.learner import binding
+from owcl_stream.storage import head_file
+from owcl_stream.storage.state import State
 from tests.learner.test_properties import SAMPLES
 
 ROWS = [one.embedding for one in SAMPLES.values()]
 
 
-class Robot(Link):
+class Robot(LocalClient):
     def __init__(self, folder, bundle, name):
         binding.bind(state := State(folder), bundle, name=name)
         super().__init__(state)
-        self.head = lambda: headfile.read(state.head)
+        self.head = lambda: head_file.read(state.head)
 
     def lessons(self):
         return self.send(requests.GetLog(), replies.Log).lessons

@@ -12,13 +12,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from owcl_stream import OwclError
-from owcl_stream.backbone.session import Backbone
-from owcl_stream.learner import migration
-from owcl_stream.learner.desk import Desk
+from owcl_stream.domain import lessons
+from owcl_stream.domain.lessons import Lesson
+from owcl_stream.perception.encoder import Encoder
+from owcl_stream.protocol import records, replies, requests
+from owcl_stream.services.learner.handler import RequestHandler
 from owcl_stream.sources import images
-from owcl_stream.state import State
-from owcl_stream.wire import lessons, records, replies, requests
-from owcl_stream.wire.lessons import Lesson
+from owcl_stream.storage import migration
+from owcl_stream.storage.state import State
 from tests.fleet.robots import ROWS, Robot, meet
 from tests.learner.test_properties import SAMPLES, assert_alike
 from tests.things import view
@@ -146,18 +147,18 @@ def test_a_recall_takes_back_one_robots_lessons_since_a_time(fleet):
 def test_malformed_records_are_refused_one_by_one(fleet, bundle):
     (robot,) = fleet("a")
     sample, other = list(SAMPLES)[:2]
-    good = Lesson("0" * 32, "x", 1, 0.0, lessons.Teach("c", "mug", [[sample, other]]))
+    good = Lesson("0" * 32, "x", 1, 0.0, lessons.TeachAction("c", "mug", [[sample, other]]))
     changes = [
         {"id": "mug-1"},
         {"robot": "a\x1b"},
-        {"action": lessons.Teach("c", "m\x00g", [[sample]])},
+        {"action": lessons.TeachAction("c", "m\x00g", [[sample]])},
         {"counter": 2**63},
         {"time": float("nan")},
         {"time": 1e18},
-        {"action": lessons.Teach("c", "", [[sample]])},
-        {"action": lessons.Teach("c", "mug", [["../x"]])},
-        {"action": lessons.Rename("ignored", "mug")},
-        {"action": lessons.Merge("c", "scene", "mug")},
+        {"action": lessons.TeachAction("c", "", [[sample]])},
+        {"action": lessons.TeachAction("c", "mug", [["../x"]])},
+        {"action": lessons.RenameAction("ignored", "mug")},
+        {"action": lessons.MergeAction("c", "scene", "mug")},
     ]
     bad = [records.encode(msgspec.structs.replace(good, **change)) for change in changes]
     bad += [
@@ -178,7 +179,9 @@ def test_malformed_records_are_refused_one_by_one(fleet, bundle):
 
 def test_an_absurd_counter_does_not_use_up_the_fleets(fleet):
     a, b = fleet("ab")
-    a.receive([records.encode(Lesson("0" * 32, "x", 2**63 - 1, 0.0, lessons.Forget("c", [])))])
+    a.receive(
+        [records.encode(Lesson("0" * 32, "x", 2**63 - 1, 0.0, lessons.ForgetAction("c", [])))]
+    )
     a.teach("mug", embeddings=ROWS[0]), a.rename("mug", "cup")
     meet(a, b)
     assert b.holds() == {"cup": 1}
@@ -186,10 +189,10 @@ def test_an_absurd_counter_does_not_use_up_the_fleets(fleet):
 
 def test_a_purge_takes_the_sightings_that_another_robot_has_of_its_class(fleet, tmp_path, bundle):
     (a,), b = fleet("a"), Robot(tmp_path, bundle, "b")
-    desk = Desk(State(tmp_path))
+    handler = RequestHandler(State(tmp_path))
     own = [requests.View((ROWS[0] * 1.01).tolist(), b"a private picture")]
-    desk.inbox.put(requests.Sighting("seen", "camera", 0, 0, 1, 0.0, 0.0, True, own))
-    desk.memory.store.close()
+    handler.inbox.put(requests.Sighting("seen", "camera", 0, 0, 1, 0.0, 0.0, True, own))
+    handler.learner.store.close()
     a.teach("alice", embeddings=ROWS[:4]), meet(a, b)
     a.purge("alice"), meet(a, b)
     assert b.unknowns() == []
@@ -206,10 +209,10 @@ def test_another_bundles_embeddings_are_passed_on_and_checked_before_use(
         requests.SharedSample(bare, theirs, ROWS[1].tobytes()),
         requests.SharedSample(short, theirs, ROWS[2][:5].tobytes()),
     ]
-    action = lessons.Teach("c", "mug", [[pictured, bare, short]])
+    action = lessons.TeachAction("c", "mug", [[pictured, bare, short]])
     robot.receive([records.encode(Lesson("0" * 32, "x", 1, 0.0, action))], samples)
     assert (robot.holds(), robot.status().set_aside) == ({"mug": 1}, 2)
     again = requests.GetSamples([pictured, bare, short], as_taught=True)
     assert robot.send(again, replies.Shared).samples == samples
-    migration.migrate(State(tmp_path), Backbone(bundle))
+    migration.migrate(State(tmp_path), Encoder(bundle))
     assert Robot(tmp_path, bundle, "a").holds() == {"mug": 2}

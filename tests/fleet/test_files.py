@@ -7,8 +7,8 @@ import zipfile
 import pytest
 
 from owcl_stream import OwclError, Recognizer
-from owcl_stream.cli.sharing.archive import Archive
-from owcl_stream.cli.sharing.folders import folder_names
+from owcl_stream.storage.class_folders import folder_names
+from owcl_stream.storage.shared_file import SharedFile
 from tests.things import view, views
 from tests.tiny import WIDTH
 
@@ -93,7 +93,7 @@ def test_a_file_that_is_damaged_or_newer_is_refused(owcl, taught, tmp_path):
     for damaged in (b"", whole[:-100], whole[:5000] + b"rot" + whole[5003:]):
         file.write_bytes(damaged)
         with pytest.raises(OwclError, match="is damaged"):
-            Archive(file)
+            SharedFile(file)
     assert "is damaged" in owcl.refuses("import", file, "--state", tmp_path / "there")
     assert not (tmp_path / "there").exists()
     with zipfile.ZipFile(io.BytesIO(whole)) as good, zipfile.ZipFile(file, "w") as short:
@@ -101,8 +101,8 @@ def test_a_file_that_is_damaged_or_newer_is_refused(owcl, taught, tmp_path):
         for name in good.namelist():
             short.writestr(name, good.read(name)[: 8 if name == last else None])
     with pytest.raises(OwclError, match=r"is damaged.*2 numbers"):
-        Archive(file)
+        SharedFile(file)
     with zipfile.ZipFile(file, "w") as newer:
         newer.writestr("owcl-classes.json", json.dumps({"format": 2}))
     with pytest.raises(OwclError, match="upgrade owcl"):
-        Archive(file)
+        SharedFile(file)

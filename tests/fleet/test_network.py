@@ -15,8 +15,9 @@ import numpy as np
 import pytest
 
 from owcl_stream import Client, Recognizer
-from owcl_stream.wire import headfile, records
-from owcl_stream.wire.requests import SharedSample
+from owcl_stream.protocol import records
+from owcl_stream.protocol.requests import SharedSample
+from owcl_stream.storage import head_file
 from tests.command import eventually, processes
 from tests.fleet.broker import CONFIGURATION, PASSWORD, Server, cable_to
 from tests.programs import program
@@ -130,7 +131,7 @@ def test_three_robots_converge_through_partitions_restarts_and_kills(robot, stac
     assert a.history() == b.history() == c.history()
     assert "".join(sorted(one.robot for one in a.history())) == "aaaaaabbbbcc"
     assert server.call(lambda js: js.stream_info("owcl-lessons")).state.messages == 12 + 2
-    ours, *theirs = (headfile.read(one.folder / "head.npz") for one in fleet)
+    ours, *theirs = (head_file.read(one.folder / "head.npz") for one in fleet)
     for head in theirs:
         assert (head.names, head.threshold) == (ours.names, ours.threshold)
         for name, array in ours.arrays.items():

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from owcl_stream.domain.examples import Examples
 from owcl_stream.head import checked, projection, published, weighed
-from owcl_stream.head.examples import Examples
-from owcl_stream.head.snapshot import Head
+from owcl_stream.head.base import Head
 from owcl_stream.head.statistics import Statistics
 
 SIZE = 96

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from owcl_stream import OwclError
-from owcl_stream.inference import feeds
+from owcl_stream.services.inference import feeds
 from owcl_stream.sources import camera as local
 from owcl_stream.sources.frame import Frame
 from owcl_stream.sources.spec import SourceSpec, open_source

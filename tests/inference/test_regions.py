@@ -1,7 +1,7 @@
 import pytest
 
-from owcl_stream.backbone.preprocess import WHOLE_FRAME
-from owcl_stream.inference.regions import Regions
+from owcl_stream.perception.crops import WHOLE_FRAME
+from owcl_stream.storage.regions import Regions
 
 LEFT, TOP = (0, 0, 0.5, 1), (0, 0, 1, 0.5)
 

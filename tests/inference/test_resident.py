@@ -6,13 +6,13 @@ import numpy as np
 import onnx
 import pytest
 
-from owcl_stream.backbone.preprocess import crop
-from owcl_stream.backbone.session import Backbone
+from owcl_stream.domain.examples import Examples
 from owcl_stream.head import checked, published, weighed
-from owcl_stream.head.examples import Examples
-from owcl_stream.head.snapshot import Head
+from owcl_stream.head.base import Head
 from owcl_stream.head.statistics import Statistics
-from owcl_stream.inference.resident import Resident
+from owcl_stream.perception.crops import crop
+from owcl_stream.perception.encoder import Encoder
+from owcl_stream.runtime.onnx_head import OnnxHead
 from tests.devices import DEVICES
 from tests.things import COLOURS, view, views
 from tests.tiny import SIZE
@@ -20,11 +20,11 @@ from tests.tiny import SIZE
 
 @pytest.fixture(scope="module")
 def heads(bundle):
-    backbone = Backbone(bundle, "cpu")
+    encoder = Encoder(bundle, "cpu")
     embeddings = {
         f"{name}/{number}": embedding
         for name in COLOURS
-        for number, embedding in enumerate(backbone.embed([crop(v, SIZE) for v in views(name, 99)]))
+        for number, embedding in enumerate(encoder.embed([crop(v, SIZE) for v in views(name, 99)]))
     }
 
     def lookup(ids):
@@ -48,29 +48,29 @@ def heads(bundle):
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_one_session_gives_the_verdicts_of_each_head_in_turn(bundle, heads, device):
-    backbone = Backbone(bundle, device)
-    resident = backbone.in_lane(Resident, device, bundle.manifest.embedding_size).result()
+    encoder = Encoder(bundle, device)
+    resident = encoder.in_worker(OnnxHead, device, bundle.manifest.embedding_size).result()
 
     def both(head, crops):
-        embeddings, on_device = backbone.run(crops)
+        embeddings, on_device = encoder.run(crops)
         return resident.classify(head, embeddings, on_device), head.classify(embeddings)
 
     crops = [crop(view(name, 500), SIZE) for name in COLOURS]
     for head in heads:
         for batch in (crops, crops[:1], crops[::-1], crops[3:]):
-            for ours, exact in zip(*backbone.in_lane(both, head, batch).result(), strict=True):
+            for ours, exact in zip(*encoder.in_worker(both, head, batch).result(), strict=True):
                 assert (ours.status, ours.label) == (exact.status, exact.label)
                 assert ours.score == pytest.approx(exact.score, abs=2e-3)
 
 
 @pytest.mark.filterwarnings("ignore:The onnxtxt format")
 def test_the_graph_that_ships_is_the_one_that_can_be_read():
-    folder = files("owcl_stream.inference")
+    folder = files("owcl_stream.runtime")
     assert onnx.load(folder / "ridge.onnx") == onnx.load(folder / "ridge.onnxtxt")
 
 
 def test_a_head_outlasts_its_run_when_another_lane_loads_the_next(bundle, heads, monkeypatch):
-    backbone, resident = Backbone(bundle, "cpu"), Resident("cpu", bundle.manifest.embedding_size)
+    encoder, resident = Encoder(bundle, "cpu"), OnnxHead("cpu", bundle.manifest.embedding_size)
     runtime, (old, new) = resident._session.runtime, heads[2:4]
     run = runtime.run_with_iobinding
 
@@ -79,6 +79,6 @@ def test_a_head_outlasts_its_run_when_another_lane_loads_the_next(bundle, heads,
         run(binding)
 
     monkeypatch.setattr(runtime, "run_with_iobinding", interrupted)
-    embeddings, on_device = backbone.run([crop(view("red", 500), SIZE)])
+    embeddings, on_device = encoder.run([crop(view("red", 500), SIZE)])
     (ours,), (exact,) = resident.classify(old, embeddings, on_device), old.classify(embeddings)
     assert ours.score == pytest.approx(exact.score, abs=2e-3)

@@ -3,8 +3,8 @@ import itertools
 import numpy as np
 import pytest
 
-from owcl_stream.head.snapshot import Head, Verdict
-from owcl_stream.inference.sightings import MOST_VIEWS, Shot, Watch
+from owcl_stream.head.base import Head, Verdict
+from owcl_stream.perception.tracker import MAX_VIEWS, Shot, Tracker
 from tests.tiny import WIDTH
 
 UNKNOWN = Verdict("unknown", None, ("cup",), 0, True)
@@ -16,7 +16,7 @@ def film(bundle):
     """Plays (thing, verdict) frames, and gives the predictions and the reports."""
 
     def play(frames, every_s=0.05):
-        watch, head, predictions, reports = Watch("camera", bundle), Head(), [], []
+        watch, head, predictions, reports = Tracker("camera", bundle), Head(), [], []
         noise = np.random.default_rng(0).normal(0, 0.24, (len(frames), WIDTH))
         for number, (thing, verdict) in enumerate(frames):
             embedding = np.random.default_rng(thing).normal(size=WIDTH) + noise[number]
@@ -36,7 +36,7 @@ def test_ten_seconds_of_one_thing_is_one_sighting_with_a_few_views(film):
     predictions, reports = film([(1, UNKNOWN)] * 200)
     assert {one.id for one in reports} == {one.sighting for one in predictions}
     assert (reports[-1].frames, reports[-1].ended) == (200, True)
-    assert 1 < len(reports[-1].views) <= MOST_VIEWS
+    assert 1 < len(reports[-1].views) <= MAX_VIEWS
     assert not reports[0].ended  # the operator need not wait for it to go
 
 
@@ -48,7 +48,7 @@ def test_another_thing_starts_another_sighting(film):
 
 def test_a_look_alike_starts_another_sighting_unless_the_view_changes_as_much_anyway(bundle):
     def sightings(wobble):
-        random, watch = np.random.default_rng(0), Watch("camera", bundle)
+        random, watch = np.random.default_rng(0), Tracker("camera", bundle)
         pear, difference = random.normal(size=(2, WIDTH))
         things = [pear] * 9 + [pear + 0.33 * difference] * 9
         shots = (Shot(number, None, number / 20) for number in itertools.count())
@@ -72,13 +72,13 @@ def test_a_look_alike_starts_another_sighting_unless_the_view_changes_as_much_an
     ],
 )
 def test_a_gap_ends_a_sighting_only_if_several_frames_were_missed(bundle, times_s, sightings):
-    watch, thing = Watch("camera", bundle), np.ones(WIDTH)
+    watch, thing = Tracker("camera", bundle), np.ones(WIDTH)
     shots = (Shot(number, None, seconds) for number, seconds in enumerate(times_s))
     assert runs(watch.predict(shot, thing, CUP, Head()).sighting for shot in shots) == sightings
 
 
 def test_after_a_lesson_a_short_sighting_has_no_vote_of_the_old_head(bundle):
-    thing, watch, old = np.ones(WIDTH), Watch("camera", bundle), Head()
+    thing, watch, old = np.ones(WIDTH), Tracker("camera", bundle), Head()
     for number in range(3):
         watch.predict(Shot(number, np.zeros((8, 8, 3), np.uint8), number / 20), thing, CUP, old)
     new = Head(threshold=0.1)  # which knows nothing, and is barely sure of that

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from owcl_stream.backbone.preprocess import crop
-from owcl_stream.inference.stillness import Stillness
+from owcl_stream.perception.crops import crop
+from owcl_stream.perception.motion_gate import MotionGate
 from owcl_stream.sources import photos
 
 SCENE = next(photos.film("coffee", 1)).astype(float)  # 640 × 480
@@ -10,7 +10,7 @@ SCENE = next(photos.film("coffee", 1)).astype(float)  # 640 × 480
 
 def stills(frames, every_s=0.03):
     """Through a noisy sensor."""
-    stillness, random = Stillness(), np.random.default_rng(0)
+    stillness, random = MotionGate(), np.random.default_rng(0)
     noisy = ((one + random.normal(0, 4, one.shape)).clip(0, 255).astype(np.uint8) for one in frames)
     return [stillness.is_still(crop(one, 224), at * every_s) for at, one in enumerate(noisy)]
 

@@ -7,20 +7,21 @@ import PIL.Image
 import pytest
 
 from owcl_stream import Recognizer
-from owcl_stream.backbone.session import Backbone
-from owcl_stream.learner import binding
-from owcl_stream.learner.desk import Desk
-from owcl_stream.learner.migration import migrate
-from owcl_stream.state import State
-from owcl_stream.wire import headfile, requests
+from owcl_stream.perception.encoder import Encoder
+from owcl_stream.protocol import requests
+from owcl_stream.services.learner import binding
+from owcl_stream.services.learner.handler import RequestHandler
+from owcl_stream.storage import head_file
+from owcl_stream.storage.migration import migrate
+from owcl_stream.storage.state import State
 from tests.things import COLOURS, save_folder, view, views
 from tests.tiny import WIDTH
 
 
 @pytest.fixture
-def desk(state, bundle):
+def handler(state, bundle):
     binding.bind(State(state), bundle)
-    return Desk(State(state))
+    return RequestHandler(State(state))
 
 
 def holds(recognizer):
@@ -28,7 +29,7 @@ def holds(recognizer):
 
 
 def answers(state, rows):
-    verdicts = headfile.read(state / "head.npz").classify(rows)
+    verdicts = head_file.read(state / "head.npz").classify(rows)
     return [(one.status, one.label, one.is_question) for one in verdicts]
 
 
@@ -44,13 +45,13 @@ def answers(state, rows):
 def test_every_sample_of_a_large_class_gets_its_answer(state, bundle, lesson, answer, size, head):
     """The new ones look like another class, which the ridge alone would call them."""
     binding.bind(State(state), bundle, head)
-    desk, random = Desk(State(state)), np.random.default_rng(0)
+    handler, random = RequestHandler(State(state)), np.random.default_rng(0)
     mugs = random.normal(size=WIDTH) + random.normal(0, 0.4, (105, WIDTH))
     earliest = random.normal(size=(size, WIDTH))
-    desk.answer(requests.Teach("mug", embeddings=mugs[:100].tolist()))
-    desk.answer(lesson(embeddings=earliest.tolist()))
+    handler.answer(requests.Teach("mug", embeddings=mugs[:100].tolist()))
+    handler.answer(lesson(embeddings=earliest.tolist()))
     for row in mugs[100:]:
-        desk.answer(lesson(embeddings=[row.tolist()]))
+        handler.answer(lesson(embeddings=[row.tolist()]))
         assert answers(state, row[None]) == [answer]
     assert set(answers(state, earliest + random.normal(0, 0.03, earliest.shape))) == {answer}
     assert set(answers(state, mugs[:100])) == {("known", "mug", False)}
@@ -73,39 +74,41 @@ ROUND = np.arange(0, 360, 15)
 
 
 @pytest.mark.parametrize("as_photos", [False, True])
-def test_a_correction_takes_every_side_of_the_object_and_undo_gives_it_back(desk, state, as_photos):
+def test_a_correction_takes_every_side_of_the_object_and_undo_gives_it_back(
+    handler, state, as_photos
+):
     dog, horse = turning(1, ROUND), turning(2, ROUND)
-    desk.answer(requests.Teach("horse", clips=clip(horse)))
+    handler.answer(requests.Teach("horse", clips=clip(horse)))
     mistake = {"embeddings": dog.tolist()} if as_photos else {"clips": clip(dog)}
-    desk.answer(requests.Teach("horse", **mistake))
+    handler.answer(requests.Teach("horse", **mistake))
     correction = requests.Teach("dog", clips=clip(turning(1, np.array([5, 20, 35]))), correct=True)
-    receipt = desk.answer(correction)
+    receipt = handler.answer(correction)
     assert receipt.summary == "taught dog from 3 samples; took 24 samples from horse"
     assert [(one.label, one.samples, one.emptied) for one in receipt.taken] == [
         ("horse", 24, False)
     ]
-    assert desk.answer(correction) == receipt
+    assert handler.answer(correction) == receipt
     assert set(answers(state, turning(1, ROUND + 7))) == {("known", "dog", False)}
     assert set(answers(state, turning(2, ROUND + 7))) == {("known", "horse", False)}
-    assert len(desk.answer(requests.ListLessons()).lessons) == 3
-    desk.answer(requests.Undo())
-    assert [(c.name, c.samples) for c in desk.answer(requests.ListClasses()).classes] == [
+    assert len(handler.answer(requests.ListLessons()).lessons) == 3
+    handler.answer(requests.Undo())
+    assert [(c.name, c.samples) for c in handler.answer(requests.ListClasses()).classes] == [
         ("horse", 48)
     ]
 
 
-def test_a_correction_leaves_a_look_alike_its_samples(desk):
-    desk.answer(requests.Teach("horse", clips=clip(turning(1, ROUND))))
+def test_a_correction_leaves_a_look_alike_its_samples(handler):
+    handler.answer(requests.Teach("horse", clips=clip(turning(1, ROUND))))
     pony = clip(turning(1, ROUND[:4], unlike=0.5))
-    assert desk.answer(requests.Teach("pony", clips=pony, correct=True)).taken == []
+    assert handler.answer(requests.Teach("pony", clips=pony, correct=True)).taken == []
 
 
-def test_a_correction_can_ignore_a_thing_and_can_name_an_ignored_one(desk, state):
-    desk.answer(requests.Teach("horse", clips=clip(turning(1, ROUND))))
-    receipt = desk.answer(requests.Ignore(clips=clip(turning(1, ROUND[:3] + 3)), correct=True))
+def test_a_correction_can_ignore_a_thing_and_can_name_an_ignored_one(handler, state):
+    handler.answer(requests.Teach("horse", clips=clip(turning(1, ROUND))))
+    receipt = handler.answer(requests.Ignore(clips=clip(turning(1, ROUND[:3] + 3)), correct=True))
     assert receipt.summary.endswith("took 24 samples from horse, which is now empty")
-    desk.answer(requests.Teach("dog", clips=clip(turning(1, ROUND[:3] + 5)), correct=True))
-    assert desk.answer(requests.ListClasses()).ignored == 0
+    handler.answer(requests.Teach("dog", clips=clip(turning(1, ROUND[:3] + 5)), correct=True))
+    assert handler.answer(requests.ListClasses()).ignored == 0
 
 
 def test_teaching_a_picture_again_says_which_class_loses_it(owcl, recognizer, tmp_path):
@@ -144,7 +147,7 @@ def test_a_picture_has_one_id_by_any_bundle_and_any_way_in(
 
 def test_photos_taught_again_after_a_migration_count_once(recognizer, state, other_bundle):
     recognizer.teach("old", views("red", 16))
-    migrate(State(state), Backbone(other_bundle))
+    migrate(State(state), Encoder(other_bundle))
     (moved := Recognizer(state)).teach("new", views("red", 16))
     assert holds(moved) == {"new": 16}
 

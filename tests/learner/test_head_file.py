@@ -3,35 +3,36 @@
 import numpy as np
 
 from owcl_stream import Recognizer
-from owcl_stream.learner import memory
-from owcl_stream.learner.desk import Desk
-from owcl_stream.state import State
-from owcl_stream.wire import headfile, requests
+from owcl_stream.protocol import requests
+from owcl_stream.services.learner import learner
+from owcl_stream.services.learner.handler import RequestHandler
+from owcl_stream.storage import head_file
+from owcl_stream.storage.state import State
 from tests.things import COLOURS, view, views
 from tests.tiny import WIDTH
 
 
 def test_a_rename_leaves_the_large_file_as_it_is(recognizer, state):
     recognizer.teach("mug", views("red"))
-    before = headfile.mark(state / "head.npz")[0]
+    before = head_file.mark(state / "head.npz")[0]
     for old, new in (("mug", "cup"), ("cup", "jug")):
         version = recognizer.rename(old, new).head_version
         for reader in (recognizer, Recognizer(state)):
             prediction = reader.classify(view("red", 9))
             assert (prediction.label, prediction.head_version) == (new, version)
-    assert headfile.mark(state / "head.npz")[0] == before
+    assert head_file.mark(state / "head.npz")[0] == before
     (state / "head.json").write_text("{")
     assert Recognizer(state).classify(view("red", 9)).label == "jug"
 
 
 def test_an_import_fits_one_head(recognizer, owcl, tmp_path, monkeypatch, bundle):
-    from owcl_stream.cli.sharing.verbs import import_
+    from owcl_stream.cli.sharing import import_
 
     for name in COLOURS:
         recognizer.teach(name, views(name))
     owcl("share", file := tmp_path / "all.owcl")
-    other, fits, fit = Recognizer(tmp_path / "other", model=bundle.folder), [], memory.weighed.fit
-    monkeypatch.setattr(memory.weighed, "fit", lambda *given: fits.append(given) or fit(*given))
+    other, fits, fit = Recognizer(tmp_path / "other", model=bundle.folder), [], learner.weighed.fit
+    monkeypatch.setattr(learner.weighed, "fit", lambda *given: fits.append(given) or fit(*given))
     import_(file, state=tmp_path / "other")
     assert len(fits) == 1
     assert [other.classify(view(name, 9)).label for name in COLOURS] == list(COLOURS)
@@ -40,18 +41,18 @@ def test_an_import_fits_one_head(recognizer, owcl, tmp_path, monkeypatch, bundle
 def test_a_lesson_whose_last_part_never_comes_is_fitted_all_the_same(
     recognizer, state, monkeypatch
 ):
-    rows, desk = np.random.default_rng(0).normal(size=(2, WIDTH)), Desk(State(state))
-    desk.answer(requests.Teach("first", embeddings=[rows[0].tolist()], more=True))
-    assert headfile.read(state / "head.npz").names == ()
-    assert Desk(State(state)).memory.head.names == ("first",)  # the next program
-    monkeypatch.setattr(memory, "_MAX_FIT_DELAY_S", 0)
-    desk.answer(requests.Teach("second", embeddings=[rows[1].tolist()], more=True))
-    desk.memory.maintain()  # a learner that runs
-    assert set(headfile.read(state / "head.npz").names) == {"first", "second"}
+    rows, handler = np.random.default_rng(0).normal(size=(2, WIDTH)), RequestHandler(State(state))
+    handler.answer(requests.Teach("first", embeddings=[rows[0].tolist()], more=True))
+    assert head_file.read(state / "head.npz").names == ()
+    assert RequestHandler(State(state)).learner.head.names == ("first",)  # the next program
+    monkeypatch.setattr(learner, "_MAX_FIT_DELAY_S", 0)
+    handler.answer(requests.Teach("second", embeddings=[rows[1].tolist()], more=True))
+    handler.learner.maintain()  # a learner that runs
+    assert set(head_file.read(state / "head.npz").names) == {"first", "second"}
 
 
 def test_a_reader_short_of_memory_keeps_the_file_and_tries_again(recognizer, state, monkeypatch):
-    follower = headfile.Follower(path := state / "head.npz")
+    follower = head_file.HeadFileReader(path := state / "head.npz")
     recognizer.teach("mug", views("red"))
     content = path.read_bytes()
 
@@ -60,7 +61,7 @@ def test_a_reader_short_of_memory_keeps_the_file_and_tries_again(recognizer, sta
 
     with monkeypatch.context() as patched:
         patched.setattr(np, "load", fail)
-        patched.setattr(headfile, "_RETRY_S", 0)
+        patched.setattr(head_file, "_RETRY_S", 0)
         assert follower.refresh().names == ()
     assert path.read_bytes() == content
     assert follower.refresh().names == ("mug",)

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from owcl_stream import OwclError
-from owcl_stream.learner import binding
-from owcl_stream.learner.desk import Desk
-from owcl_stream.state import State
-from owcl_stream.wire import requests
+from owcl_stream.protocol import requests
+from owcl_stream.services.learner import binding
+from owcl_stream.services.learner.handler import RequestHandler
+from owcl_stream.storage.state import State
 from tests.things import save, view
 from tests.tiny import WIDTH
 
@@ -16,25 +16,27 @@ def rows(thing, count, seed=0):
 
 
 @pytest.fixture(params=["weighed", "published"])
-def desk(state, bundle, request):
+def handler(state, bundle, request):
     binding.bind(State(state), bundle, request.param)
-    desk = Desk(State(state))
+    handler = RequestHandler(State(state))
     for thing, name in enumerate(["mug", "pen", "can"]):
-        desk.answer(requests.Teach(name, embeddings=rows(thing, 12)))
-    return desk
+        handler.answer(requests.Teach(name, embeddings=rows(thing, 12)))
+    return handler
 
 
-def ids(desk, **which):
-    return [one.id for one in desk.answer(requests.ListSamples(**which)).samples]
+def ids(handler, **which):
+    return [one.id for one in handler.answer(requests.ListSamples(**which)).samples]
 
 
-def test_a_class_says_whether_it_has_been_taught_enough(desk):
-    desk.answer(requests.Teach("lone", embeddings=rows(3, 1)))
-    desk.answer(requests.Teach("few", embeddings=rows(4, 4)))
-    desk.answer(requests.Teach("once", clips=[[requests.View(row) for row in rows(5, 12)]]))
-    desk.answer(requests.Teach("odds", embeddings=[rows(thing, 1)[0] for thing in range(10, 18)]))
+def test_a_class_says_whether_it_has_been_taught_enough(handler):
+    handler.answer(requests.Teach("lone", embeddings=rows(3, 1)))
+    handler.answer(requests.Teach("few", embeddings=rows(4, 4)))
+    handler.answer(requests.Teach("once", clips=[[requests.View(row) for row in rows(5, 12)]]))
+    handler.answer(
+        requests.Teach("odds", embeddings=[rows(thing, 1)[0] for thing in range(10, 18)])
+    )
     names = ("mug", "lone", "few", "once", "odds")
-    found = [desk.answer(requests.Review(name)) for name in names]
+    found = [handler.answer(requests.Review(name)) for name in names]
     assert [(one.readiness, one.held_out) for one in found] == [
         ("enough", 12),
         ("few_views", 0),
@@ -45,53 +47,57 @@ def test_a_class_says_whether_it_has_been_taught_enough(desk):
     assert (found[0].recognised, found[0].confused_with, found[0].suspects) == (12, None, [])
 
 
-def test_samples_of_another_class_are_pointed_out(desk):
-    desk.answer(requests.Teach("mug", clips=[[requests.View(row) for row in rows(1, 3, seed=1)]]))
-    review = desk.answer(requests.Review("MUG"))
+def test_samples_of_another_class_are_pointed_out(handler):
+    handler.answer(
+        requests.Teach("mug", clips=[[requests.View(row) for row in rows(1, 3, seed=1)]])
+    )
+    review = handler.answer(requests.Review("MUG"))
     assert review.confused_with == "pen"
     assert {(one.sample, one.looks_like) for one in review.suspects} == {
-        (id, "pen") for id in ids(desk, label="mug")[-3:]
+        (id, "pen") for id in ids(handler, label="mug")[-3:]
     }
 
 
-def test_why_gives_the_most_alike_first_and_never_the_sample_itself(desk):
-    desk.answer(requests.Ignore(embeddings=rows(7, 2)))
-    found = desk.answer(requests.FindSimilar(rows(7, 1, seed=1)[0])).samples
+def test_why_gives_the_most_alike_first_and_never_the_sample_itself(handler):
+    handler.answer(requests.Ignore(embeddings=rows(7, 2)))
+    found = handler.answer(requests.FindSimilar(rows(7, 1, seed=1)[0])).samples
     assert [(one.role, one.label) for one in found[:2]] == [("ignored", None)] * 2
-    assert [one.likeness for one in found] == sorted((one.likeness for one in found), reverse=True)
-    pens = ids(desk, label="pen")
-    found = desk.answer(requests.FindSimilar(pens[0])).samples
+    assert [one.likeness for one in found] == sorted(
+        (one.likeness for one in found), reverse=True
+    )
+    pens = ids(handler, label="pen")
+    found = handler.answer(requests.FindSimilar(pens[0])).samples
     assert len(found) == 8
     assert {one.sample for one in found} <= set(pens[1:])
 
 
 @pytest.mark.parametrize(("to", "cause"), [("nothing", "no sample"), ([1.0], "has 1 numbers")])
-def test_why_refuses_what_it_cannot_compare(desk, to, cause):
+def test_why_refuses_what_it_cannot_compare(handler, to, cause):
     with pytest.raises(OwclError, match=cause):
-        desk.answer(requests.FindSimilar(to))
+        handler.answer(requests.FindSimilar(to))
 
 
-def test_what_is_ignored_can_be_listed_and_taken_back(desk):
-    assert ids(desk, role="ignored") == []
-    desk.answer(requests.Ignore(embeddings=rows(7, 2)))
-    desk.answer(requests.Relabel(ids(desk, role="ignored")[:1], "hat"))
-    classes = desk.answer(requests.ListClasses())
+def test_what_is_ignored_can_be_listed_and_taken_back(handler):
+    assert ids(handler, role="ignored") == []
+    handler.answer(requests.Ignore(embeddings=rows(7, 2)))
+    handler.answer(requests.Relabel(ids(handler, role="ignored")[:1], "hat"))
+    classes = handler.answer(requests.ListClasses())
     assert (classes.ignored, classes.unknown, classes.classes[1].name) == (1, 0, "hat")
 
 
-def test_the_history_tells_what_undid_a_lesson_and_what_can_be_undone(desk):
-    undo = desk.answer(requests.Undo()).lesson
-    desk.answer(requests.Purge("mug"))
-    mug, pen, can, _, purge = desk.answer(requests.ListLessons()).lessons
+def test_the_history_tells_what_undid_a_lesson_and_what_can_be_undone(handler):
+    undo = handler.answer(requests.Undo()).lesson
+    handler.answer(requests.Purge("mug"))
+    mug, pen, can, _, purge = handler.answer(requests.ListLessons()).lessons
     assert (can.undone_by, can.can_undo, pen.can_undo, purge.can_undo) == (undo, False, True, False)
     assert (mug.pictures, len(pen.pictures)) == ([], 4)
-    assert desk.answer(requests.Undo(undo)).summary == "restored: taught can from 12 samples"
+    assert handler.answer(requests.Undo(undo)).summary == "restored: taught can from 12 samples"
 
 
-def test_images_keep_their_file_names(desk, tmp_path):
+def test_images_keep_their_file_names(handler, tmp_path):
     image = save(tmp_path / "a.png", view("red")).read_bytes()
-    receipt = desk.answer(requests.Teach("red", images=[b"?", image], files=["x.jpg", "y.png"]))
+    receipt = handler.answer(requests.Teach("red", images=[b"?", image], files=["x.jpg", "y.png"]))
     assert receipt.skipped == ["x.jpg cannot be read: it is not an image"]
-    assert [one.file for one in desk.answer(requests.ListSamples("red")).samples] == ["y.png"]
+    assert [one.file for one in handler.answer(requests.ListSamples("red")).samples] == ["y.png"]
     with pytest.raises(OwclError, match="one name for each"):
         requests.Teach("red", images=[image], files=["x.jpg", "y.png"])

@@ -7,14 +7,15 @@ import numpy as np
 import pytest
 
 from owcl_stream import OwclError, Recognizer
-from owcl_stream.backbone.preprocess import crop
-from owcl_stream.backbone.session import Backbone
-from owcl_stream.learner.desk import Desk
-from owcl_stream.learner.link import Link
-from owcl_stream.learner.migration import migrate
+from owcl_stream.api.local_client import LocalClient
+from owcl_stream.perception.crops import crop
+from owcl_stream.perception.encoder import Encoder
+from owcl_stream.protocol import replies, requests
+from owcl_stream.services.learner.handler import RequestHandler
 from owcl_stream.sources import images
-from owcl_stream.state import State
-from owcl_stream.wire import headfile, replies, requests
+from owcl_stream.storage import head_file
+from owcl_stream.storage.migration import migrate
+from owcl_stream.storage.state import State
 from tests import tiny
 from tests.things import view, views
 
@@ -28,11 +29,11 @@ def taught(recognizer):
 
 @pytest.fixture
 def move(state):
-    return lambda bundle, *track: migrate(State(state), Backbone(bundle), *track)
+    return lambda bundle, *track: migrate(State(state), Encoder(bundle), *track)
 
 
 def embeddings(bundle, name):
-    return Backbone(bundle).embed([crop(one, tiny.SIZE) for one in views(name)]).tolist()
+    return Encoder(bundle).embed([crop(one, tiny.SIZE) for one in views(name)]).tolist()
 
 
 def counts(recognizer):
@@ -52,10 +53,10 @@ def test_lessons_still_count_and_can_be_undone(taught, move, state, other_bundle
 
 
 def test_going_back_gives_the_same_head(taught, move, state, bundle, other_bundle):
-    before = headfile.read(state / "head.npz")
+    before = head_file.read(state / "head.npz")
     assert move(other_bundle).previous_bundle == str(bundle.folder)
     move(bundle)
-    after = headfile.read(state / "head.npz")
+    after = head_file.read(state / "head.npz")
     assert after.version > before.version
     np.testing.assert_allclose(after.arrays["weights"], before.arrays["weights"], atol=1e-9)
 
@@ -64,7 +65,7 @@ def test_bare_embeddings_are_set_aside_until_the_way_back(
     taught, move, state, bundle, other_bundle
 ):
     lesson = requests.Teach(label="pink", embeddings=embeddings(bundle, "pink"))
-    Link(State(state)).send(lesson, replies.Learned)
+    LocalClient(State(state)).send(lesson, replies.Learned)
     assert move(other_bundle).set_aside == 6
     moved = Recognizer(state)
     moved.teach("cyan", views("cyan"))
@@ -91,9 +92,9 @@ def test_an_interruption_leaves_the_old_state_and_keeps_the_work(taught, move, o
 def test_the_inbox_moves_too(taught, move, state, bundle, other_bundle):
     jpegs = [images.encode(crop(one, tiny.SIZE)) for one in views("pink")]
     shown = list(map(requests.View, embeddings(bundle, "pink"), jpegs))
-    desk = Desk(State(state))
-    desk.inbox.put(requests.Sighting("s", "camera", 0, 5, 6, 0, 1, True, shown))
-    desk.memory.store.close()
+    handler = RequestHandler(State(state))
+    handler.inbox.put(requests.Sighting("s", "camera", 0, 5, 6, 0, 1, True, shown))
+    handler.learner.store.close()
     taught.forget("red")
     taught.forget("blue")
     move(other_bundle)

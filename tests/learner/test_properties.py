@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from owcl_stream.learner import binding
-from owcl_stream.learner.memory import Memory
-from owcl_stream.state import State
-from owcl_stream.wire import lessons
-from owcl_stream.wire.lessons import Lesson, Sample
+from owcl_stream.domain import lessons
+from owcl_stream.domain.lessons import Lesson, Sample
+from owcl_stream.services.learner import binding
+from owcl_stream.services.learner.learner import Learner
+from owcl_stream.storage.state import State
 from tests.tiny import WIDTH
 
 _RANDOM = np.random.default_rng(0)
@@ -24,16 +24,16 @@ class_ids = st.sampled_from(["c1", "c2", "c3", "c4"])
 names = st.sampled_from(["cup", "CUP", "pen", "can"])
 samples = st.lists(st.sampled_from(list(SAMPLES)), min_size=1, max_size=4, unique=True)
 sightings = st.lists(samples, min_size=1, max_size=3)
-teaching = st.builds(lessons.Teach, class_ids, names, sightings)
+teaching = st.builds(lessons.TeachAction, class_ids, names, sightings)
 corrections = st.one_of(
-    st.builds(lessons.Teach, st.sampled_from(list(lessons.RESERVED)), st.just(""), sightings),
-    st.builds(lessons.Teach, st.just(lessons.SCENE), st.just(""), sightings),
-    st.builds(lessons.Relabel, class_ids, names, samples),
-    st.builds(lessons.Rename, class_ids, names),
-    st.builds(lessons.Merge, class_ids, class_ids, names),
-    st.builds(lessons.Forget, class_ids, st.just([])),
-    st.builds(lessons.Forget, st.none(), samples),
-    st.builds(lessons.Purge, samples),
+    st.builds(lessons.TeachAction, st.sampled_from(list(lessons.RESERVED)), st.just(""), sightings),
+    st.builds(lessons.TeachAction, st.just(lessons.SCENE), st.just(""), sightings),
+    st.builds(lessons.RelabelAction, class_ids, names, samples),
+    st.builds(lessons.RenameAction, class_ids, names),
+    st.builds(lessons.MergeAction, class_ids, class_ids, names),
+    st.builds(lessons.ForgetAction, class_ids, st.just([])),
+    st.builds(lessons.ForgetAction, st.none(), samples),
+    st.builds(lessons.PurgeAction, samples),
 )
 kinds = pytest.mark.parametrize("kind", ["weighed", "checked", "published"])
 
@@ -44,7 +44,7 @@ def logs(draw):
     log = []
     for number in range(draw(st.integers(3, 8))):
         counter, earlier = number // 2, [one.id for one in log if one.counter < number // 2]
-        undo = [st.builds(lessons.Undo, st.sampled_from(earlier))] if earlier else []
+        undo = [st.builds(lessons.UndoAction, st.sampled_from(earlier))] if earlier else []
         action = draw(st.one_of(teaching, corrections, *undo) if number > 1 else teaching)
         log.append(Lesson(f"lesson{number}", "ab"[number % 2], counter, 0.0, action))
     return log
@@ -54,14 +54,14 @@ def logs(draw):
 def taught(bundle, kind, log):
     with tempfile.TemporaryDirectory() as folder:
         binding.bind(state := State(folder), bundle, kind)
-        memory = Memory(state)
-        with closing(memory.store):
+        learner = Learner(state)
+        with closing(learner.store):
             for lesson in log:
-                is_batch = isinstance(lesson.action, lessons.Teach)
-                memory.learn(
+                is_batch = isinstance(lesson.action, lessons.TeachAction)
+                learner.learn(
                     [lesson], [SAMPLES[id] for id in lesson.action.samples] if is_batch else []
                 )
-            yield state, memory.head
+            yield state, learner.head
 
 
 def assert_alike(one, other):
@@ -87,7 +87,7 @@ def test_order_and_repeats_make_no_difference(bundle, kind, log, choose):
 def test_a_head_rebuilt_from_the_log_equals_one_built_lesson_by_lesson(bundle, kind, log):
     with taught(bundle, kind, log) as (state, stepwise):
         state.head.unlink()
-        rebuilt = Memory(state)
+        rebuilt = Learner(state)
         rebuilt.store.close()
         assert_alike(stepwise, rebuilt.head)
 
@@ -96,9 +96,9 @@ def test_a_head_rebuilt_from_the_log_equals_one_built_lesson_by_lesson(bundle, k
 @settings(max_examples=25)
 @given(log=logs(), choose=st.data())
 def test_undo_equals_leaving_the_lesson_out(bundle, kind, log, choose):
-    undoable = [one for one in log if not isinstance(one.action, lessons.Purge)]
+    undoable = [one for one in log if not isinstance(one.action, lessons.PurgeAction)]
     target = choose.draw(st.sampled_from(undoable))
-    undo = Lesson("undo", "a", 99, 0.0, lessons.Undo(target.id))
+    undo = Lesson("undo", "a", 99, 0.0, lessons.UndoAction(target.id))
     with (
         taught(bundle, kind, [*log, undo]) as (_, undone),
         taught(bundle, kind, [one for one in log if one != target]) as (_, never_given),

@@ -10,14 +10,14 @@ from contextlib import closing
 import pytest
 
 from owcl_stream import OwclError, Recognizer
-from owcl_stream.errors import DiskFull
-from owcl_stream.learner import store
-from owcl_stream.learner.backup import back_up, restore
-from owcl_stream.learner.desk import Desk
-from owcl_stream.learner.link import Link
+from owcl_stream.api.local_client import LocalClient
+from owcl_stream.domain.errors import DiskFull
+from owcl_stream.protocol import requests
+from owcl_stream.services.learner.handler import RequestHandler
 from owcl_stream.sources import images
-from owcl_stream.state import State
-from owcl_stream.wire import headfile, requests
+from owcl_stream.storage import head_file, store
+from owcl_stream.storage.backup import back_up, restore
+from owcl_stream.storage.state import State
 from tests.fleet.robots import Robot, meet
 from tests.things import save_folder, views
 from tests.tiny import WIDTH
@@ -70,7 +70,7 @@ def test_a_purge_that_fails_changes_nothing(recognizer, watched, state, monkeypa
         raise DiskFull(state)
 
     with monkeypatch.context() as patched, pytest.raises(DiskFull):
-        patched.setattr(headfile, "_write_archive", full)
+        patched.setattr(head_file, "_write_archive", full)
         recognizer.purge("alice")
     recognizer.undo()
     ids = [v for group in recognizer.unknowns() for one in group.sightings for v in one.views]
@@ -112,7 +112,7 @@ def test_the_copy_that_a_killed_command_leaves_is_deleted(closed, state, tmp_pat
     assert found_in(left, pictures) == len(pictures)
     if command == "restore":
         restore(State(state), backup, may_replace=True)
-    assert Link(State(state)).purge("alice").unreached == []
+    assert LocalClient(State(state)).purge("alice").unreached == []
     assert not list(tmp_path.rglob(".owcl-*"))
     assert found_in(state, pictures) == 0
 
@@ -134,10 +134,10 @@ def test_a_class_that_only_a_replaced_state_has_can_be_purged(owcl, closed, stat
     owcl("samples", "carol", "--export", tmp_path / "out")
     pictures = [file.read_bytes() for file in (tmp_path / "out").iterdir()]
     restore(State(state), closed[0], may_replace=True)
-    assert Link(State(state)).purge("carol").summary == "erased 6 samples for good"
+    assert LocalClient(State(state)).purge("carol").summary == "erased 6 samples for good"
     assert found_in(state, pictures) == 0
     with pytest.raises(OwclError, match="no samples are kept"):
-        Link(State(state)).purge("carol")
+        LocalClient(State(state)).purge("carol")
 
 
 def test_an_import_brings_back_what_was_purged_only_when_told(owcl, recognizer, state, tmp_path):
@@ -172,8 +172,8 @@ def test_a_replaced_state_loses_the_sightings_of_a_class_that_it_never_knew(
     back_up(State(state), tmp_path / "backup.zip")
     restore(later := State(tmp_path / "later"), tmp_path / "backup.zip")
     restore(later, tmp_path / "backup.zip", may_replace=True)
-    Link(later).teach("alice", views("red", 8, first=900))
-    assert Link(later).purge("alice").unreached == []
+    LocalClient(later).teach("alice", views("red", 8, first=900))
+    assert LocalClient(later).purge("alice").unreached == []
     assert [found_in(later.folder, pictures) for pictures in watched] == [0, len(watched[1])]
 
 
@@ -196,19 +196,19 @@ def test_a_purge_takes_what_was_forgotten_under_an_earlier_name(recognizer, stat
 
 
 def test_a_view_that_a_sighting_has_replaced_in_memory_is_erased_too(recognizer, state):
-    desk = Desk(State(state))
+    handler = RequestHandler(State(state))
 
     def report(seed):
         view = requests.View(
             [float(seed), *[1.0] * (WIDTH - 1)], images.encode(views("red", 1, seed)[0])
         )
-        desk.inbox.put(requests.Sighting("s", "camera", 0, 9, 10, 0, 1, False, [view]))
+        handler.inbox.put(requests.Sighting("s", "camera", 0, 9, 10, 0, 1, False, [view]))
         return view.image
 
     picture = report(1)
-    desk.answer(requests.Teach("alice", sightings=["s"]))
+    handler.answer(requests.Teach("alice", sightings=["s"]))
     report(99)
-    desk.answer(requests.Purge("alice"))
+    handler.answer(requests.Purge("alice"))
     assert found_in(state, [picture]) == 0
 
 

@@ -10,14 +10,15 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 from hypothesis.stateful import run_state_machine_as_test as run
 
-from owcl_stream.backbone.preprocess import crop, picture_id
-from owcl_stream.backbone.session import Backbone
-from owcl_stream.learner import binding
-from owcl_stream.learner.desk import Desk
-from owcl_stream.learner.migration import migrate
+from owcl_stream.perception.crops import crop, picture_id
+from owcl_stream.perception.encoder import Encoder
+from owcl_stream.protocol import requests
+from owcl_stream.services.learner import binding
+from owcl_stream.services.learner.handler import RequestHandler
 from owcl_stream.sources import images
-from owcl_stream.state import State
-from owcl_stream.wire import headfile, requests
+from owcl_stream.storage import head_file
+from owcl_stream.storage.migration import migrate
+from owcl_stream.storage.state import State
 from tests.things import views
 from tests.traces import found_in
 
@@ -44,32 +45,32 @@ class Robot(RuleBasedStateMachine):
         self.scratch = tempfile.TemporaryDirectory()
         self.state, self.backbones = State(self.scratch.name), list(backbones)
         binding.bind(self.state, self.backbones[0].bundle)
-        self.desk, self.model = Desk(self.state), Model()
+        self.handler, self.model = RequestHandler(self.state), Model()
         self.past = []  # since the last purge: each lesson's id, and the model before it
         self.pictures, self.sightings, self.count = dict(PHOTOS), {}, 0
 
     def teardown(self):
-        self.desk.memory.store.close()
+        self.handler.learner.store.close()
         self.scratch.cleanup()
 
     def give(self, request, labels=None, **changes):
-        receipt = self.desk.answer(request)
-        assert self.desk.answer(request) == receipt
+        receipt = self.handler.answer(request)
+        assert self.handler.answer(request) == receipt
         self.past.append((receipt.lesson, self.model))
         labels = self.model.labels if labels is None else labels
         self.model = Model(**vars(self.model) | changes | {"labels": labels})
 
     def embedded(self, ids):
-        backbone = self.backbones[0]
-        crops = [crop(self.pictures[id], backbone.size) for id in ids]
-        rows = zip(backbone.embed(crops), crops, ids, strict=True)
+        encoder = self.backbones[0]
+        crops = [crop(self.pictures[id], encoder.size) for id in ids]
+        rows = zip(encoder.embed(crops), crops, ids, strict=True)
         return [requests.View(row.tolist(), images.encode(c), None, id) for row, c, id in rows]
 
     def classes(self):
         return sorted(set(self.model.labels.values()) - {IGNORED, UNKNOWN})
 
     def waiting(self):
-        groups = self.desk.answer(requests.ListUnknowns()).groups
+        groups = self.handler.answer(requests.ListUnknowns()).groups
         return {one.id: one.views for group in groups for one in group.sightings}
 
     def batch(self, label, **fields):
@@ -92,7 +93,9 @@ class Robot(RuleBasedStateMachine):
         seen = {picture_id(one): one for one in views(colour, 2, first=10 * self.count)}
         self.pictures |= seen
         self.sightings[id := f"s{self.count}"] = list(seen)
-        self.desk.inbox.put(requests.Sighting(id, "0", 0, 9, 10, 0, 1, True, self.embedded(seen)))
+        self.handler.inbox.put(
+            requests.Sighting(id, "0", 0, 9, 10, 0, 1, True, self.embedded(seen))
+        )
 
     @precondition(lambda self: self.waiting())
     @rule(at=choices, label=names, leaves_out=st.booleans())
@@ -111,7 +114,7 @@ class Robot(RuleBasedStateMachine):
 
     @rule(ids=photos)
     def adapt(self, ids):
-        held = {view for one in self.desk.inbox.sightings() for view in one.views}
+        held = {view for one in self.handler.inbox.sightings() for view in one.views}
         ids = [*ids, *sorted(held)]
         self.give(requests.Adapt(clips=[self.embedded(ids)]), scene=self.model.scene.union(ids))
 
@@ -138,9 +141,9 @@ class Robot(RuleBasedStateMachine):
     @precondition(lambda self: self.past)
     @rule(restores=st.booleans())
     def undo(self, restores):
-        undo = self.desk.answer(requests.Undo(self.past[-1][0]))
+        undo = self.handler.answer(requests.Undo(self.past[-1][0]))
         if restores:
-            self.desk.answer(requests.Undo(undo.lesson))
+            self.handler.answer(requests.Undo(undo.lesson))
         else:
             self.model = self.past.pop()[1]
 
@@ -150,13 +153,15 @@ class Robot(RuleBasedStateMachine):
         label, before = pick(self.classes(), at), self.model
         ids = sorted(id for id in before.labels if before.labels[id] == label)
         ids = ids[:1] if how == "sample" else ids
-        stored = self.desk.answer(requests.GetImages(list(self.pictures))).images
+        stored = self.handler.answer(requests.GetImages(list(self.pictures))).images
         assert found_in(Path(self.scratch.name), [stored[id] for id in ids]) == len(ids)
         if how == "forgotten class":
-            self.desk.answer(requests.Forget(label))
-        self.desk.answer(requests.Purge(samples=ids) if how == "sample" else requests.Purge(label))
+            self.handler.answer(requests.Forget(label))
+        self.handler.answer(
+            requests.Purge(samples=ids) if how == "sample" else requests.Purge(label)
+        )
         # Which unlabelled views look like the class is the head's to judge, and not the model's.
-        gone = stored.keys() - self.desk.answer(requests.GetImages(list(stored))).images.keys()
+        gone = stored.keys() - self.handler.answer(requests.GetImages(list(stored))).images.keys()
         assert gone & before.labels.keys() == set(ids)
         assert found_in(Path(self.scratch.name), [stored[id] for id in gone]) == 0
         labels = {id: label for id, label in before.labels.items() if id not in ids}
@@ -164,15 +169,15 @@ class Robot(RuleBasedStateMachine):
 
     @rule(migrates=st.booleans())
     def restart(self, migrates):
-        self.desk.memory.store.close()
+        self.handler.learner.store.close()
         if migrates:
             self.backbones.reverse()
             migrate(self.state, self.backbones[0])
-        self.desk = Desk(self.state)
+        self.handler = RequestHandler(self.state)
 
     @invariant()
     def holds_what_the_model_does(self):
-        held = self.desk.answer(requests.GetContents()).classes
+        held = self.handler.answer(requests.GetContents()).classes
         labels = [(id, one.name or f"({one.role})") for one in held for id in one.samples]
         scene = [(id, "(scene)") for id in self.model.scene]
         assert sorted(labels) == sorted([*self.model.labels.items(), *scene])
@@ -181,8 +186,8 @@ class Robot(RuleBasedStateMachine):
     @invariant()
     def gives_each_sample_its_answer(self):
         if ids := list(self.model.labels):
-            verdicts = headfile.read(self.state.head).classify(
-                self.desk.memory.store.embeddings(ids)
+            verdicts = head_file.read(self.state.head).classify(
+                self.handler.learner.store.embeddings(ids)
             )
             assert [one.label or f"({one.status})" for one in verdicts] == [
                 *self.model.labels.values()
@@ -194,7 +199,7 @@ def pick(options, at):
 
 
 def test_any_mix_of_lessons_does_what_it_says(bundle, other_bundle):
-    backbones = Backbone(bundle), Backbone(other_bundle)
+    backbones = Encoder(bundle), Encoder(other_bundle)
     no_shrinking = [Phase.generate]  # which would take many minutes
     limits = settings(
         max_examples=int(os.getenv("OWCL_TEST_EXAMPLES", 25)),

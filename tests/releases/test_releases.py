@@ -10,10 +10,10 @@ import msgpack
 import pytest
 
 from owcl_stream import Recognizer
-from owcl_stream.inference.regions import Regions
-from owcl_stream.learner.link import Link
-from owcl_stream.state import State
-from owcl_stream.wire import records, replies, requests
+from owcl_stream.api.local_client import LocalClient
+from owcl_stream.protocol import records, replies, requests
+from owcl_stream.storage.regions import Regions
+from owcl_stream.storage.state import State
 from tests.things import view
 from tests.traces import found_in, pictures_of
 
@@ -80,7 +80,7 @@ def test_a_fleets_records(release, state):
     held = msgpack.unpackb((release / "fleet.msgpack").read_bytes())
     samples = [records.decode(one, requests.SharedSample) for one in held["samples"]]
     Recognizer(state, model=release / "bundle")
-    Link(State(state)).send(requests.Receive(held["lessons"], samples), replies.Received)
+    LocalClient(State(state)).send(requests.Receive(held["lessons"], samples), replies.Received)
     opened(state, release, "history")
 
 
@@ -113,7 +113,7 @@ def test_what_goes_to_a_fleet_has_only_the_fields_that_release_1_reads(release):
     undo = recognizer.undo(recognizer.teach("pen", view("red", 99), correct=True).lesson)
     recognizer.teach("can", view("red", 99))
     recognizer.undo(undo.lesson)
-    ours = Link(State(release / "state")).send(requests.GetLog(), replies.Log).lessons
+    ours = LocalClient(State(release / "state")).send(requests.GetLog(), replies.Log).lessons
     assert shapes(ours) <= shapes(
         msgpack.unpackb((release / "fleet.msgpack").read_bytes())["lessons"]
     )

@@ -12,9 +12,10 @@ from contextlib import closing, suppress
 import numpy as np
 
 from owcl_stream import OwclError
-from owcl_stream.learner.memory import Memory
-from owcl_stream.state import State
-from owcl_stream.wire import headfile, replies, requests, sockets
+from owcl_stream.protocol import replies, requests, sockets
+from owcl_stream.services.learner.learner import Learner
+from owcl_stream.storage import head_file
+from owcl_stream.storage.state import State
 from tests.command import eventually, processes
 from tests.tiny import WIDTH
 
@@ -81,9 +82,9 @@ def survive(owcl, camera, client, state, rounds, seed=0):
 
 
 def _check_store_and_head(state):
-    served = headfile.read(state.head)
+    served = head_file.read(state.head)
     state.head.unlink()
-    with closing((rebuilt := Memory(state)).store) as store:
+    with closing((rebuilt := Learner(state)).store) as store:
         assert store.run("PRAGMA integrity_check") == [("ok",)]
     assert served.names == rebuilt.head.names
     np.testing.assert_allclose(served.arrays["weights"], rebuilt.head.arrays["weights"], atol=1e-6)

@@ -7,10 +7,10 @@ import numpy as np
 import psutil
 import pytest
 
-from owcl_stream import process
-from owcl_stream.learner.eviction import MAX_SIGHTINGS
-from owcl_stream.learner.store import Store
+from owcl_stream.protocol import process
+from owcl_stream.services.learner.eviction import MAX_SIGHTINGS
 from owcl_stream.sources import images, photos
+from owcl_stream.storage.store import Store
 from tests import servers
 from tests.command import eventually
 from tests.soak import crashes
@@ -47,7 +47,9 @@ def stream(handler):
 @pytest.mark.timeout(2400)
 def test_half_an_hour_of_unknowns_levels_off(owcl, client, state, default_bundle, tmp_path):
     """With a stand-in of the default model's sizes, as a CPU would take hours to fill the inbox."""
-    process.call("owcl_calibration.stand_in", [str(default_bundle.folder), str(tmp_path / "model")])
+    process.call(
+        "owcl_calibration.export.stand_in", [str(default_bundle.folder), str(tmp_path / "model")]
+    )
     disk, memory = [], []
     with (
         servers.serving(stream) as address,

@@ -9,7 +9,7 @@ import PIL.Image
 import pytest
 
 from owcl_stream import OwclError
-from owcl_stream.backbone.preprocess import crop
+from owcl_stream.perception.crops import crop
 from owcl_stream.sources import images, photos
 from tests.things import save
 

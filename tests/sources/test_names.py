@@ -8,10 +8,10 @@ import httpx
 import pytest
 
 from owcl_stream import Stale
+from owcl_stream.protocol import replies, requests, sockets
 from owcl_stream.sources import naming
 from owcl_stream.sources.spec import SourceSpec
-from owcl_stream.state import State
-from owcl_stream.wire import replies, requests, sockets
+from owcl_stream.storage.state import State
 from tests import servers
 from tests.command import Owcl, eventually
 from tests.things import view, views

@@ -11,10 +11,11 @@ import pytest
 import zmq
 
 from owcl_stream import OwclError
-from owcl_stream.inference.feeds import Feeds
-from owcl_stream.listening import local
+from owcl_stream.domain.events import Stamp
+from owcl_stream.protocol import ipc
+from owcl_stream.services.inference.feeds import Feeds
 from owcl_stream.sources import images, pushed
-from owcl_stream.sources.frame import Interrupted, Stamp
+from owcl_stream.sources.frame import Interrupted
 from owcl_stream.sources.spec import SourceSpec
 from tests.command import eventually
 from tests.keyring import Keyring
@@ -118,7 +119,7 @@ def test_a_file_or_a_live_socket_is_left_alone_and_a_dead_socket_is_replaced(pat
         other.bind(str(path))
         other.listen()
         assert "another program listens" in refusal(path)
-    assert not local.is_live(path)
+    assert not ipc.is_live(path)
     push(RAW)
     assert np.array_equal(next(pushed.Pushed(f"ipc://{path}").frames()).image, PICTURE)
 

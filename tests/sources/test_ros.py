@@ -16,9 +16,10 @@ from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
 from owcl_stream import OwclError
-from owcl_stream.inference.feeds import Feeds
+from owcl_stream.domain.events import Stamp
+from owcl_stream.services.inference.feeds import Feeds
 from owcl_stream.sources import images
-from owcl_stream.sources.frame import Damaged, Frame, Stamp
+from owcl_stream.sources.frame import Damaged, Frame
 from owcl_stream.sources.ros import topic
 from owcl_stream.sources.ros.pictures import Pictures
 from owcl_stream.sources.spec import SourceSpec, open_source

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from owcl_calibration.datasets.picture import Picture
-from owcl_stream.arrays import Image
-from owcl_stream.errors import OwclError, reason
+from owcl_stream.domain import labels
+from owcl_stream.domain.arrays import Image
+from owcl_stream.domain.errors import OwclError, reason
 from owcl_stream.sources.frame import printable
-from owcl_stream.wire import labels
 
 _BINARY = ("fine_label_names.txt", "train.bin", "test.bin")
 _PYTHON = ("meta", "train", "test")

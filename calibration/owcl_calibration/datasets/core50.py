@@ -5,8 +5,8 @@ from functools import partial
 from pathlib import Path
 
 from owcl_calibration.datasets.picture import Picture
-from owcl_stream.cli.replay import plan
 from owcl_stream.sources.core50 import Core50
+from owcl_stream.tools.replay import plan
 
 _PAPER_TEACHES, _PAPER_TESTS = (1, 2, 4, 5), (7,)
 

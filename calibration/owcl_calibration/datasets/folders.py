@@ -5,10 +5,10 @@ import random
 from pathlib import Path
 
 from owcl_calibration.datasets.picture import Picture
-from owcl_stream.errors import OwclError
+from owcl_stream.domain import labels
+from owcl_stream.domain.errors import OwclError
 from owcl_stream.sources import files, images
 from owcl_stream.sources.frame import printable
-from owcl_stream.wire import labels
 
 _TEST_SHARE = 1 / 3
 

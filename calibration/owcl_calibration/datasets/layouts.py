@@ -5,11 +5,11 @@ from pathlib import Path
 
 from owcl_calibration.datasets import cifar100, core50, folders, taught
 from owcl_calibration.datasets.picture import Picture
-from owcl_stream.cli.replay.plan import Level
-from owcl_stream.errors import OwclError
+from owcl_stream.domain.errors import OwclError
 from owcl_stream.sources.core50 import has_layout
 from owcl_stream.sources.frame import printable
-from owcl_stream.state import State
+from owcl_stream.storage.state import State
+from owcl_stream.tools.replay.plan import Level
 
 # What a download, or unpacking it, leaves in a folder.
 _PUBLISHED = ("cifar-100-binary*", "cifar-100-python*", "core50_128x128*")

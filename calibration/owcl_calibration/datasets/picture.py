@@ -6,8 +6,8 @@ import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from owcl_stream.arrays import Image
-from owcl_stream.errors import OwclError, reason
+from owcl_stream.domain.arrays import Image
+from owcl_stream.domain.errors import OwclError, reason
 from owcl_stream.sources import images
 
 

@@ -6,12 +6,12 @@ from contextlib import closing
 from functools import partial
 
 from owcl_calibration.datasets.picture import Picture
-from owcl_stream.errors import OwclError
-from owcl_stream.head.examples import MAX_CLASS_WEIGHT, canonical, subsample
-from owcl_stream.learner.knowledge import Knowledge
-from owcl_stream.learner.store import Store
-from owcl_stream.state import State
-from owcl_stream.words import count
+from owcl_stream.domain.errors import OwclError
+from owcl_stream.domain.examples import MAX_CLASS_WEIGHT, canonical, subsample
+from owcl_stream.domain.label_state import LabelState
+from owcl_stream.domain.words import count
+from owcl_stream.storage.state import State
+from owcl_stream.storage.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +20,7 @@ def load(state: State, seed: int | None) -> list[Picture]:
     """Up to 128 samples of each class. `seed` draws a third of the sightings for testing."""
     pictures, bare, shown_once = [], 0, 0
     with closing(Store(state.store)) as store:
-        classes = Knowledge(store.lessons()).classes() if store.setup() else []
+        classes = LabelState(store.lessons()).classes() if store.setup() else []
         named = (subsample(one, MAX_CLASS_WEIGHT) for one in classes if one.role == "named")
         for one in canonical(list(named)):
             shown_once += (is_alone := len(one.sightings) == 1)

@@ -9,17 +9,17 @@ import msgspec
 from owcl_calibration.datasets import layouts
 from owcl_calibration.evaluation import embedded, experiments, methods, report, summary
 from owcl_calibration.evaluation.own_state import OwnState
-from owcl_stream import process
-from owcl_stream.backbone.bundle import Bundle
-from owcl_stream.backbone.session import Backbone
-from owcl_stream.cli.evaluate import REPORT, RESULTS, Job
-from owcl_stream.errors import OwclError, reason
-from owcl_stream.state import State, create_private, create_private_folder
+from owcl_stream.cli.evaluate import REPORT, RESULTS, EvaluationJob
+from owcl_stream.domain.errors import OwclError, reason
+from owcl_stream.perception.encoder import Encoder
+from owcl_stream.protocol import process
+from owcl_stream.runtime.bundle import Bundle
+from owcl_stream.storage.state import State, create_private, create_private_folder
 
 FORMAT = 1
 
 
-def evaluate(job: Job) -> bytes:
+def evaluate(job: EvaluationJob) -> bytes:
     """What can be refused is refused first, as the work may take an hour."""
     bundle = Bundle.open(Path(job.bundle))
     has_bank = not set(job.methods).isdisjoint(methods.PRO_KT)
@@ -33,7 +33,7 @@ def evaluate(job: Job) -> bytes:
     own = OwnState(State(job.state)) if job.state else None
     seed, sessions = None if own else job.seed, msgspec.structs.astuple(job.sessions)
     sources = {name: layouts.load(Path(name), seed, *sessions) for name in job.data}
-    backbone = Backbone(bundle, job.device)
+    backbone = Encoder(bundle, job.device)
     _prepare(out := Path(job.out))
     sets, skipped = [], []
     for name, pictures in sources.items():
@@ -78,9 +78,9 @@ def _prepare(out: Path) -> None:
         raise OwclError(f"{out} is no folder to write in: {reason(error)}; change --out") from None
 
 
-def _work(job: Job, _: object) -> None:
+def _work(job: EvaluationJob, _: object) -> None:
     sys.stdout.buffer.write(evaluate(job))
 
 
 if __name__ == "__main__":
-    process.run_child(_work, Job, grace_s=0)
+    process.run_child(_work, EvaluationJob, grace_s=0)

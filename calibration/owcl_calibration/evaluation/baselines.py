@@ -12,7 +12,7 @@ from sklearn.metrics import pairwise_distances_argmin_min
 from sklearn.metrics.pairwise import euclidean_distances
 
 from owcl_calibration.evaluation.embedded import Embedded
-from owcl_stream.arrays import Floats, Ints, unit
+from owcl_stream.domain.arrays import Floats, Ints, unit
 
 Scored = tuple[Floats, Ints]  # of each asked picture: its score, and its place in `Split.classes`
 

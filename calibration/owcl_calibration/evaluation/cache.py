@@ -12,10 +12,10 @@ from typing import TypeVar
 import numpy as np
 from platformdirs import user_cache_path
 
-from owcl_stream.arrays import Floats
-from owcl_stream.backbone.bundle import Bundle, Precision
-from owcl_stream.errors import OwclError, reason
-from owcl_stream.state import create_private_folder, private
+from owcl_stream.domain.arrays import Floats
+from owcl_stream.domain.errors import OwclError, reason
+from owcl_stream.runtime.bundle import Bundle, Precision
+from owcl_stream.storage.state import create_private_folder, private
 
 Result = TypeVar("Result")
 

@@ -9,13 +9,13 @@ import numpy as np
 
 from owcl_calibration.datasets.picture import Picture
 from owcl_calibration.evaluation import cache
-from owcl_stream.arrays import Floats, Image, Ints
-from owcl_stream.backbone.preprocess import crop
-from owcl_stream.backbone.session import Backbone
-from owcl_stream.cli import output
-from owcl_stream.errors import OwclError
+from owcl_stream.domain.arrays import Floats, Image, Ints
+from owcl_stream.domain.errors import OwclError
+from owcl_stream.domain.lessons import Sample
 from owcl_stream.head.neighbours import Sketches
-from owcl_stream.wire.lessons import Sample
+from owcl_stream.perception.crops import crop
+from owcl_stream.perception.encoder import Encoder
+from owcl_stream.tools import output
 
 SEPARATOR = ": "  # in joined data, after the number of a class's own set
 
@@ -76,7 +76,7 @@ def join(sets: Sequence[Embedded]) -> Embedded:
     )
 
 
-def embed(name: str, pictures: list[Picture], backbone: Backbone) -> tuple[Embedded, list[str]]:
+def embed(name: str, pictures: list[Picture], backbone: Encoder) -> tuple[Embedded, list[str]]:
     """The pictures that can be read, and why each of the others cannot."""
     file = cache.path(backbone.bundle, backbone.precision)
     found, skipped = cache.using(file, lambda known: _embed(pictures, backbone, known))
@@ -93,7 +93,7 @@ def embed(name: str, pictures: list[Picture], backbone: Backbone) -> tuple[Embed
 
 
 def _embed(
-    pictures: list[Picture], backbone: Backbone, known: cache.Cache
+    pictures: list[Picture], backbone: Encoder, known: cache.Cache
 ) -> tuple[dict[int, Floats], list[str]]:
     found: dict[int, Floats] = {}
     waiting: list[tuple[int, bytes, Image]] = []

@@ -13,12 +13,12 @@ from owcl_calibration.evaluation.embedded import Embedded
 from owcl_calibration.evaluation.metrics import Outcome
 from owcl_calibration.evaluation.protocols import Case, Task
 from owcl_calibration.evaluation.trial import Answers, Flags, Trial
-from owcl_stream.cli import output
-from owcl_stream.cli.evaluate import Job
-from owcl_stream.errors import OwclError
+from owcl_stream.cli.evaluate import EvaluationJob
+from owcl_stream.domain.errors import OwclError
+from owcl_stream.domain.words import count
 from owcl_stream.head import checked
 from owcl_stream.head.statistics import Statistics
-from owcl_stream.words import count
+from owcl_stream.tools import output
 
 _DRAWS, _DRAWS_OF_ALL = 8, 3
 
@@ -41,7 +41,7 @@ class Result:
     outcomes: dict[str, list[list[Outcome]] | None]  # by method, draw and task
 
 
-def plan(data: Embedded, job: Job) -> Iterator[Experiment]:
+def plan(data: Embedded, job: EvaluationJob) -> Iterator[Experiment]:
     """The draws depend on the seed, the protocol and the data, and on nothing else in the run."""
 
     def drawn(name: str, draw: Callable[[random.Random], list[Task]], draws: int) -> Experiment:
@@ -65,7 +65,7 @@ def chain(data: Embedded, tasks: Iterable[Task], unlabelled: Sequence[int]) -> l
     return trials
 
 
-def _cases(data: Embedded, job: Job) -> list[Case]:
+def _cases(data: Embedded, job: EvaluationJob) -> list[Case]:
     texts = job.cases or ([] if job.scenarios else protocols.STUDY)
     wanted = list(dict.fromkeys(Case.of(text, data) for text in texts))
     unfit = [case for case in wanted if not case.fits(data)]

@@ -10,12 +10,12 @@ from owcl_calibration.evaluation.baselines import Scored, Split
 from owcl_calibration.evaluation.embedded import Embedded
 from owcl_calibration.evaluation.openmax import OpenMax
 from owcl_calibration.evaluation.trial import Answers, Trial
-from owcl_stream.arrays import Floats, Ints
-from owcl_stream.errors import OwclError
+from owcl_stream.domain import labels
+from owcl_stream.domain.arrays import Floats, Ints
+from owcl_stream.domain.errors import OwclError
 from owcl_stream.head import checked, published, weighed
-from owcl_stream.head.snapshot import Head
+from owcl_stream.head.base import Head
 from owcl_stream.head.statistics import Statistics
-from owcl_stream.wire import labels
 
 Method = Callable[[Trial, Statistics], Answers | None]  # the statistics only save work
 

@@ -7,7 +7,7 @@ Weibull to distances that it has shifted by 10,000, and that makes it a Gumbel.
 import numpy as np
 from scipy import special, stats
 
-from owcl_stream.arrays import Floats, Ints
+from owcl_stream.domain.arrays import Floats, Ints
 
 _TAIL, _REVISED = 20, 3  # the tail size and α, as OpenOOD sets them
 _SHARP = 1e-6  # the scale of a tail of equal distances

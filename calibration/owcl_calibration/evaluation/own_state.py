@@ -9,13 +9,14 @@ from owcl_calibration.evaluation import methods
 from owcl_calibration.evaluation.embedded import Embedded
 from owcl_calibration.evaluation.experiments import Result, sizes
 from owcl_calibration.evaluation.metrics import Outcome
-from owcl_stream.errors import OwclError
+from owcl_stream.domain import labels
+from owcl_stream.domain.errors import OwclError
+from owcl_stream.domain.label_state import LabelState
+from owcl_stream.domain.words import count
 from owcl_stream.head.neighbours import Sketches, nearest, sketch
-from owcl_stream.learner.knowledge import Knowledge
-from owcl_stream.learner.store import Store
-from owcl_stream.state import State
-from owcl_stream.wire import headfile, labels
-from owcl_stream.words import count
+from owcl_stream.storage import head_file
+from owcl_stream.storage.state import State
+from owcl_stream.storage.store import Store
 
 _SAME_PICTURE = 0.9999  # the cosine of two embeddings
 
@@ -26,13 +27,13 @@ class OwnState:
     def __init__(self, state: State) -> None:
         with closing(Store(state.store)) as store:
             setup = store.setup()
-            classes = Knowledge(store.lessons(), store.set_aside()).classes()
+            classes = LabelState(store.lessons(), store.set_aside()).classes()
             self._named = [one for one in classes if one.role == "named"]
             samples = [sample for one in self._named for sample in one.samples]
             self._sketches = Sketches(store.embeddings).of(samples)
         if not setup or not self._named:
             raise OwclError(f"nothing has been taught in {state.folder}; teach first")
-        head = headfile.read(state.head)
+        head = head_file.read(state.head)
         if not head or head.version < setup.head_version:
             raise OwclError(f"{state.head} is damaged or out of date; `owcl classes` mends it")
         self._head = head

@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from sklearn.decomposition import PCA
 
 from owcl_calibration.evaluation.metrics import Outcome
-from owcl_stream.arrays import Floats, unit
+from owcl_stream.domain.arrays import Floats, unit
 
 _KNOWN, _UNKNOWN, _INK = "#14774a", "#e0940f", "#5b647c"
 _PALETTE = (

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from owcl_calibration.evaluation.embedded import SEPARATOR, Embedded
-from owcl_stream.arrays import Ints
-from owcl_stream.errors import OwclError
-from owcl_stream.words import count
+from owcl_stream.domain.arrays import Ints
+from owcl_stream.domain.errors import OwclError
+from owcl_stream.domain.words import count
 
 STUDY = ("2x10", "5x10", "halfx5", "halfxall")
 _MOST_CLASS_TASKS, _RETURNS = 9, 4  # the paper's numbers of tasks

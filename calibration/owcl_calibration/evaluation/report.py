@@ -11,10 +11,10 @@ import jinja2
 from owcl_calibration.datasets.picture import Picture
 from owcl_calibration.evaluation import mistakes, plots
 from owcl_calibration.evaluation.experiments import Result
-from owcl_stream.backbone.preprocess import crop
-from owcl_stream.errors import OwclError
+from owcl_stream.domain.errors import OwclError
+from owcl_stream.domain.words import count
+from owcl_stream.perception.crops import crop
 from owcl_stream.sources import images
-from owcl_stream.words import count
 
 _THUMBNAIL = 160
 

@@ -6,15 +6,15 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from owcl_calibration import from_transformers
 from owcl_calibration.evaluation.experiments import Experiment, chain
 from owcl_calibration.evaluation.methods import PRO_KT, Method
 from owcl_calibration.evaluation.trial import Answers, Trial
+from owcl_calibration.export import from_transformers
 from owcl_calibration.training import bank, first_task, loop
-from owcl_stream.arrays import Floats, Ints
-from owcl_stream.backbone.bundle import Bundle
-from owcl_stream.cli.evaluate import Job
+from owcl_stream.cli.evaluate import EvaluationJob
 from owcl_stream.cli.workstation import Adapter
+from owcl_stream.domain.arrays import Floats, Ints
+from owcl_stream.runtime.bundle import Bundle
 
 # From each task's threshold (T,) and each asked picture's task (N,), the threshold that it gets.
 Rule = Callable[[Floats, Ints], Floats]
@@ -30,7 +30,7 @@ class _Stage:
 
 
 class Trainer:
-    def __init__(self, bundle: Bundle, job: Job) -> None:
+    def __init__(self, bundle: Bundle, job: EvaluationJob) -> None:
         self._run = loop.Run(job.recipe, str(job.seed), loop.torch_device(job.device))
         self._encoder = from_transformers.encoder(bundle).to(self._run.device)
         self._stages = {has: WeakKeyDictionary[Trial, _Stage | None]() for has in (False, True)}

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from owcl_calibration.evaluation.baselines import Split
 from owcl_calibration.evaluation.embedded import Embedded
 from owcl_calibration.evaluation.protocols import Task
-from owcl_stream.arrays import Floats, Ints
-from owcl_stream.head.examples import Examples
+from owcl_stream.domain.arrays import Floats, Ints
+from owcl_stream.domain.examples import Examples
 
 Flags = NDArray[np.bool_]
 

@@ -8,7 +8,7 @@ import copy
 import torch
 from torch import Tensor, nn
 
-from owcl_calibration.vit import Block, Encoder, scale_outputs
+from owcl_calibration.export.vit import Block, TorchEncoder, scale_outputs
 from owcl_stream.cli.workstation import Adapter
 
 _BOTTLENECK, _ADAPTER_SCALE = 64, 0.1
@@ -51,7 +51,7 @@ def prompts(*shape: int) -> Tensor:
     return torch.empty(shape).uniform_(-1, 1) * (3 / shape[-1]) ** 0.5
 
 
-def attach(frozen: Encoder, method: Adapter) -> Encoder:
+def attach(frozen: TorchEncoder, method: Adapter) -> TorchEncoder:
     """A copy of the encoder, in which only what was added can be trained."""
     encoder = copy.deepcopy(frozen)
     for part in list(encoder.modules()):

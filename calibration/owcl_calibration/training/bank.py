@@ -15,12 +15,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from owcl_calibration.datasets.picture import Picture
+from owcl_calibration.export.vit import TorchEncoder
 from owcl_calibration.training import adapters, loop
-from owcl_calibration.vit import Encoder
-from owcl_stream.arrays import Floats, Ints
 from owcl_stream.cli.workstation import Recipe
-from owcl_stream.head.examples import Role
-from owcl_stream.head.snapshot import Head
+from owcl_stream.domain.arrays import Floats, Ints
+from owcl_stream.domain.examples import Role
+from owcl_stream.head.base import Head
 
 PROMPTS_A_TASK = 25
 _TOKENS, _CHOSEN = 5, 3
@@ -43,7 +43,7 @@ class Bank:
     losses: tuple[list[float], ...] = ()  # by task and epoch
 
     @classmethod
-    def empty(cls, encoder: Encoder) -> "Bank":
+    def empty(cls, encoder: TorchEncoder) -> "Bank":
         none = encoder.offset.new_zeros(0, encoder.width * len(encoder.joined))
         return cls(none, none.new_zeros(0, _TOKENS, encoder.width), (), none, none[:, 0])
 
@@ -57,7 +57,7 @@ class Bank:
 class Prompted(nn.Module):
     """Both passes, as a bundle runs them."""
 
-    def __init__(self, encoder: Encoder, bank: Bank) -> None:
+    def __init__(self, encoder: TorchEncoder, bank: Bank) -> None:
         super().__init__()
         self.encoder = encoder
         self.keys, self.prompts = nn.Parameter(bank.keys), nn.Parameter(bank.prompts)
@@ -88,7 +88,7 @@ def _cosines(queries: Tensor, keys: Tensor) -> Tensor:
 
 def learn(
     bank: Bank,
-    encoder: Encoder,
+    encoder: TorchEncoder,
     pictures: Sequence[Picture],
     queries: Floats,
     run: loop.Run,
@@ -133,7 +133,7 @@ def learn(
 
 
 def logits(
-    bank: Bank, encoder: Encoder, pictures: Sequence[Picture], queries: Floats, run: loop.Run
+    bank: Bank, encoder: TorchEncoder, pictures: Sequence[Picture], queries: Floats, run: loop.Run
 ) -> Floats:
     """(N, K), with prompts chosen from the whole bank."""
 

@@ -9,17 +9,17 @@ from torch.nn import functional
 from torchvision.transforms import v2
 
 from owcl_calibration.datasets.picture import Picture
+from owcl_calibration.export.vit import TorchEncoder
 from owcl_calibration.training import adapters, loop
-from owcl_calibration.vit import Encoder
-from owcl_stream.arrays import Ints
 from owcl_stream.cli.workstation import Adapter, Recipe
+from owcl_stream.domain.arrays import Ints
 
 _PAPER = Recipe(epochs=20, batch=48, learning_rate=0.01)
 
 
 def finetune(
-    frozen: Encoder, method: Adapter, pictures: Sequence[Picture], run: loop.Run
-) -> tuple[Encoder, list[float]]:
+    frozen: TorchEncoder, method: Adapter, pictures: Sequence[Picture], run: loop.Run
+) -> tuple[TorchEncoder, list[float]]:
     """The tuned encoder, and each epoch's loss."""
     run.reseed(method)
     encoder = adapters.attach(frozen, method).to(run.device)

@@ -9,7 +9,7 @@ from rosbags import rosbag1, rosbag2
 from rosbags.interfaces import Connection
 from rosbags.typesys import Stores, get_typestore
 
-from owcl_stream.errors import OwclError, reason
+from owcl_stream.domain.errors import OwclError, reason
 from owcl_stream.sources.frame import Damaged, Frame, printable
 from owcl_stream.sources.ros.pictures import Pictures
 

@@ -10,7 +10,7 @@ from cyclonedds.idl import IdlStruct, types
 from cyclonedds.topic import Topic
 from rosbags.typesys import Stores, get_typestore
 
-from owcl_stream.errors import OwclError
+from owcl_stream.domain.errors import OwclError
 from owcl_stream.sources.ros import discovery, names
 
 PREFIX = "rt"  # of a ROS topic's name

@@ -5,7 +5,7 @@ import os
 import re
 from pathlib import Path
 
-from owcl_stream.errors import OwclError
+from owcl_stream.domain.errors import OwclError
 
 SCHEME = "ros:"
 

@@ -8,10 +8,11 @@ from typing import Any
 import cv2
 import numpy as np
 
-from owcl_stream.arrays import Image
-from owcl_stream.errors import OwclError, reason
+from owcl_stream.domain.arrays import Image
+from owcl_stream.domain.errors import OwclError, reason
+from owcl_stream.domain.events import Stamp
 from owcl_stream.sources import images
-from owcl_stream.sources.frame import Damaged, Frame, Stamp
+from owcl_stream.sources.frame import Damaged, Frame
 
 _MOST_FAULTS = 20  # that are named, as garbage may differ with every frame
 

@@ -19,7 +19,7 @@ from cyclonedds.idl import IdlStruct
 from cyclonedds.sub import DataReader
 from cyclonedds.util import duration
 
-from owcl_stream.errors import OwclError, reason
+from owcl_stream.domain.errors import OwclError, reason
 from owcl_stream.sources.frame import Damaged, Frame, Interrupted
 from owcl_stream.sources.ros import dds, names
 from owcl_stream.sources.ros.pictures import Pictures

@@ -1,0 +1,40 @@
+"""What every kind of input to an export has in common."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+import onnx
+
+from owcl_stream.domain.arrays import Floats, Image
+from owcl_stream.head.base import Head
+from owcl_stream.runtime.bundle import Precision, Preprocessing
+
+
+@dataclass(frozen=True)
+class Original:
+    origin: str
+    weights_sha256: str
+    preprocessing: Preprocessing
+    graph: onnx.ModelProto  # in FP32, with a bundle's input and output
+    embed: Callable[[Image], Floats]  # the untouched model: crops (N, size, size, 3) → (N, D)
+    precisions: tuple[Precision, ...]  # those made unless the user chooses
+    blocks: tuple[int, ...] = ()
+    heads: int = 0  # of attention, in one of our encoders
+    is_fast: bool = False
+    tuning: str | None = None
+    classifier: Head | None = None
+    # (choices, N, D): what a model that makes a choice may as rightly give in a lower precision
+    near_ties: Callable[[Image], Floats] | None = None
+
+
+def fingerprint(weights_sha256: str, preprocessing: Preprocessing, blocks: Sequence[int]) -> str:
+    return hashlib.sha256(msgspec.json.encode([weights_sha256, preprocessing, blocks])).hexdigest()
+
+
+def normalised(crops: Image, preprocessing: Preprocessing) -> Floats:
+    """Crops as the original models take them: float32 (N, 3, size, size)."""
+    pixels = (crops / 255 - np.array(preprocessing.mean)) / np.array(preprocessing.std)
+    return np.ascontiguousarray(pixels.transpose(0, 3, 1, 2), np.float32)

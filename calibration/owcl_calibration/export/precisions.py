@@ -1,0 +1,63 @@
+"""An FP32 graph in each precision."""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import onnx
+from onnxruntime.quantization import QuantType, quantize_dynamic
+from onnxruntime.transformers.float16 import convert_float_to_float16
+from onnxruntime.transformers.onnx_model import OnnxModel
+
+from owcl_calibration.export import attention
+from owcl_stream.runtime.bundle import Precision
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """The quantiser advises on the root logger."""
+    level = logging.root.level
+    logging.root.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logging.root.setLevel(level)
+
+
+@_quietly()
+def write(
+    fp32: onnx.ModelProto,
+    precision: Precision,
+    path: Path,
+    exact_pixels: bool = False,
+    heads: int = 0,
+) -> None:
+    """With `exact_pixels`, int8 leaves the first product, which reads the pixels, unrounded.
+
+    `heads` is the number of attention heads, if the graph is one of our encoders.
+    """
+    graph = onnx.ModelProto()
+    graph.CopyFrom(fp32)
+    del graph.graph.value_info[:]  # the exporter's shapes can contradict the converters' own
+    if precision == "int8":
+        products = [node.name for node in graph.graph.node if node.op_type == "MatMul"]
+        quantize_dynamic(
+            graph,
+            path,
+            op_types_to_quantize=["MatMul"],
+            nodes_to_exclude=products[:exact_pixels],
+            per_channel=True,
+            reduce_range=True,  # 7-bit weights: 8 bits overflow on x86 processors without VNNI
+            weight_type=QuantType.QInt8,
+        )
+        if heads:
+            onnx.save(attention.fused(onnx.load(path), heads), path)
+        return
+    if precision == "fp16":
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # one for every weight that rounds to zero
+            graph = convert_float_to_float16(graph, keep_io_types=True)
+        OnnxModel.graph_topological_sort(graph.graph)
+    onnx.save(graph, path)

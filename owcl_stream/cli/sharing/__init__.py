@@ -1,1 +1,0 @@
-"""Knowledge between robots: by file, as folders of images, and through a fleet."""

@@ -1,0 +1,1 @@
+"""Plain values: predictions, lessons, labels and errors."""

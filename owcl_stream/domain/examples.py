@@ -1,0 +1,62 @@
+"""What a head is fitted to."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+from owcl_stream.domain.arrays import Floats
+
+# Besides the named classes, one class holds what to ignore and one what is confirmed unknown.
+Role = Literal["named", "ignored", "unknown"]
+Status = Literal["known", "unknown", "ignored"]  # of a verdict
+Readiness = Literal["few_views", "one_sighting", "often_missed", "enough"]  # of a class
+Lookup = Callable[[Sequence[str]], Floats]  # N sample ids → their raw embeddings (N, D)
+
+MAX_CLASS_WEIGHT = 128  # in samples, so that a long video cannot outweigh five photographs
+_MAX_HELD_OUT = 128  # samples of a class
+
+
+@dataclass(frozen=True)
+class Examples:
+    """One class. Its samples are grouped by sighting, as views of one sighting are near copies."""
+
+    name: str
+    role: Role
+    sightings: tuple[tuple[str, ...], ...]
+
+    @cached_property
+    def samples(self) -> tuple[str, ...]:
+        return tuple(itertools.chain.from_iterable(self.sightings))
+
+
+def canonical(classes: Sequence[Examples]) -> list[Examples]:
+    """The classes, their sightings and their samples, in an order that depends on the ids alone."""
+    ordered = (
+        replace(examples, sightings=tuple(sorted(map(tuple, map(sorted, examples.sightings)))))
+        for examples in classes
+    )
+    return sorted(ordered, key=lambda examples: examples.sightings)
+
+
+def subsample(examples: Examples, limit: int) -> Examples:
+    """At most `limit` samples: the first of every sighting, then the second, and so on."""
+    (examples,) = canonical([examples])
+    turns = itertools.chain.from_iterable(itertools.zip_longest(*examples.sightings))
+    kept = set(itertools.islice(filter(None, turns), limit))
+    cut = (tuple(s for s in sighting if s in kept) for sighting in examples.sightings)
+    return replace(examples, sightings=tuple(filter(None, cut)))
+
+
+def to_hold_out(examples: Examples) -> Examples:
+    """A class's first sightings, as many as bounded work allows. Part of one would not do, as its
+    other views would vouch for it; only a first that is too long by itself is cut."""
+    first, *others = examples.sightings
+    kept = [first[:_MAX_HELD_OUT]]
+    room = _MAX_HELD_OUT - len(kept[0])
+    for sighting in others:
+        if len(sighting) <= room:
+            kept.append(sighting)
+            room -= len(sighting)
+    return replace(examples, sightings=tuple(kept))

@@ -1,0 +1,234 @@
+"""What a set of lessons amounts to, whatever order they arrived in."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from owcl_stream.domain import labels, lessons
+from owcl_stream.domain.examples import Examples
+from owcl_stream.domain.lessons import RESERVED, SCENE, Lesson
+
+_Sighting = tuple[str, int]  # a lesson's id, and a place in it
+_UNSEEN = 2**32  # more lessons than any robot can have missed
+
+
+@dataclass
+class ClassLoss:
+    name: str
+    samples: int = 0
+    emptied: bool = False
+
+
+class LabelState:
+    """The fold of the lessons in (counter, origin) order. A class lasts while it has samples."""
+
+    def __init__(self, log: Iterable[Lesson], set_aside: Iterable[str] = ()) -> None:
+        """The samples that are set aside have no embedding by the bundle in use, or not yet."""
+        self.set_aside = set(set_aside)
+        self.log = sorted(log, key=lambda lesson: (lesson.counter, lesson.origin, lesson.id))
+        self.by_id = {lesson.id: lesson for lesson in self.log}
+        self.names: dict[str, str] = {}  # by class id
+        self.members: dict[str, dict[str, _Sighting]] = {}  # by class id, then sample id
+        self.owners: dict[str, str] = {}  # the class id of each sample that counts
+        self.scene: set[str] = set()  # the unlabelled samples that the head adapts to
+        self.erased: set[str] = set()
+        self._shelved: dict[str, str] = {}  # the last class id of each sample forgotten or undone
+        self._last_names: dict[str, str] = {}  # of every class that there has been
+        self._earlier_names: dict[str, set[str]] = defaultdict(set)  # their keys, by class id
+        self._merged: dict[str, str] = {}
+        self._teachings: dict[str, list[lessons.TeachAction]] = {}  # by the id of their whole
+        # By the id of a whole lesson that teaches: what it took from each other class.
+        self._taken: dict[str, dict[str, ClassLoss]] = defaultdict(dict)
+        self.undone: dict[str, str] = {}  # the id of each undone lesson, and of its undo
+        for lesson in reversed(self.log):  # backwards, as an undo can itself be undone
+            if isinstance(lesson.action, lessons.UndoAction) and self.stands(lesson):
+                self.undone |= dict.fromkeys(lesson.action.lessons, lesson.id)
+        for lesson in self.log:
+            if isinstance(lesson.action, lessons.TeachAction):
+                self._teachings.setdefault(lesson.whole, []).append(lesson.action)
+                self.erased.difference_update(lesson.action.samples)
+                if not self.stands(lesson) and lesson.action.class_id != SCENE:
+                    self._shelved |= dict.fromkeys(lesson.action.samples, lesson.action.class_id)
+                    self._last_names.setdefault(lesson.action.class_id, lesson.action.name)
+            if self.stands(lesson):
+                losses = self._losses(lesson)
+                self._apply(lesson)
+                self._note_losses(lesson, losses)
+        self.set_aside -= self.erased
+        self._take(self.set_aside)
+        self.scene -= self.set_aside
+
+    def stands(self, lesson: Lesson) -> bool:
+        return isinstance(lesson.action, lessons.PurgeAction) or self.undone.keys().isdisjoint(
+            (lesson.id, lesson.whole)
+        )
+
+    def next_counter(self) -> int:
+        """One that is absurdly high is passed over, or it could use up the counters of a fleet."""
+        plausible = (one for one in reversed(self.log) if one.counter < len(self.log) + _UNSEEN)
+        return next((one.counter + 1 for one in plausible), 1)
+
+    def is_held(self, sample: str) -> bool:
+        return sample not in self.erased and sample not in self.set_aside
+
+    def held(self) -> list[str]:
+        """Every sample that has been taught and has an embedding, whether it counts or not."""
+        parts = (part for parts in self._teachings.values() for part in parts)
+        taught = dict.fromkeys(sample for part in parts for sample in part.samples)
+        return list(filter(self.is_held, taught))
+
+    def class_named(self, label: str) -> str | None:
+        key = labels.key(label)
+        return next(
+            (id for id, name in self.names.items() if key and labels.key(name) == key), None
+        )
+
+    def name_of(self, sample: str) -> str | None:
+        """The name of its class; None if it is ignored or marked unknown."""
+        return self.names[self.owners[sample]] or None
+
+    def kept(self) -> dict[str, list[str]]:
+        """By class id: its samples, and those that were forgotten or undone and are not erased."""
+        kept = defaultdict(list)
+        for sample, class_id in (self._shelved | self.owners).items():
+            if sample not in self.erased:
+                kept[self.root(class_id)].append(sample)
+        return kept
+
+    def kept_under(self, label: str) -> list[str]:
+        """The samples of the class with this name, and of those gone under any name it has had."""
+        keys, kept = {labels.key(label)}, self.kept()
+        last = {id: labels.key(name) for id, name in self._last_names.items()}
+        named = {id for id in kept if last.get(id) in keys}
+        keys.update(*(names for id, names in self._earlier_names.items() if self.root(id) in named))
+        gone = {id for id in kept if id not in self.names and last.get(id) in keys}
+        return [sample for id in kept if id in named | gone for sample in kept[id]]
+
+    def contents(self) -> tuple[dict[str, str], set[str]]:
+        """What each sample is called, and the views of the scene: all that a lesson can change."""
+        return {s: self.names[id] or id for s, id in self.owners.items()}, self.scene
+
+    def is_local(self, lesson: Lesson) -> bool:
+        """Whether it concerns this robot's inbox alone: a dismissal, or an undo of nothing else."""
+        while isinstance(undo := lesson.action, lessons.UndoAction) and not undo.others:
+            if not (undone := self.by_id.get(undo.lesson)) or undone.counter >= lesson.counter:
+                break
+            lesson = undone
+        return isinstance(lesson.action, lessons.DismissAction)
+
+    def sighting_of(self, sample: str) -> _Sighting:
+        return self.members[self.owners[sample]][sample]
+
+    def examples(self, class_id: str) -> Examples:
+        sightings = defaultdict(list)
+        for sample, sighting in self.members[class_id].items():
+            sightings[sighting].append(sample)
+        role = RESERVED.get(class_id, "named")
+        return Examples(self.names[class_id], role, tuple(map(tuple, sightings.values())))
+
+    def classes(self) -> list[Examples]:
+        return [self.examples(class_id) for class_id in self.names]
+
+    def taught_by(self, whole: str) -> list[lessons.TeachAction]:
+        """What a lesson and its parts teach."""
+        return self._teachings.get(whole, [])
+
+    def taken_by(self, lesson: Lesson) -> list[tuple[str, ClassLoss]]:
+        """What a lesson that teaches took from each class; or those that an undo has restored."""
+        wholes = [lesson.whole]
+        if isinstance(lesson.action, lessons.UndoAction):
+            undone = getattr(self.by_id.get(lesson.action.lesson), "action", None)
+            wholes = undone.lessons if isinstance(undone, lessons.UndoAction) else []
+        return [loss for whole in wholes for loss in self._taken.get(whole, {}).items()]
+
+    def robots(self) -> dict[str, str]:
+        """What each origin is called: its latest name, and a mark if another has that too."""
+        names = {lesson.origin: lesson.robot for lesson in self.log}
+        uses = Counter(map(labels.key, names.values()))
+        return {
+            origin: name if name and uses[labels.key(name)] == 1 else f"{name}~{origin[:6]}"
+            for origin, name in names.items()
+        }
+
+    def newest_task(self) -> set[str]:
+        for lesson in reversed(self.log):
+            is_batch = (
+                isinstance(lesson.action, lessons.TeachAction) and lesson.action.class_id != SCENE
+            )
+            if is_batch and self.stands(lesson):
+                return {sample for part in self.taught_by(lesson.whole) for sample in part.samples}
+        return set()
+
+    def _losses(self, lesson: Lesson) -> dict[str, tuple[str, str]]:
+        """The class id and name, before a lesson that teaches, of each sample that it names."""
+        action = lesson.action
+        if lesson.whole not in self._teachings or getattr(action, "class_id", None) == SCENE:
+            return {}
+        owned = (sample for sample in getattr(action, "samples", ()) if sample in self.owners)
+        return {sample: (self.owners[sample], self.names[self.owners[sample]]) for sample in owned}
+
+    def _note_losses(self, lesson: Lesson, losses: dict[str, tuple[str, str]]) -> None:
+        for sample, (class_id, name) in losses.items():
+            if self.owners.get(sample) != class_id:
+                taken = self._taken[lesson.whole].setdefault(class_id, ClassLoss(name))
+                taken.samples += 1
+                taken.emptied = class_id not in self.members
+
+    def _apply(self, lesson: Lesson) -> None:
+        match lesson.action:
+            case lessons.TeachAction(class_id=lessons.SCENE):
+                self.scene.update(lesson.action.samples)
+            case lessons.TeachAction(class_id, name, sightings):
+                places = {s: (lesson.id, at) for at, views in enumerate(sightings) for s in views}
+                self._put(places, class_id, name)
+            case lessons.RelabelAction(class_id, name, samples):
+                self._put(self._places(samples), class_id, name)
+                self._shelved |= dict.fromkeys(samples, class_id)  # though their lesson is undone
+                self._last_names.setdefault(class_id, name)
+            case lessons.RenameAction(class_id, name) if self.root(class_id) in self.members:
+                class_id = self.root(class_id)
+                self._put(self._take(self.members[class_id]), class_id, name)
+            case lessons.MergeAction(class_id, into, name) if self.root(class_id) != self.root(
+                into
+            ):
+                class_id = self.root(class_id)
+                self._merged[class_id] = self.root(into)
+                self._put(self._take(self.members.get(class_id, ())), into, name)
+            case lessons.ForgetAction(class_id, samples):
+                self._take([*samples, *self.members.get(self.root(class_id or ""), ())])
+            case lessons.PurgeAction(samples):
+                self._take(samples)
+                self.scene.difference_update(samples)
+                self.erased.update(samples)
+
+    def root(self, class_id: str) -> str:
+        """The class that this one is, or has been merged into."""
+        while class_id in self._merged:
+            class_id = self._merged[class_id]
+        return class_id
+
+    def _places(self, samples: Iterable[str]) -> dict[str, _Sighting]:
+        return {s: self.members[self.owners[s]][s] for s in samples if s in self.owners}
+
+    def _take(self, samples: Iterable[str]) -> dict[str, _Sighting]:
+        places = self._places(samples)
+        for sample in places:
+            class_id = self.owners.pop(sample)
+            self._shelved[sample] = class_id
+            del self.members[class_id][sample]
+            if not self.members[class_id]:
+                del self.members[class_id], self.names[class_id]
+        return places
+
+    def _put(self, places: dict[str, _Sighting], class_id: str, name: str) -> None:
+        class_id = self.root(class_id)
+        if class_id not in self.names and (namesake := self.class_named(name)):
+            self._merged[class_id] = namesake  # classes with equal names are one
+            class_id = namesake
+        name = self.names.get(class_id, name)
+        self._take(places)
+        if places:
+            self.names[class_id] = self._last_names[class_id] = name
+            self._earlier_names[class_id].add(labels.key(name))
+            self.members.setdefault(class_id, {}).update(places)
+            self.owners |= dict.fromkeys(places, class_id)

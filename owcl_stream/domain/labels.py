@@ -1,0 +1,40 @@
+"""What a class may be called, and when two names are the same."""
+
+import unicodedata
+from functools import lru_cache
+
+from owcl_stream.domain.errors import OwclError
+
+MAX_LENGTH = 100
+_BLANKS = " \u200b\u200e\u200f\u2060\ufeff"  # all but the first come unseen with pasted text
+
+
+def clean(label: str) -> str:
+    """The label as it is stored and shown."""
+    text = " ".join(unicodedata.normalize("NFC", label).split()).strip(_BLANKS)
+    if all(unicodedata.category(character) in ("Cf", "Zs") for character in text):
+        raise OwclError("the label is empty; give the class a name")
+    if len(text) > MAX_LENGTH:
+        raise OwclError(f"the label {text[:20]!r}… is over the limit of {MAX_LENGTH} characters")
+    if any(unicodedata.category(character) in ("Cc", "Cs") for character in text):
+        raise OwclError(
+            f"the label {text!r} holds a control character or is not Unicode; retype it"
+        )
+    return text
+
+
+def robot(name: str) -> str:
+    """A robot's name, which keeps to the same rules."""
+    try:
+        return clean(name)
+    except OwclError:
+        raise OwclError(
+            f"{name[:20]!r} cannot name a robot; give 1 to {MAX_LENGTH} printable characters"
+        ) from None
+
+
+@lru_cache(maxsize=16_384)  # each class's is asked for whenever another is looked up
+def key(label: str) -> str:
+    """Equal for labels that differ only in case, Unicode form or spacing."""
+    folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", label).casefold())
+    return " ".join(folded.split())

@@ -1,0 +1,118 @@
+"""Lessons as the log holds them. They name classes and samples by ids that never change."""
+
+import hashlib
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+
+from owcl_stream.domain.arrays import Floats
+from owcl_stream.domain.examples import Role
+
+# Two class ids are reserved. Their classes have no name, and these roles.
+RESERVED: dict[str, Role] = {"ignored": "ignored", "unknown": "unknown"}
+# A third is no class: what is taught under it adapts the head, and may be in a class as well.
+SCENE = "scene"
+NO_EMBEDDING = np.zeros(0, np.float32)
+
+
+@dataclass(frozen=True)
+class Sample:
+    embedding: Floats  # (D,) float32, raw; empty if the bundle in use has none for it
+    image: bytes | None = None
+    file: str | None = None
+    stored_as: str | None = None
+    foreign: tuple[str, bytes] | None = None  # another bundle's fingerprint, and its embedding
+
+    @property
+    def id(self) -> str:
+        """That of its picture, where that is known; and otherwise a hash of its embedding."""
+        return self.stored_as or hashlib.sha256(as_blob(self.embedding)).hexdigest()[:24]
+
+
+def as_blob(embedding: Floats) -> bytes:
+    return np.asarray(embedding, "<f4").tobytes()
+
+
+class _Action(msgspec.Struct, frozen=True, tag=lambda name: name.removesuffix("Action").lower()):
+    pass
+
+
+class TeachAction(_Action, frozen=True):
+    class_id: str
+    name: str  # used if no such class exists when the lesson's turn comes
+    sightings: list[list[str]]
+
+    @property
+    def samples(self) -> list[str]:
+        return [sample for sighting in self.sightings for sample in sighting]
+
+
+class RelabelAction(_Action, frozen=True):
+    class_id: str
+    name: str
+    samples: list[str]
+
+
+class RenameAction(_Action, frozen=True):
+    class_id: str
+    name: str
+
+
+class MergeAction(_Action, frozen=True):
+    class_id: str
+    into: str
+    name: str  # of `into`
+
+
+class ForgetAction(_Action, frozen=True):
+    class_id: str | None
+    samples: list[str]
+
+
+class UndoAction(_Action, frozen=True):
+    lesson: str
+    others: list[str] = []  # that are undone with it
+
+    @property
+    def lessons(self) -> list[str]:
+        return [self.lesson, *self.others]
+
+
+class PurgeAction(_Action, frozen=True):
+    samples: list[str]
+
+
+class DismissAction(_Action, frozen=True):
+    """It concerns one robot's inbox, and is not sent to a fleet."""
+
+    sightings: list[str]
+
+
+Action = (
+    TeachAction
+    | RelabelAction
+    | RenameAction
+    | MergeAction
+    | ForgetAction
+    | UndoAction
+    | PurgeAction
+    | DismissAction
+)
+
+
+class Lesson(msgspec.Struct, frozen=True):
+    id: str
+    origin: str  # the state in which it was given
+    counter: int  # Lamport's: above that of every lesson which its origin knew
+    time: float
+    action: Action
+    summary: str = ""
+    part_of: str | None = None  # undone along with that lesson
+    digest: str = ""  # of the request, to tell one sent again from another with its id
+    robot: str = ""  # what its origin was called at the time
+
+    @property
+    def whole(self) -> str:
+        """The id under which the operator knows it."""
+        return self.part_of or self.id

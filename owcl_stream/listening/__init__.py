@@ -1,1 +1,0 @@
-"""Who may connect: a local socket admits its own user, and a network socket the listed keys."""

@@ -1,0 +1,1 @@
+"""How processes talk: messages, their codec, sockets and keys."""

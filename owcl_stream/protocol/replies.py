@@ -1,0 +1,218 @@
+"""What a client is answered. `docs/protocol.md` describes every field."""
+
+from typing import Literal
+
+import msgspec
+
+from owcl_stream.domain.events import Heartbeat, Message, Prediction
+from owcl_stream.domain.examples import Readiness, Role
+from owcl_stream.protocol.requests import FleetReport, Id, SharedSample, View
+
+
+class Refusal(Message, frozen=True, tag="error"):
+    message: str
+
+
+class SamplesTaken(msgspec.Struct, frozen=True):
+    """The samples that a lesson took from another class."""
+
+    role: Role
+    label: str | None
+    samples: int
+    emptied: bool
+
+
+class Learned(Message, frozen=True, tag="learned"):
+    """The lesson is on disk, and the head with this version, like every later one, includes it."""
+
+    lesson: str
+    head_version: int
+    samples: int
+    summary: str
+    skipped: list[str] = []
+    taken: list[SamplesTaken] = []
+    unreached: list[str] = []  # where a purge could not erase, and what to do about it
+
+
+class Dismissed(Message, frozen=True, tag="dismissed"):
+    sightings: int
+    lesson: str
+    head_version: int
+    summary: str
+
+
+class ClassInfo(msgspec.Struct, frozen=True):
+    name: str
+    samples: int
+    sightings: int
+    cover: str  # a sample to show for it
+
+
+class Classes(Message, frozen=True, tag="classes"):
+    classes: list[ClassInfo]
+    ignored: int  # samples
+    unknown: int
+
+
+class SampleInfo(msgspec.Struct, frozen=True):
+    id: str
+    file: str | None
+    has_image: bool
+
+
+class Samples(Message, frozen=True, tag="samples"):
+    samples: list[SampleInfo]
+
+
+class Suspect(msgspec.Struct, frozen=True):
+    """A sample that looks mislabelled."""
+
+    sample: str
+    looks_like: str
+
+
+class ClassReview(Message, frozen=True, tag="review"):
+    readiness: Readiness
+    held_out: int
+    recognised: int
+    confused_with: str | None
+    suspects: list[Suspect]
+
+
+class Neighbour(msgspec.Struct, frozen=True):
+    sample: str
+    role: Role
+    label: str | None
+    likeness: float
+
+
+class Similar(Message, frozen=True, tag="similar"):
+    samples: list[Neighbour]
+
+
+class SightingInfo(msgspec.Struct, frozen=True):
+    id: str
+    source: str
+    first_frame: int
+    last_frame: int
+    frames: int
+    first_seen: float
+    last_seen: float
+    ended: bool
+    views: list[str]
+
+
+class Group(msgspec.Struct, frozen=True):
+    """Unknown sightings that look like one thing. The id stands for exactly these sightings."""
+
+    id: str
+    frames: int
+    nearest: str | None
+    suggestions: list[str]
+    sightings: list[SightingInfo]
+
+
+class Unknowns(Message, frozen=True, tag="unknowns"):
+    groups: list[Group]
+    total: int  # of groups, those beyond the limit included
+    evicted: int  # sightings that a full inbox has dropped unanswered, ever
+
+
+class LessonInfo(msgspec.Struct, frozen=True):
+    id: str
+    time: float
+    robot: str
+    summary: str
+    undone: bool
+    undone_by: str | None
+    can_undo: bool
+    pictures: list[str]  # a few of the samples that it names
+
+
+class History(Message, frozen=True, tag="history"):
+    lessons: list[LessonInfo]
+    robot: str  # this one
+
+
+class Images(Message, frozen=True, tag="images"):
+    images: dict[str, bytes]
+
+
+class LearnerStatus(Message, frozen=True, tag="status"):
+    bundle: str
+    model: str
+    embedding_size: int
+    head: str
+    head_version: int
+    threshold: float
+    strictness: float
+    expected_recognised: float | None  # the share of held-out views that are named rightly
+    classes: int
+    samples: int
+    scene_samples: int
+    unknowns: int
+    evicted: int
+    set_aside: int  # samples with no embedding by this bundle
+    robot: str
+    fleet: FleetReport | None
+
+
+class ClassContents(msgspec.Struct, frozen=True):
+    name: str
+    role: Role | Literal["scene"]
+    sightings: list[list[Id]]
+
+    @property
+    def samples(self) -> list[str]:
+        return [sample for sighting in self.sightings for sample in sighting]
+
+
+class Contents(Message, frozen=True, tag="contents"):
+    classes: list[ClassContents]
+    purged: list[str]  # samples
+    copies: dict[str, str]  # the sample that each of these ids of other robots is the picture of
+
+
+class Shared(Message, frozen=True, tag="shared"):
+    samples: list[SharedSample]
+
+
+class Log(Message, frozen=True, tag="log"):
+    lessons: list[bytes]
+    position: int
+    origin: str
+    fingerprint: str
+    with_images: bool  # whether this robot's pictures may go to a fleet
+
+
+class Received(Message, frozen=True, tag="received"):
+    refused: dict[str, str]  # the cause, by a sample's id or a lesson's place in the request
+    wanted: list[str]  # samples that lessons name, and that have not come
+
+
+class Versions(Message, frozen=True, tag="versions"):
+    head_version: int
+    inbox_version: str
+
+
+class SourceStatus(msgspec.Struct, frozen=True):
+    heartbeat: Heartbeat
+    latest: Prediction | None
+    age_s: float | None
+
+
+class Sources(Message, frozen=True, tag="sources"):
+    sources: list[SourceStatus]
+
+
+class Recording(Message, frozen=True, tag="recording"):
+    clips: list[list[View]]
+
+
+class Preview(Message, frozen=True, tag="preview"):
+    """All but `region` are None before the first frame."""
+
+    region: tuple[float, float, float, float]
+    image: bytes | None
+    prediction: Prediction | None
+    age_s: float | None

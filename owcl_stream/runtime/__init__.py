@@ -1,0 +1,1 @@
+"""ONNX Runtime: providers, engines and buffers; and bundles."""

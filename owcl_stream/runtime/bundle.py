@@ -1,0 +1,156 @@
+"""A bundle: a folder with one ONNX image encoder in several precisions, and its manifest."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+import numpy as np
+from platformdirs import user_cache_path
+
+from owcl_stream.domain.arrays import Floats, Image, unit
+from owcl_stream.domain.errors import OwclError
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+REFERENCE = "reference.npz"  # a crop, and the embeddings that are right for it
+CLASSIFIER = "classifier.npz"  # Pro-KT's own head
+INPUT = "images"  # uint8 (batch, size, size, 3), RGB
+OUTPUT = "embeddings"  # float32 (batch, embedding_size)
+DEFAULT_MODEL = "google/vit-base-patch16-224-in21k"
+
+Precision = Literal["fp32", "fp16", "int8"]
+Channels = tuple[float, float, float]
+_Count = Annotated[int, msgspec.Meta(gt=0)]
+_Cosine = Annotated[float, msgspec.Meta(ge=-1, le=1.001)]  # with room for rounding
+
+
+class Preprocessing(msgspec.Struct, frozen=True):
+    size: _Count
+    mean: Channels
+    std: Channels
+
+
+class ModelFile(msgspec.Struct, frozen=True):
+    sha256: str
+    agreement: _Cosine  # the least cosine to the original model over the check photographs
+
+
+class Manifest(msgspec.Struct, frozen=True):
+    format: int
+    origin: str
+    fingerprint: str  # of weights, preprocessing and blocks: equal in compatible bundles
+    preprocessing: Preprocessing
+    blocks: list[int]  # whose class tokens the embedding joins; none for a user's own encoder
+    embedding_size: _Count
+    dynamic_batch: bool
+    unrelated_cosine: Annotated[float, msgspec.Meta(ge=-1, lt=1)]  # between unlike photographs
+    models: Annotated[dict[Precision, ModelFile], msgspec.Meta(min_length=1)]
+    is_fast: bool = False  # made with --fast
+    tuning: str | None = None  # the method by which `origin` was trained further
+    has_classifier: bool = False
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+class ExportJob(msgspec.Struct, frozen=True):
+    """What `owcl export` asks of the calibration package, which runs in a child process."""
+
+    model: str
+    out: str
+    precisions: list[Precision] = []
+    blocks: list[int] = []
+    size: int | None = None
+    mean: Channels | None = None
+    std: Channels | None = None
+    fast: bool = False
+
+
+@dataclass(frozen=True)
+class Reference:
+    crop: Image
+    embeddings: Floats  # (choices, D): one, unless the model makes a choice that rounding may sway
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, folder: Path) -> "Bundle":
+        try:
+            text = (folder / MANIFEST).read_text("utf-8-sig")
+            version = msgspec.json.decode(text, type=_Versioned).format
+            if version > FORMAT:
+                raise OwclError(f"the bundle {folder} has the newer format {version}; upgrade owcl")
+            return cls(folder.resolve(), msgspec.json.decode(text, type=Manifest))
+        except (FileNotFoundError, NotADirectoryError):
+            if (folder / REFERENCE).exists():
+                raise OwclError(
+                    f"{folder / MANIFEST} is missing; copy the bundle again, or remove its folder "
+                    "and export it"
+                ) from None
+            raise OwclError(
+                f"there is no bundle at {folder}; name one with --model, or make one with "
+                "`owcl export`"
+            ) from None
+        except (msgspec.DecodeError, UnicodeError) as error:
+            raise OwclError(f"{folder / MANIFEST} is damaged ({error}); export it again") from None
+
+    def checked_model(self, precision: Precision) -> Path:
+        path = self.folder / f"{precision}.onnx"
+        if not path.is_file() or sha256(path) != self.manifest.models[precision].sha256:
+            raise _damaged(path)
+        return path
+
+    def reference(self) -> Reference:
+        try:
+            with (path := self.folder / REFERENCE).open("rb") as file, np.load(file) as archive:
+                found = Reference(archive["crop"], archive["embeddings"])
+        except PermissionError:
+            raise
+        except Exception:  # NumPy and zipfile have an error for each byte that may be wrong
+            raise _damaged(path) from None
+        side, width = self.manifest.preprocessing.size, self.manifest.embedding_size
+        if (found.crop.shape, found.embeddings.shape[1:]) != ((side, side, 3), (width,)):
+            raise OwclError(
+                f"{MANIFEST} and {REFERENCE} of {self.folder} disagree, so one is damaged; copy or "
+                "export the bundle again"
+            )
+        return found
+
+    def similarity(self, these: Floats, those: Floats) -> Floats:
+        """Cosines (A, B), rescaled so that 1 is the same view and 0 is an unrelated thing.
+
+        Models differ widely in their raw cosines. This lets one set of limits serve them all.
+        """
+        return self.as_similarity(unit(these) @ unit(those).T)
+
+    def as_similarity(self, cosines: Floats) -> Floats:
+        floor = self.manifest.unrelated_cosine
+        return (cosines - floor) / (1 - floor)
+
+
+def _damaged(path: Path) -> OwclError:
+    return OwclError(f"{path} is missing or damaged; copy or export the bundle again")
+
+
+def cache_folder(
+    model: str, blocks: Sequence[int] = (), size: int | None = None, fast: bool = False
+) -> Path:
+    """Where the bundle of a Hugging Face model is kept. Each variant has a folder of its own."""
+    marks = [f"block{block}" for block in blocks] + [f"size{size}"] * bool(size) + ["fast"] * fast
+    return user_cache_path("owcl") / "bundles" / "--".join([*model.split("/"), *marks])
+
+
+def sha256(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()

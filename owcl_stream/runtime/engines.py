@@ -1,0 +1,89 @@
+"""The cache of TensorRT's engines. It is only trusted while it matches its checksums.
+
+ONNX Runtime writes an engine in place and reads it back unchecked, so a power cut would spoil it.
+"""
+
+import logging
+import shutil
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import TypeVar
+
+import onnxruntime
+from filelock import FileLock
+from platformdirs import user_cache_path
+
+from owcl_stream.domain.errors import reason
+from owcl_stream.runtime.bundle import Bundle, Precision, sha256
+
+Started = TypeVar("Started")
+
+_SUMS = "SHA256SUMS"
+
+log = logging.getLogger(__name__)
+
+
+def folder(bundle: Bundle, precision: Precision) -> Path:
+    """ONNX Runtime's own key names the kind of GPU but not the weights, so the folder does."""
+    checksum = bundle.manifest.models[precision].sha256[:16]
+    return user_cache_path("owcl") / "engines" / f"{checksum}-{onnxruntime.__version__}"
+
+
+def with_cache(cache: Path, start: Callable[[Path | None], Started]) -> Started:
+    """What `start` gives. It loads the engine from the folder, or builds one and leaves it."""
+    with ExitStack() as stack:
+        with suppress(OSError):  # a cache that cannot be written may still be read
+            cache.parent.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(FileLock(f"{cache}.lock"))  # the learner may want it too
+        if _is_whole(cache):
+            try:
+                return _start_and_seal(cache, start)
+            except Exception as error:  # ONNX Runtime's errors share no other base
+                if "deserializ" not in str(error):  # as with an engine of another TensorRT
+                    raise
+        try:
+            _empty(cache)
+        except OSError as error:
+            _warn_unwritable(cache, error)
+            return start(None)
+        return _start_and_seal(cache, start)
+
+
+def _sums(cache: Path) -> bytes:
+    files = sorted(file for file in cache.iterdir() if file.name != _SUMS)
+    return "".join(f"{sha256(file)}  {file.name}\n" for file in files).encode()
+
+
+def _is_whole(cache: Path) -> bool:
+    with suppress(OSError):
+        return (cache / _SUMS).read_bytes() == _sums(cache)
+    return False
+
+
+def _empty(cache: Path) -> None:
+    if cache.exists():
+        if any(cache.iterdir()):
+            log.warning("the engine in %s is damaged or out of date; building it again", cache)
+        shutil.rmtree(cache)
+    cache.mkdir(parents=True)
+
+
+def _start_and_seal(cache: Path, start: Callable[[Path], Started]) -> Started:
+    try:
+        return start(cache)
+    finally:  # an engine is worth keeping even if its CUDA graph has failed
+        try:
+            if not _is_whole(cache):
+                (cache / _SUMS).write_bytes(_sums(cache))
+        except OSError as error:
+            _warn_unwritable(cache, error)
+
+
+def _warn_unwritable(cache: Path, error: OSError) -> None:
+    log.warning(
+        "%s cannot be written (%s), so TensorRT takes minutes at each start; make it writable, or "
+        "set XDG_CACHE_HOME",
+        cache,
+        reason(error),
+    )

@@ -1,0 +1,73 @@
+"""From what the user calls a model to its bundle, which is exported if it has to be."""
+
+import importlib.util
+import logging
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from owcl_stream.domain.errors import OwclError
+from owcl_stream.protocol import process
+from owcl_stream.runtime.bundle import Bundle, ExportJob, cache_folder
+
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+
+log = logging.getLogger(__name__)
+
+
+def bundle(model: str) -> Bundle:
+    """`model` is a bundle's folder, or a name on Hugging Face."""
+    return _cached(model) if is_hub_name(model) else Bundle.open(Path(model).expanduser())
+
+
+def stock(model: str, blocks: Sequence[int] = (), size: int | None = None) -> Bundle:
+    """The bundle of the same model with no fine-tuning, and with these blocks or this size."""
+    if is_hub_name(model):
+        return _cached(model, sorted(set(blocks)), size)
+    manifest = (given := bundle(model)).manifest
+    if not manifest.blocks:
+        raise OwclError(f"{given.folder} is of an .onnx file; name a ViT or DINOv2 with --model")
+    shape = sorted(set(blocks)) or manifest.blocks, size or manifest.preprocessing.size
+    if not manifest.tuning and shape == (manifest.blocks, manifest.preprocessing.size):
+        return given
+    return _cached(manifest.origin, *shape)
+
+
+def _cached(model: str, blocks: Sequence[int] = (), size: int | None = None) -> Bundle:
+    folder = cache_folder(model, blocks, size)
+    if not any(folder.glob("*")):  # what is left of a damaged one is reported, not replaced
+        if not has_calibration():
+            raise OwclError(
+                f"there is no bundle of {model} here; copy one from a workstation and name its "
+                "folder with --model, or install owcl-stream[calibration] to have it exported"
+            )
+        log.info("exporting %s; this happens once, and takes a minute or so", model)
+        export(ExportJob(model, str(folder), blocks=list(blocks), size=size))
+    return Bundle.open(folder)
+
+
+def again(remembered: Bundle) -> Bundle:
+    return bundle(model_of(remembered))
+
+
+def model_of(remembered: Bundle) -> str:
+    """What to call a bundle that was in use. The cache may have been cleared, or be another's."""
+    origin, folder = remembered.manifest.origin, remembered.folder
+    was_cached = not folder.exists() and folder.name == cache_folder(origin).name
+    return origin if was_cached else str(folder)
+
+
+def is_hub_name(model: str) -> bool:
+    return bool(_HUB_NAME.fullmatch(model)) and not Path(model).exists()
+
+
+def has_calibration() -> bool:
+    return all(map(importlib.util.find_spec, ("torch", "transformers", "onnxscript")))
+
+
+def export(job: ExportJob) -> Bundle:
+    """In a child process, so that this one never holds torch."""
+    if not has_calibration():
+        raise OwclError("exporting needs torch; install owcl-stream[calibration]")
+    process.call("owcl_calibration.export", job)
+    return Bundle.open(Path(job.out))

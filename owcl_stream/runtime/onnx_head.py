@@ -1,0 +1,62 @@
+"""The head beside the model, on its device and in FP32. A lesson only swaps its inputs."""
+
+from importlib.resources import as_file, files
+from typing import Any
+
+import numpy as np
+from onnxruntime import OrtValue
+
+from owcl_stream.domain.arrays import Floats
+from owcl_stream.head import checked
+from owcl_stream.head.base import Head, Verdict
+from owcl_stream.head.projection import normal
+from owcl_stream.runtime import providers
+from owcl_stream.runtime.providers import Provider
+
+
+class OnnxHead:
+    """Make it and call it in the model's lanes. Heads of other kinds stay in NumPy."""
+
+    def __init__(self, provider: Provider, embedding_size: int) -> None:
+        # TensorRT would build an engine for each number of classes, and TF32 is too coarse.
+        place: tuple[Provider, dict[str, object]] = (
+            ("cpu", {}) if provider == "cpu" else ("cuda", {"use_tf32": 0})
+        )
+        with as_file(files("owcl_stream.runtime") / "ridge.onnx") as path:
+            self._session = providers.open_session(path, *place)
+        projection = normal("projection", embedding_size, checked.WIDTH)
+        self._projection = self._upload(projection * np.sqrt(2 / checked.WIDTH))
+        self._no_directions = np.zeros((1, embedding_size))
+        self._loaded: tuple[Head | None, dict[str, Any]] = (None, {})
+
+    def classify(self, head: Head, embeddings: Floats, on_device: Any) -> list[Verdict]:
+        if "factor" not in head.arrays:
+            return head.classify(embeddings)
+        binding = self._session.runtime.io_binding()
+        # A binding does not keep its inputs alive, and another lane may load a new head meanwhile.
+        inputs = self._inputs(head) | {"embeddings": on_device}
+        for name, value in inputs.items():
+            binding.bind_ortvalue_input(name, value)
+        binding.bind_output("outputs")
+        binding.bind_output("variance")
+        binding.synchronize_inputs()
+        self._session.runtime.run_with_iobinding(binding)
+        outputs, variance = binding.copy_outputs_to_cpu()
+        return head.judge(outputs, variance, embeddings)
+
+    def _inputs(self, head: Head) -> dict[str, Any]:
+        loaded, inputs = self._loaded
+        if not loaded or loaded.arrays is not head.arrays:  # a rename keeps them
+            arrays = {
+                "directions": head.arrays.get("directions", self._no_directions),
+                "weights": head.ridge.weights,
+                "factor": head.ridge.factor.T,  # as LAPACK left it, so that no copy transposes
+                "is_few": np.array([float(head.ridge.is_few)]),
+            }
+            inputs = {name: self._upload(array) for name, array in arrays.items()}
+            self._loaded = head, (inputs := inputs | {"projection": self._projection})
+        return inputs
+
+    def _upload(self, array: Floats) -> Any:
+        single = np.ascontiguousarray(array, np.float32)
+        return OrtValue.ortvalue_from_numpy(single, self._session.memory)

@@ -1,0 +1,96 @@
+"""Opening an ONNX Runtime session on one provider, and making sure that it is really there."""
+
+import contextlib
+import io
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import onnxruntime
+
+from owcl_stream.domain.errors import OwclError, reason
+from owcl_stream.runtime import cuda
+from owcl_stream.runtime.bundle import INPUT, Bundle, Precision
+
+Provider = Literal["tensorrt", "cuda", "cpu"]
+
+GPU_BATCH = 16
+_NAMES = {
+    "tensorrt": "TensorrtExecutionProvider",
+    "cuda": "CUDAExecutionProvider",
+    "cpu": "CPUExecutionProvider",
+}
+
+
+class Unavailable(OwclError):
+    """The provider is not there, so no other precision or setting will do better on it."""
+
+
+@dataclass(frozen=True)
+class Session:
+    runtime: Any
+    provider: Provider
+
+    @property
+    def memory(self) -> str:
+        return "cpu" if self.provider == "cpu" else "cuda"
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def precisions(bundle: Bundle, provider: Provider) -> list[Precision]:
+    """Those of the bundle, the quickest on this provider first."""
+    liking: list[Precision] = ["int8", "fp32", "fp16"] if provider == "cpu" else ["fp16", "fp32"]
+    return [precision for precision in liking if precision in bundle.manifest.models]
+
+
+def open_session(
+    model: Path, provider: Provider, settings: dict[str, object], threads: int = 1
+) -> Session:
+    """A session that runs on `provider`, or an error: ONNX Runtime alone would use the CPU."""
+    if provider != "cpu" and not cuda.has_gpu():
+        raise Unavailable(f"{provider} was asked for, but there is no NVIDIA GPU; use --device cpu")
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # cores are shared
+    onnxruntime.set_default_logger_severity(4)  # failures reach the user as one line, from here
+    name = _NAMES[provider]
+    chosen = [(name, settings), *[_NAMES["cuda"]] * (provider == "tensorrt")]
+    if name in onnxruntime.get_available_providers():
+        try:
+            with contextlib.redirect_stdout(io.StringIO()):  # it prints where the results go
+                if provider != "cpu":
+                    onnxruntime.preload_dlls()
+                runtime = onnxruntime.InferenceSession(str(model), options, providers=chosen)
+        except Exception as error:  # ONNX Runtime's errors share no other base
+            raise OwclError(reason(error)) from None
+        if runtime.get_providers()[0] == name:
+            runtime.disable_fallback()
+            return Session(runtime, provider)
+    raise Unavailable(
+        f"{model} cannot run on {provider}: its libraries did not load; install what ONNX Runtime "
+        f"{onnxruntime.__version__} needs for it, or choose another --device"
+    )
+
+
+def model_settings(
+    bundle: Bundle, provider: Provider, precision: Precision, as_graph: bool, cache: Path | None
+) -> dict[str, object]:
+    """`as_graph` has the GPU replay a recorded run, which spares launching each kernel."""
+    if provider != "tensorrt":
+        return {"enable_cuda_graph": int(as_graph)} if provider == "cuda" else {}
+    size = bundle.manifest.preprocessing.size
+    most = GPU_BATCH if bundle.manifest.dynamic_batch else 1
+    return {
+        "trt_fp16_enable": precision == "fp16",
+        "trt_layer_norm_fp32_fallback": True,
+        "trt_cuda_graph_enable": as_graph,
+        **({"trt_engine_cache_enable": True, "trt_engine_cache_path": str(cache)} if cache else {}),
+        # One engine for every batch size, or each new size would stop the stream for a build.
+        "trt_profile_min_shapes": f"{INPUT}:1x{size}x{size}x3",
+        "trt_profile_opt_shapes": f"{INPUT}:1x{size}x{size}x3",
+        "trt_profile_max_shapes": f"{INPUT}:{most}x{size}x{size}x3",
+    }

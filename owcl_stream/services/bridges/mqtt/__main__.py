@@ -1,0 +1,28 @@
+"""The MQTT bridge as a child of the supervisor."""
+
+import threading
+import time
+
+from owcl_stream.protocol import process
+from owcl_stream.protocol.sockets import Subscriber
+from owcl_stream.services.bridges import subscription
+from owcl_stream.services.bridges.mqtt.connection import MqttConnection
+from owcl_stream.services.bridges.mqtt.topics import MqttTopics
+from owcl_stream.services.settings import MqttSettings
+from owcl_stream.storage.state import State
+
+
+def publish(settings: MqttSettings, stopping: threading.Event) -> None:
+    subscriber = Subscriber(State(settings.state).address("predictions"), "mqtt")
+    board = MqttTopics(settings.robot, settings.sources)
+    link = MqttConnection(settings.broker, board)
+    link.open()
+    for event in subscription.events(subscriber, stopping):
+        link.post(board.hear(event, time.monotonic()))
+        link.tend()
+    link.post(board.farewell())
+    link.close()
+
+
+if __name__ == "__main__":
+    process.run_child(publish, MqttSettings)

@@ -1,0 +1,8 @@
+"""The console as a child of the supervisor."""
+
+from owcl_stream.protocol import process
+from owcl_stream.services.console.server import serve
+from owcl_stream.services.settings import ConsoleSettings
+
+if __name__ == "__main__":
+    process.run_child(serve, ConsoleSettings)

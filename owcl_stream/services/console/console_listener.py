@@ -1,0 +1,116 @@
+"""Where the console listens, what its token is, and how a person is told of both."""
+
+import errno
+import ipaddress
+import logging
+import os
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Annotated
+
+import segno
+import typer
+
+from owcl_stream.domain.errors import OwclError, reason
+from owcl_stream.services.console import registry, tokens
+from owcl_stream.services.settings import ConsoleSettings
+from owcl_stream.storage.state import State
+
+LOOPBACK = "127.0.0.1"
+_PORT = 6925
+
+HostOption = Annotated[
+    str,
+    typer.Option(metavar="ADDRESS", help="Where the console listens. 0.0.0.0 lets a tablet in."),
+]
+PortOption = Annotated[
+    int | None,
+    typer.Option(
+        min=0, max=65535, help="The console's port.", show_default=f"{_PORT}, or any that is free"
+    ),
+]
+TokenOption = Annotated[
+    str | None,
+    typer.Option(
+        envvar="OWCL_TOKEN",
+        help="What the console asks for.",
+        show_default="a generated one, kept in the state",
+    ),
+]
+
+log = logging.getLogger(__name__)
+
+
+class ConsoleListener(ExitStack):
+    """The console's socket and token. Nothing is written until `announce`."""
+
+    def __init__(self, state: State, listener: socket.socket, token: str | None) -> None:
+        super().__init__()
+        self._state, self._listener, self._has_own_token = state, listener, token is not None
+        token = token or tokens.read(state) or tokens.generate()
+        self.settings = ConsoleSettings(str(state.folder), listener.fileno(), token)
+
+    def announce(self) -> None:
+        """Store the token and the address, and print them. Call it before the server starts."""
+        try:
+            self._state.create_folder()
+            if not self._has_own_token:  # another console may have stored one in the meantime
+                self.settings.token = tokens.store_if_missing(self._state, self.settings.token)
+            self.enter_context(registry.registered(self._state, self._listening()))
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            log.warning(
+                "the disk of %s is full, so `owcl status` cannot give the console's address; free "
+                "some space, and start again",
+                self._state.folder,
+            )
+        _print_address(self._listening())
+
+    def _listening(self) -> registry.Listening:
+        host, port = self._listener.getsockname()[:2]
+        return registry.Listening(host, port, self.settings.token)
+
+
+@contextmanager
+def opened(
+    state: State, host: str, port: int | None, token: str | None
+) -> Iterator[ConsoleListener]:
+    if token is not None and not tokens.is_valid(token):
+        raise OwclError(f"--token needs {tokens.RULE}; choose another token, or leave out --token")
+    with _listen(host, port) as listener, ConsoleListener(state, listener, token) as door:
+        yield door
+
+
+def _listen(host: str, port: int | None) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, _PORT if port is None else port), family=family)
+    except (OSError, TypeError) as error:  # the second is for a name that cannot be encoded
+        if getattr(error, "errno", None) == errno.EADDRINUSE and port is None:
+            return _listen(host, 0)
+        cause = reason(error).partition(" (while")[0]
+        raise OwclError(
+            f"the console cannot listen on {host!r}, port {port or _PORT}: {cause}; choose another "
+            "--host or --port"
+        ) from None
+
+
+def _print_address(console: registry.Listening) -> None:
+    is_journal = _stderr_is_the_journal()  # which other users may read, and which may be forwarded
+    for url in (urls := console.urls(with_token=not is_journal)):
+        log.info("the console is at %s", url)
+    if is_journal:
+        log.info("`owcl status` prints that address with its token")
+    if sys.stderr.isatty() and not ipaddress.ip_address(console.host).is_loopback:
+        segno.make_qr(urls[0]).terminal(sys.stderr, compact=True)
+
+
+def _stderr_is_the_journal() -> bool:
+    """A terminal may inherit systemd's variable, so the stream that it names is compared."""
+    with suppress(OSError):
+        stream = os.fstat(sys.stderr.fileno())
+        return os.getenv("JOURNAL_STREAM") == f"{stream.st_dev}:{stream.st_ino}"
+    return False

@@ -1,0 +1,45 @@
+"""The console's token, and the state's file that keeps it across restarts."""
+
+import logging
+import os
+import re
+import secrets
+from contextlib import suppress
+
+from owcl_stream.storage.state import State, create_private, private
+
+_TOKEN = re.compile(r"[A-Za-z0-9._~-]{12,200}")  # what an address and a header can hold as it is
+RULE = "12 to 200 letters, digits and ._~-"
+
+log = logging.getLogger(__name__)
+
+
+def is_valid(token: str) -> bool:
+    return bool(_TOKEN.fullmatch(token))
+
+
+def generate() -> str:
+    return secrets.token_urlsafe(16)
+
+
+def read(state: State) -> str | None:
+    """The stored token, or None if the file is missing or holds no valid one."""
+    with suppress(FileNotFoundError):
+        token = state.token.read_text("utf-8-sig", "replace").strip()
+        return token if is_valid(token) else None
+    return None
+
+
+def store_if_missing(state: State, token: str) -> str:
+    """Return the stored token, which is this one unless the state has a valid one already."""
+    with state.console_lock():
+        if stored := read(state):
+            private(state.token)
+            return stored
+        if state.token.exists() and state.token.stat().st_size:
+            log.warning("%s did not hold %s, so it gets a new token", state.token, RULE)
+        with create_private(state.token) as file:
+            file.write(f"{token}\n".encode())
+            file.flush()
+            os.fsync(file.fileno())
+    return token

@@ -1,0 +1,98 @@
+"""The learner's loop. It acknowledges nothing that it has not committed."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+
+import scipy.cluster  # noqa: F401  # now, as the limit on threads reaches only what is loaded
+from threadpoolctl import threadpool_limits
+
+from owcl_stream.domain.errors import OwclError, describe
+from owcl_stream.domain.events import Message
+from owcl_stream.protocol import process, requests, sockets
+from owcl_stream.services.learner import batches
+from owcl_stream.services.learner.handler import RequestHandler
+from owcl_stream.services.settings import LearnerSettings
+from owcl_stream.storage import scratch
+from owcl_stream.storage.state import State
+
+_POLL_MS = 20
+_REST_S, _QUIET_S = 2, 60  # after a chore has failed: until it is tried again, and reported again
+
+log = logging.getLogger(__name__)
+
+
+def learn(settings: LearnerSettings, stopping: threading.Event) -> None:
+    threadpool_limits(1)  # the other cores are inference's
+    state, pulse = State(settings.state), process.WatchdogPing()
+    background = ThreadPoolExecutor(1, initializer=process.lower_priority)
+
+    def answer(request: requests.ToLearner) -> Message | sockets.Pending:
+        if batches.is_slow(
+            request := handler.replication.news_in(request), handler.embedder.bundle
+        ):
+            embedded = background.submit(handler.embedder.embed, request)
+            return lambda: handler.answer(request, embedded.result()) if embedded.done() else None
+        if isinstance(request, requests.ListUnknowns | requests.GetStatus):  # they count the inbox
+            return lambda: None if handler.inbox.work_ahead() else handler.answer(request)
+        return handler.answer(request)
+
+    with state.store_lock():
+        handler = RequestHandler(state, settings.device)
+        handler.learner.warm_up()
+        scratch.clear(state)
+        inference = sockets.Receiver(state.address("sightings"), requests.Sighting)
+        clients = sockets.Server(state.address("learner"), requests.ToLearner, answer)
+        chores = _Chores(handler, inference)
+        with closing(handler.learner.store), closing(inference), closing(clients):
+            while not stopping.is_set():
+                pulse()
+                chores.file_sightings()
+                clients.serve(0 if chores.work_ahead() else _POLL_MS)
+            while chores.file_sightings():  # what inference sent as it stopped
+                pass
+            chores.save_sightings()
+    sockets.flush()
+
+
+class _Chores:
+    """Work that nobody waits for. A fault in it, such as a full disk, is only reported."""
+
+    def __init__(self, handler: RequestHandler, inference: sockets.Receiver) -> None:
+        self._handler, self._inference = handler, inference
+        self._failed_at = self._reported_at = -float("inf")
+
+    def file_sightings(self) -> int:
+        sightings = {sighting.id: sighting for sighting in self._inference.waiting()}
+        for sighting in sightings.values():
+            with self._reporting("a sighting was not kept"):
+                self._handler.inbox.put(sighting)
+        return len(sightings)
+
+    def save_sightings(self) -> None:
+        with self._reporting("the latest views of a sighting were not kept"):
+            self._handler.inbox.store.save()
+
+    def work_ahead(self) -> bool:
+        if time.monotonic() - self._failed_at >= _REST_S:
+            with self._reporting("the learner is hindered"):
+                self._handler.learner.maintain()
+                return self._handler.inbox.work_ahead()
+        return False
+
+    @contextmanager
+    def _reporting(self, outcome: str) -> Iterator[None]:
+        try:
+            yield
+        except (OwclError, OSError) as error:
+            self._failed_at = time.monotonic()
+            if self._failed_at - self._reported_at >= _QUIET_S:
+                self._reported_at = self._failed_at
+                log.warning("%s: %s", outcome, describe(error))
+
+
+if __name__ == "__main__":
+    process.run_child(learn, LearnerSettings)

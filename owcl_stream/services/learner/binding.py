@@ -1,0 +1,113 @@
+"""Binding a state to its bundle, to a kind of head and to a strictness."""
+
+import logging
+from contextlib import closing
+from typing import Any, get_args
+
+from msgspec.structs import replace
+
+from owcl_stream.domain import labels
+from owcl_stream.domain.errors import DiskFull, OwclError
+from owcl_stream.head.base import Kind, check_strictness
+from owcl_stream.protocol.requests import new_id
+from owcl_stream.runtime import locate
+from owcl_stream.runtime.bundle import DEFAULT_MODEL, Bundle
+from owcl_stream.services.learner.learner import Learner, own_classifier
+from owcl_stream.storage.state import State
+from owcl_stream.storage.store import Setup, Store, read_setup
+
+log = logging.getLogger(__name__)
+
+
+def bundle_for(state: State, model: str | None) -> Bundle:
+    """The bundle that is named, or the state's own, or the default. The state is not changed."""
+    setup = read_setup(state.store)
+    if not setup:
+        return locate.bundle(model or DEFAULT_MODEL)
+    bundle = locate.bundle(model) if model else locate.again(setup.bundle)
+    if bundle.manifest.fingerprint != setup.manifest.fingerprint:
+        with closing(Store(state.store)) as store:
+            _check(state, store, setup, bundle)
+    return bundle
+
+
+def bind(
+    state: State,
+    bundle: Bundle,
+    head: Kind | None = None,
+    strictness: float | None = None,
+    name: str | None = None,
+    fleet_images: bool | None = None,
+) -> None:
+    """Create the state if it is new, and see that its head's file is up to date."""
+    if head not in (None, *get_args(Kind)):
+        raise OwclError(f"there is no head {head!r}; use one of {', '.join(get_args(Kind))}")
+    if head == "pro-kt":
+        own_classifier(bundle)
+    choices = _choices(head, strictness, name, fleet_images)
+    if state.is_running():
+        setup = read_setup(state.store)
+        for name, value in choices.items():
+            if setup and value != (running := getattr(setup, name)):
+                raise OwclError(f"the pipeline runs with the {name} {running}; stop it first")
+        return
+    state.create()
+    with state.store_lock(), closing(Store(state.store)) as store:
+        if setup := store.setup():
+            _check(state, store, setup, bundle)
+            if (changed := rebound(setup, bundle, **choices)) != setup:
+                store.set_setup(changed)
+        else:
+            new = Setup(new_id(), str(bundle.folder), bundle.manifest, "weighed", 0)
+            store.create(replace(new, **choices))
+            log.info("there was no state at %s, so a new one has been made", state.folder)
+        Learner(state).store.close()
+
+
+def bind_if_room(state: State, bundle: Bundle, **choices: Any) -> None:
+    """A robot that starts on a full disk can still watch, with the head that it has."""
+    try:
+        bind(state, bundle, **choices)
+    except DiskFull as error:
+        setup, choices = read_setup(state.store), _choices(**choices)
+        if not (setup and state.head.exists() and rebound(setup, bundle, **choices) == setup):
+            raise
+        log.warning("%s", error)
+
+
+def _choices(
+    head: Kind | None = None,
+    strictness: float | None = None,
+    name: str | None = None,
+    fleet_images: bool | None = None,
+) -> dict[str, Any]:
+    name = None if name is None else labels.robot(name)
+    given = {
+        "head": head,
+        "strictness": check_strictness(strictness),
+        "name": name,
+        "fleet_images": fleet_images,
+    }
+    return {key: value for key, value in given.items() if value is not None}
+
+
+def rebound(setup: Setup, bundle: Bundle, **choices: Any) -> Setup:
+    chosen = replace(setup, **choices)
+    if chosen.head == "pro-kt" and not bundle.manifest.has_classifier:
+        chosen = replace(chosen, head="weighed")
+    is_new = chosen != setup or bundle.manifest.fingerprint != setup.manifest.fingerprint
+    return replace(
+        chosen,
+        bundle_folder=str(bundle.folder),
+        manifest=bundle.manifest,
+        head_version=setup.head_version + is_new,
+    )
+
+
+def _check(state: State, store: Store, setup: Setup, bundle: Bundle) -> None:
+    is_free = store.is_empty() and not state.is_running()
+    if bundle.manifest.fingerprint != setup.manifest.fingerprint and not is_free:
+        raise OwclError(
+            f"the state {state.folder} was made with another bundle than {bundle.folder}; give "
+            f"its own, of {setup.manifest.origin}, with --model, or move it with `owcl migrate`"
+        )

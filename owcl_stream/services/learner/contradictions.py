@@ -1,0 +1,65 @@
+"""Which samples a correction contradicts: those of other classes that show the same object.
+
+No fixed similarity tells one object from its look-alike, so distances are set against the spacing
+of the views. Distance is 1 − similarity. `tests/test_quality.py` checks the limits on real objects.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+import scipy
+
+from owcl_stream.domain.arrays import Floats, Ints
+from owcl_stream.head.neighbours import nearest, sketch
+from owcl_stream.runtime.bundle import Bundle
+from owcl_stream.services.learner.learner import Learner
+
+_SAME_VIEW, _MAX_MATCH = 0.02, 0.1  # two views match within their spacing, kept between these
+_SAME_SIGHTING = 0.25  # the longest step between two views of an object that was tracked
+_MAX_STEP, _STEP_OVER_SPACING = 0.2, 2  # between photographs, which may be of several objects
+_MAX_SAMPLES = 2048  # of one lesson, the nearest, that are compared exactly
+
+
+def contradicted(views: Floats, class_id: str, learner: Learner) -> list[str]:
+    """The samples outside this class that show what these views (N, D) show."""
+    known, found = learner.label_state, list[str]()
+    taught = defaultdict(list)  # by class and lesson
+    for sample, owner in known.owners.items():
+        if owner != class_id:
+            taught[owner, known.by_id[known.sighting_of(sample)[0]].whole].append(sample)
+    for _ in range(2):  # what has been found shows more sides, which other lessons may have too
+        queries, before = sketch(views), len(found)
+        for key, samples in list(taught.items()):
+            cosines = nearest(learner.sketches.of(samples), queries)[1][:, 0]
+            if 1 - learner.setup.bundle.as_similarity(cosines.max()) > 1.5 * _MAX_MATCH:
+                continue
+            samples = [samples[at] for at in sorted(np.argsort(-cosines)[:_MAX_SAMPLES])]
+            sightings = [repr(known.sighting_of(sample)) for sample in samples]
+            embeddings = learner.store.embeddings(samples)
+            if len(same := same_object(views, embeddings, sightings, learner.setup.bundle)):
+                found += (samples[at] for at in same)
+                del taught[key]
+        if len(found) == before:
+            break
+        views = learner.store.embeddings(found[before:][:_MAX_SAMPLES])
+    return found
+
+
+def same_object(views: Floats, samples: Floats, sightings: Sequence[str], bundle: Bundle) -> Ints:
+    """The places of the samples that match a view, and of those that short steps lead to."""
+    between = 1 - bundle.similarity(samples, samples)
+    spacing = _spacing(between)
+    limits = np.minimum.outer(spacing, _spacing(1 - bundle.similarity(views, views)))
+    limits = np.where(np.isinf(limits), 0, limits).clip(_SAME_VIEW, _MAX_MATCH)
+    matches = (1 - bundle.similarity(samples, views) <= limits).any(axis=1)
+    numbers = np.unique(sightings, return_inverse=True)[1]
+    steps = (_STEP_OVER_SPACING * np.minimum.outer(spacing, spacing)).clip(_SAME_VIEW, _MAX_STEP)
+    steps[numbers[:, None] == numbers] = _SAME_SIGHTING
+    _, objects = scipy.sparse.csgraph.connected_components(between <= steps, directed=False)
+    return np.flatnonzero(np.isin(objects, objects[matches]))
+
+
+def _spacing(distances: Floats) -> Floats:
+    """(N, N) → (N,): from each view to its nearest other."""
+    return (distances + np.diag(np.full(len(distances), np.inf))).min(axis=1)

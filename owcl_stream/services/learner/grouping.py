@@ -1,0 +1,85 @@
+"""Gathering the sightings that look like one thing."""
+
+import hashlib
+import math
+from collections import Counter, defaultdict
+
+import numpy as np
+import scipy
+from msgspec.structs import replace
+
+from owcl_stream.domain.arrays import Floats, unit
+from owcl_stream.protocol.replies import Group
+from owcl_stream.services.learner.learner import Learner
+from owcl_stream.services.learner.scorer import InboxEntry
+from owcl_stream.storage.store import as_json
+
+_SAME_THING = 0.92  # the mean likeness of two groups' sightings at which they are one
+_VOTES = (9, 3, 1)  # of a view, for its closest classes in turn
+
+_Views = tuple[str, ...]
+
+
+class Grouping:
+    """Keeps the likenesses of the last call, as few sightings change from one to the next."""
+
+    def __init__(self, learner: Learner) -> None:
+        self._learner = learner
+        self._means: dict[_Views, Floats] = {}
+        self._similarity: Floats = np.empty((0, 0), np.float32)  # in the order of `_means`
+
+    def gather(self, cases: list[InboxEntry]) -> list[list[InboxEntry]]:
+        """The most seen first."""
+        members = defaultdict(list)
+        numbers = self._cluster(list(dict.fromkeys(tuple(case.listed) for case in cases)))
+        for case in cases:
+            members[numbers[tuple(case.listed)]].append(case)
+        return sorted(members.values(), key=lambda group: (-_frames(group), group[0].sighting.id))
+
+    def _cluster(self, sightings: list[_Views]) -> dict[_Views, int]:
+        if len(sightings) < 2:
+            return dict.fromkeys(sightings, 1)
+        self._update(sightings)
+        similarity = scipy.spatial.distance.squareform(self._similarity, checks=False)
+        tree = scipy.cluster.hierarchy.linkage(np.maximum(1 - similarity, 0), "average")
+        numbers = scipy.cluster.hierarchy.fcluster(tree, 1 - _SAME_THING, "distance")
+        return dict(zip(sightings, numbers.tolist(), strict=True))
+
+    def _update(self, sightings: list[_Views]) -> None:
+        places = {views: at for at, views in enumerate(self._means)}
+        before = np.array([places.get(views, -1) for views in sightings])
+        self._means = {views: self._mean(views) for views in sightings}
+        means, is_new = np.stack(list(self._means.values())), before < 0
+        similarity = np.pad(self._similarity, (0, 1))[before][:, before]
+        similarity[is_new] = self._learner.setup.bundle.similarity(means[is_new], means)
+        similarity[:, is_new] = similarity[is_new].T
+        self._similarity = similarity
+
+    def _mean(self, views: _Views) -> Floats:
+        if views in self._means:
+            return self._means[views]
+        return unit(self._learner.store.embeddings(views)).mean(0)
+
+
+def as_group(cases: list[InboxEntry]) -> Group:
+    """A sighting that is taught in part shows its other views alone."""
+    sightings = [replace(case.sighting, views=case.listed) for case in cases]
+    votes = Counter[str]()
+    for verdict in (verdict for case in cases for verdict in case.verdicts.values()):
+        votes.update(dict(zip(verdict.closest, _VOTES, strict=False)))
+    suggestions = [name for name, _ in votes.most_common(len(_VOTES))]
+    nearest = next(iter(suggestions), None)
+    return Group(group_id(cases), _frames(cases), nearest, suggestions, sightings)
+
+
+def group_id(cases: list[InboxEntry]) -> str:
+    """It changes with each answer to one of the sightings, which tells a stale request."""
+    ids = sorted(id for case in cases for id in (case.sighting.id, *case.answers))
+    return hashlib.sha256(as_json(ids).encode()).hexdigest()[:10]
+
+
+def _frames(cases: list[InboxEntry]) -> int:
+    """The frames that the listed views stand for."""
+    return sum(
+        math.ceil(one.sighting.frames * len(one.listed) / len(one.sighting.views)) for one in cases
+    )

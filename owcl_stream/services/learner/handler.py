@@ -1,0 +1,228 @@
+"""The learner's answer to each request, whether it comes over a socket or from a verb."""
+
+import hashlib
+from collections.abc import Iterable
+from typing import cast
+
+from msgspec.structs import replace
+
+from owcl_stream.domain import lessons
+from owcl_stream.domain.errors import OwclError
+from owcl_stream.domain.events import Message
+from owcl_stream.domain.label_state import LabelState
+from owcl_stream.domain.lessons import RESERVED, Action, Lesson
+from owcl_stream.domain.words import count
+from owcl_stream.protocol import codec, replies, requests
+from owcl_stream.runtime.selection import Device
+from owcl_stream.services.learner import intents, listings, purge, restoring, teaching
+from owcl_stream.services.learner.batches import EmbeddedBatch, Embedder
+from owcl_stream.services.learner.inbox import Inbox
+from owcl_stream.services.learner.intents import Intent
+from owcl_stream.services.learner.learner import Learner
+from owcl_stream.services.learner.replication import Replication
+from owcl_stream.storage.state import State
+
+_STILL_IN_THE_STORE = (
+    "another program, such as a backup, is reading {}, which keeps the pictures until it has "
+    "finished; they go when the state is next used, and that program's copy has them"
+)
+
+
+class RequestHandler:
+    def __init__(self, state: State, device: Device = "auto") -> None:
+        self._state, self.learner = state, Learner(state)
+        self.inbox = Inbox(self.learner)
+        self.replication = Replication(state, self.learner, self.inbox)
+        self.embedder = Embedder(self.learner.setup.bundle, device)
+
+    def answer(self, request: requests.ToLearner, embedded: EmbeddedBatch | None = None) -> Message:
+        """`embedded` holds the request's images, if they have been embedded already."""
+        self.learner.catch_up()
+        self.learner.setup.check_bundle(self.embedder.bundle)
+        self.inbox.catch_up()
+        known = self.learner.label_state
+        match request:
+            case requests.LessonRequest() if request.id in known.by_id:
+                if known.by_id[request.id].digest != _digest(request):
+                    raise OwclError(f"another lesson has the id {request.id}; choose a new id")
+                return self._answer_again(request, embedded)
+            case requests.Batch():
+                return self._teach(request, embedded or self.embedder.embed(request))
+            case requests.Purge():
+                return self._purge(request)
+            case requests.Dismiss():
+                return self._dismiss(request)
+            case requests.LessonRequest():
+                return self._correct(request)
+            case requests.ListUnknowns():
+                return self.inbox.listing(request.limit)
+            case requests.ListClasses():
+                return listings.classes(known)
+            case requests.ListSamples():
+                return listings.samples(request, self.learner)
+            case requests.Review():
+                return listings.review(request.label, self.learner)
+            case requests.FindSimilar():
+                return listings.similar(request.to, self.learner)
+            case requests.GetImages():
+                found = filter(None, map(self.learner.store.sample, request.samples))
+                return replies.Images({one.id: one.image for one in found if one.image})
+            case requests.ListLessons():
+                return listings.history(known, self.learner.setup)
+            case requests.GetStatus():
+                return self._status(request.strictness)
+            case requests.GetVersions():
+                return replies.Versions(self.learner.head.version, self.inbox.version)
+            case requests.GetContents():
+                return listings.contents(known, self.learner.store.copies())
+            case requests.GetSamples():
+                return self.replication.samples(request)
+            case requests.GetLog():
+                return self.replication.log(request)
+            case requests.Receive():
+                return self.replication.receive(request, embedded or self.embedder.embed(request))
+
+    def _answer_again(
+        self, request: requests.LessonRequest, embedded: EmbeddedBatch | None
+    ) -> Message:
+        lesson = self.learner.label_state.by_id[request.id]
+        if isinstance(request, requests.Purge) and isinstance(lesson.action, lessons.PurgeAction):
+            _, unreached = purge.clear_elsewhere(self._state, purge.Purged(lesson.action.samples))
+            return self._purge_receipt(lesson, unreached)
+        return self._receipt(lesson, embedded.skipped if embedded else ())
+
+    def _teach(self, request: requests.Batch, embedded: EmbeddedBatch) -> Message:
+        learner, known = self.learner, self.learner.label_state
+        if learner.setup.head == "pro-kt":
+            raise OwclError("the pro-kt head does not learn; start again with --head weighed")
+        choices = self.inbox.choose(request)
+        clips = teaching.clips_of(request, embedded, choices, learner, self.inbox)
+        sightings, copies = teaching.identify(request, clips, learner)
+        intent = intents.teach(request, sightings, known)
+        action = cast(lessons.TeachAction, intent.action)
+        lesson = replace(self._lesson(request, intent), part_of=intents.whole_of(request, known))
+        samples, named = [sample for clip in clips for sample in clip], set(action.samples)
+        moves = teaching.corrections(action, samples, learner) if request.correct else ()
+        answered = [] if isinstance(request, requests.Adapt) else choices
+
+        def write_the_rest() -> None:
+            self.inbox.record(lesson.id, answered)
+            learner.store.add_copies(copies)
+
+        learner.learn(
+            [lesson, *_parts(lesson, ((lesson.whole, move) for move in moves))],
+            (sample for sample in samples if sample.id in named),
+            write_the_rest,
+            defer_fit=request.more,
+        )
+        return self._receipt(lesson, embedded.skipped)
+
+    def _dismiss(self, request: requests.Dismiss) -> Message:
+        if not (choices := self.inbox.choose(request)):
+            raise OwclError("name the groups or sightings to dismiss; see `owcl unknowns`")
+        action = lessons.DismissAction([choice.sighting.id for choice in choices])
+        lesson = self._lesson(
+            request, Intent(action, f"dismissed {count(len(choices), 'sighting')}")
+        )
+        self.learner.learn([lesson], also_write=lambda: self.inbox.record(lesson.id, choices))
+        return self._receipt(lesson)
+
+    def _correct(self, request: requests.LessonRequest) -> Message:
+        known = self.learner.label_state
+        lesson = self._lesson(request, intents.correct(request, known, self.learner.setup.origin))
+        parts = []
+        if isinstance(lesson.action, lessons.UndoAction):
+            after = LabelState([*known.log, lesson], known.set_aside)
+            parts = _parts(lesson, restoring.repeats(lesson, known, after))
+            if not parts and not self._changes_anything(after):
+                lesson = replace(lesson, summary=f"{lesson.summary}, which changed nothing")
+        self.learner.learn([lesson, *parts])
+        return self._receipt(lesson)
+
+    def _changes_anything(self, after: LabelState) -> bool:
+        known = self.learner.label_state
+        answers = (answer for own in self.inbox.store.answers().values() for answer in own)
+        return after.contents() != known.contents() or any(
+            known.stands(lesson := known.by_id[answer.lesson]) != after.stands(lesson)
+            for answer in answers
+        )
+
+    def _purge(self, request: requests.Purge) -> Message:
+        samples = intents.purge(request, self.learner.label_state)
+        for sample in request.samples:
+            if not self.learner.store.sample(sample):
+                raise OwclError(f"there is no sample {sample}; see `owcl samples`")
+        erasure, unreached = purge.plan(samples, self.learner, self.inbox), None
+        erased = len(erasure.samples)
+        if not erased:  # a restore may have put the class aside
+            erased, unreached = purge.clear_elsewhere(self._state, purge.Purged([], request.label))
+            if not erased:
+                refusal = f"no samples are kept under {request.label!r}"
+                raise OwclError("; ".join([refusal, *(unreached or ["see `owcl classes`"])]))
+        lesson = self._lesson(
+            request, Intent(lessons.PurgeAction(erasure.samples), purge.summary(erased))
+        )
+        purged = purge.Purged.read(erasure, request.label, self._state, self.learner)
+        purge.carry_out(erasure, [lesson], self.learner, self.inbox)
+        if unreached is None:
+            _, unreached = purge.clear_elsewhere(self._state, purged)
+        return self._purge_receipt(lesson, unreached)
+
+    def _purge_receipt(self, lesson: Lesson, unreached: list[str]) -> Message:
+        if not self.learner.is_log_clear:
+            unreached = [_STILL_IN_THE_STORE.format(self._state.store), *unreached]
+        receipt = self._receipt(lesson)
+        summary = receipt.summary + "".join(f"; but {place}" for place in unreached)
+        return replace(receipt, summary=summary, unreached=unreached)
+
+    def _lesson(self, request: requests.LessonRequest, intent: Intent) -> Lesson:
+        return self.learner.new_lesson(request.id, intent.action, intent.summary, _digest(request))
+
+    def _receipt(
+        self, lesson: Lesson, skipped: Iterable[str] = ()
+    ) -> replies.Learned | replies.Dismissed:
+        known, version = self.learner.label_state, self.learner.setup.head_version
+        if isinstance(lesson.action, lessons.DismissAction):
+            dismissed = len(lesson.action.sightings)
+            return replies.Dismissed(dismissed, lesson.id, version, lesson.summary)
+        taken = [
+            replies.SamplesTaken(RESERVED.get(id, "named"), t.name or None, t.samples, t.emptied)
+            for id, t in known.taken_by(lesson)
+        ]
+        samples = len(set(getattr(lesson.action, "samples", ())))
+        summary = lesson.summary + intents.describe_effects(lesson, known)
+        return replies.Learned(lesson.id, version, samples, summary, list(skipped), taken)
+
+    def _status(self, strictness: float | None) -> replies.LearnerStatus:
+        setup, head = self.learner.setup, self.learner.head.at(strictness)
+        classes = listings.classes(self.learner.label_state).classes
+        return replies.LearnerStatus(
+            bundle=setup.bundle_folder,
+            model=setup.manifest.origin,
+            embedding_size=setup.manifest.embedding_size,
+            head=setup.head,
+            head_version=head.version,
+            threshold=head.threshold,
+            strictness=head.strictness,
+            expected_recognised=head.expected_recognised,
+            classes=len(classes),
+            samples=sum(one.samples for one in classes),
+            scene_samples=len(self.learner.label_state.scene),
+            unknowns=len(self.inbox.waiting()),
+            evicted=self.inbox.store.evicted(),
+            set_aside=len(self.learner.label_state.set_aside),
+            robot=setup.robot,
+            fleet=self.replication.report,
+        )
+
+
+def _parts(first: Lesson, actions: Iterable[tuple[str, Action]]) -> list[Lesson]:
+    """Lessons that follow `first` at once, each a part of the lesson whose id it has."""
+    return [
+        replace(first, id=requests.new_id(), counter=counter, action=action, part_of=whole)
+        for counter, (whole, action) in enumerate(actions, first.counter + 1)
+    ]
+
+
+def _digest(request: requests.LessonRequest) -> str:
+    return hashlib.sha256(codec.encode(request)).hexdigest()[:16]

@@ -1,0 +1,185 @@
+"""The inbox: the unknown sightings, and the groups in which they wait for a label."""
+
+import logging
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+
+from owcl_stream.domain.errors import OwclError
+from owcl_stream.domain.examples import Examples, subsample
+from owcl_stream.domain.lessons import Sample
+from owcl_stream.domain.words import count
+from owcl_stream.head import scene
+from owcl_stream.protocol import replies, requests
+from owcl_stream.protocol.replies import SightingInfo
+from owcl_stream.services.learner import batches, eviction
+from owcl_stream.services.learner.grouping import Grouping, as_group, group_id
+from owcl_stream.services.learner.learner import Learner
+from owcl_stream.services.learner.scorer import InboxEntry, InboxScorer
+from owcl_stream.storage.inbox_store import Answer, InboxStore
+
+_BACKLOG = 16  # sightings that may go unscored until somebody asks
+_MAX_EXCESS = 200  # sightings over the limit, while a new head scores the inbox
+_WARN_EVERY_S = 3600
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The views of one sighting that an answer is for, and those that it leaves out."""
+
+    sighting: SightingInfo
+    views: list[str]
+    left_out: list[str]
+
+
+class Inbox:
+    """An answered sighting stays, out of sight, so that it waits again if its lesson is undone."""
+
+    def __init__(self, learner: Learner) -> None:
+        self.store = InboxStore(learner.store)
+        self.version = ""  # changes whenever the listing may have
+        self._learner = learner
+        self._scorer, self._grouping = InboxScorer(learner), Grouping(learner)
+        self._outside_writes: int | None = None
+        self._waiting: list[list[InboxEntry]] | None = None
+        self._warn_at = 0.0
+
+    def catch_up(self) -> None:
+        """Read it again if there is a new lesson, or another program has written the store."""
+        learner, scorer = self._learner, self._scorer
+        outside_writes = learner.store.outside_writes()
+        is_current = scorer.head is learner.head and scorer.label_state is learner.label_state
+        if outside_writes != self._outside_writes or not is_current:
+            scorer.load(self.store.sightings(), self.store.answers())
+            self._outside_writes = outside_writes
+            self._changed()
+
+    def work_ahead(self) -> bool:
+        """Do a slice of what a listing would have to, unless little is left. Tell if it did."""
+        self.catch_up()
+        self.store.save(only_due=True)
+        if len(self._scorer.unsettled) <= _BACKLOG:
+            return False
+        self._scorer.step()
+        if len(self._scorer.unsettled) <= _BACKLOG:
+            self.waiting()
+        return True
+
+    def put(self, sighting: requests.Sighting) -> None:
+        self.catch_up()
+        earlier = self._scorer.cases.get(sighting.id)
+        if not sighting.views or (earlier and not earlier.sighting.views):  # it has been purged
+            return
+        views = {view.id: view for view in batches.samples(sighting.views, self._learner.setup)}
+        ids = list(dict.fromkeys([*(earlier.left_out if earlier else ()), *views]))
+        fields = {name: getattr(sighting, name) for name in SightingInfo.__struct_fields__}
+        self.store.put(info := SightingInfo(**{**fields, "views": ids}), views)
+        self._scorer.put(info)
+        self._changed()
+        slack = _MAX_EXCESS if len(self._scorer.unsettled) > _BACKLOG else 0
+        if len(self._scorer.cases) > eviction.MAX_SIGHTINGS + slack:
+            self._evict()
+
+    def sightings(self) -> list[SightingInfo]:
+        return [case.sighting for case in self._scorer.cases.values()]
+
+    def waiting(self) -> list[list[InboxEntry]]:
+        """What waits for a label, the most seen first."""
+        if self._waiting is None:
+            self._evict()
+            self._waiting = self._groups()
+        return self._waiting
+
+    def listing(self, limit: int | None) -> replies.Unknowns:
+        groups = [as_group(cases) for cases in self.waiting()[:limit]]
+        self.store.remember_groups({g.id: [each.id for each in g.sightings] for g in groups})
+        return replies.Unknowns(groups, len(self.waiting()), self.store.evicted())
+
+    def choose(self, request: requests.Batch | requests.Dismiss) -> list[Choice]:
+        """What a request answers. One that somebody else's answer has overtaken is refused."""
+        is_dismissal, known = isinstance(request, requests.Dismiss), self._learner.label_state
+        for view in request.views or ():
+            if view in known.owners:
+                raise self._answered(known.name_of(view) or known.owners[view])
+        cases = self._resolve(request.sightings, refuse_stale=is_dismissal)
+        self._scorer.settle(cases)
+        chosen, choices = set(request.views or ()), []
+        for case in cases:
+            if case.is_dismissed and not case.waits:
+                raise OwclError("that has been dismissed already; see `owcl history`")
+            if is_dismissal and case.answers and not case.waits:
+                raise self._answered(self._name_given(case))
+            views, left_out = case.listed if case.waits else case.sighting.views, []
+            if request.views is not None:
+                if request.split is None or case.sighting.id in request.split:
+                    left_out = [view for view in case.listed if view not in chosen]
+                views = [view for view in case.sighting.views if view in chosen]
+            choices.append(Choice(case.sighting, views, left_out))
+        return choices
+
+    def record(self, lesson: str, choices: Iterable[Choice]) -> None:
+        """Within the lesson's transaction."""
+        for choice in choices:
+            self.store.add_answer(choice.sighting, Answer(lesson, choice.left_out))
+
+    def scene(self) -> list[list[Sample]]:
+        """Views from all but the dismissed sightings: as many as can count in the head."""
+        cases = self._scorer.cases.values()
+        sightings = tuple(tuple(case.sighting.views) for case in cases if not case.is_dismissed)
+        cut = subsample(Examples("", "unknown", sightings), scene.MAX_SAMPLES)
+        views = sorted(set(cut.samples))
+        if len(views) < scene.MIN_SAMPLES:
+            raise OwclError(
+                f"the inbox holds {count(len(views), 'view')}, and adapting takes "
+                f"{scene.MIN_SAMPLES}; let the camera see more things, or give it images"
+            )
+        return [[view] for view in map(self._learner.store.sample, views) if view]
+
+    def _groups(self) -> list[list[InboxEntry]]:
+        return self._grouping.gather([case for case in self._scorer.cases.values() if case.waits])
+
+    def _evict(self) -> None:
+        """Settle every sighting, and drop those that there is no room for."""
+        scorer = self._scorer
+        scorer.settle(cases := list(scorer.cases.values()))
+        if not (evicted := eviction.evictions(cases, scorer.label_state, cache(self._groups))):
+            return
+        ids, unanswered = [case.sighting.id for case in evicted], sum(c.waits for c in evicted)
+        with self._learner.store.transaction():
+            self.store.delete(ids, unanswered)
+        self.store.release(ids)
+        for id in ids:
+            scorer.remove(id)
+        self._changed()
+        if unanswered and time.monotonic() >= self._warn_at:
+            self._warn_at = time.monotonic() + _WARN_EVERY_S
+            dropped = count(self.store.evicted(), "unanswered sighting")
+            log.warning("the inbox is full, and has dropped %s; answer some of the rest", dropped)
+
+    def _changed(self) -> None:
+        self.version = requests.new_id()[:12]
+        self._waiting = None
+
+    def _resolve(self, ids: Iterable[str], refuse_stale: bool) -> list[InboxEntry]:
+        cases, found = self._scorer.cases, dict[str, InboxEntry]()
+        for id in ids:
+            members = self.store.group(id) or [id]
+            held = [cases[each] for each in members if each in cases and cases[each].sighting.views]
+            if not held:
+                raise OwclError(f"the inbox has no group or sighting {id}; see `owcl unknowns`")
+            answered = [case for case in held if case.answers and not case.is_dismissed]
+            if refuse_stale and answered and members != [id] and group_id(held) != id:
+                raise self._answered(self._name_given(answered[0]))
+            found |= {case.sighting.id: case for case in held}
+        return list(found.values())
+
+    def _name_given(self, case: InboxEntry) -> str:
+        action = self._learner.label_state.by_id[case.answers[-1]].action
+        return getattr(action, "name", None) or getattr(action, "class_id", "dismissed")
+
+    @staticmethod
+    def _answered(answer: str) -> OwclError:
+        return OwclError(f"that has been answered already, as {answer}; see `owcl history`")

@@ -1,0 +1,189 @@
+"""Erasing samples for good, with all else in a state that shows the same thing."""
+
+import shutil
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from filelock import Timeout
+
+from owcl_stream.domain import lessons
+from owcl_stream.domain.errors import OwclError, describe
+from owcl_stream.domain.examples import Examples
+from owcl_stream.domain.lessons import RESERVED, Lesson, Sample
+from owcl_stream.domain.words import count
+from owcl_stream.head import weighed
+from owcl_stream.head.base import DEFAULT_STRICTNESS
+from owcl_stream.head.neighbours import Sketches
+from owcl_stream.protocol import requests
+from owcl_stream.protocol.replies import SightingInfo
+from owcl_stream.services.learner.copies import find_copies
+from owcl_stream.services.learner.inbox import Inbox
+from owcl_stream.services.learner.learner import Learner
+from owcl_stream.storage import scratch
+from owcl_stream.storage.state import State
+
+_BLOCK = 512  # samples read at a time, to bound memory
+
+
+@dataclass(frozen=True)
+class Erasure:
+    samples: list[str]
+    sightings: list[SightingInfo]
+    classes: dict[str, list[str]]  # the samples of each class that goes as a whole, by its id
+
+
+@dataclass(frozen=True)
+class Purged:
+    """What has been erased, kept in memory while the replaced states are searched for it."""
+
+    ids: Collection[str]
+    label: str | None = None
+    samples: dict[str, Sample] = field(default_factory=dict)
+    classes: dict[str, list[str]] = field(default_factory=dict)
+    fingerprint: str | None = None  # of the bundle that embedded the samples
+
+    @classmethod
+    def read(cls, erasure: Erasure, label: str | None, state: State, learner: Learner) -> "Purged":
+        """Before they are erased."""
+        ids = filter(learner.label_state.is_held, erasure.samples) if _replaced(state) else ()
+        samples = {sample.id: sample for sample in filter(None, map(learner.store.sample, ids))}
+        fingerprint = learner.setup.manifest.fingerprint
+        return cls(erasure.samples, label, samples, erasure.classes, fingerprint)
+
+
+def plan(
+    samples: Iterable[str],
+    learner: Learner,
+    inbox: Inbox,
+    classes: dict[str, list[str]] | None = None,
+) -> Erasure:
+    """These samples and their copies; the sightings that hold any, or that look like a class which
+    goes as a whole; and the views of the scene that are from those sightings or look like it.
+
+    `classes` has more classes to look for.
+    """
+    inbox.store.save()  # the disk may hold views that a sighting in view has since replaced
+    known, sightings = learner.label_state, inbox.sightings()
+    chosen = dict.fromkeys(samples)
+    views = list({view for sighting in sightings for view in sighting.views} - chosen.keys())
+    held, kept = known.held(), known.kept()
+    others = [sample for sample in held if sample not in chosen]
+    chosen |= dict.fromkeys(_copies(chosen, others, learner, learner.sketches))
+    shown = {*chosen, *_copies(chosen, views, learner, Sketches(learner.store.embeddings))}
+    unlabelled = set(held).difference(*kept.values())
+    going = (classes or {}) | {
+        id: [sample for sample in own if known.is_held(sample)]
+        for id, own in kept.items()
+        if id not in RESERVED and chosen.keys() >= set(own)
+    }
+    shown.update(_recognised(going, sorted({*unlabelled, *views} - shown), learner))
+    touched = [sighting for sighting in sightings if not shown.isdisjoint(sighting.views)]
+    shown.update(view for sighting in touched for view in sighting.views)
+    return Erasure([*chosen, *sorted((shown & unlabelled) - chosen.keys())], touched, going)
+
+
+def carry_out(
+    erasure: Erasure,
+    given: Iterable[Lesson],
+    learner: Learner,
+    inbox: Inbox,
+    samples: Iterable[Sample] = (),
+) -> None:
+    """Learn these lessons, which purge the samples, and erase the sightings: all or nothing."""
+
+    def erase_sightings() -> None:
+        inbox.store.delete(sighting.id for sighting in erasure.sightings if sighting.ended)
+        for sighting in erasure.sightings:
+            if not sighting.ended:
+                inbox.store.erase_views(sighting)
+        learner.store.prune_shelf()
+
+    learner.learn(given, samples, erase_sightings)
+    inbox.store.release(sighting.id for sighting in erasure.sightings)
+    inbox.catch_up()
+
+
+def summary(samples: int) -> str:
+    return f"erased {count(samples, 'sample')} for good"
+
+
+def clear_elsewhere(state: State, purged: Purged) -> tuple[int, list[str]]:
+    """Erase from the states that a restore has replaced, and delete abandoned scratch folders.
+
+    Gives the number of samples that this erased, and a line for each place that it did not reach.
+    """
+    erased, unreached = 0, scratch.clear(state)
+    for store in _replaced(state):
+        old = State(store.parent)
+        try:
+            if store.samefile(state.store):  # links, from a restore that was cut short
+                shutil.rmtree(old.folder)
+                continue
+            with old.store_lock().acquire(timeout=1):
+                erased += _erase_from(old, purged, unreached)
+        except Timeout:
+            unreached.append(f"{old.folder} is in use; stop that program, and purge there")
+        except (OwclError, OSError) as error:
+            cause = describe(error).partition(";")[0]
+            unreached.append(f"{old.folder} was not purged ({cause}); delete that folder")
+    return erased, unreached
+
+
+def _replaced(state: State) -> list[Path]:
+    return sorted(state.folder.rglob(f"replaced-*/{state.store.name}"))
+
+
+def _erase_from(state: State, purged: Purged, unreached: list[str]) -> int:
+    learner = Learner(state)
+    with closing(learner.store):
+        (inbox := Inbox(learner)).catch_up()
+        named = learner.label_state.kept_under(purged.label) if purged.label else []
+        own = {sample for sample in (*purged.ids, *named) if learner.store.sample(sample)}
+        if learner.setup.manifest.fingerprint == purged.fingerprint:
+            learner.store.foreign_samples = purged.samples
+            erasure = plan([*own, *purged.samples], learner, inbox, purged.classes)
+            erased = [id for id in erasure.samples if id in own or id not in purged.samples]
+        else:
+            erasure = plan(own, learner, inbox)
+            erased = erasure.samples
+            if purged.samples:
+                cause = "has another bundle, so it was not searched for other pictures of the same"
+                unreached.append(f"{state.folder} {cause}; delete that folder")
+        if erased or erasure.sightings:
+            action, text = lessons.PurgeAction(erased), summary(len(erased))
+            carry_out(
+                erasure, [learner.new_lesson(requests.new_id(), action, text)], learner, inbox
+            )
+        if not learner.is_log_clear:
+            raise OwclError("another program is reading it")
+    return len(erased)
+
+
+def _copies(
+    samples: Collection[str], among: Sequence[str], learner: Learner, sketches: Sketches
+) -> Iterator[str]:
+    for block in _blocks(list(samples)):
+        stored = list(filter(None, map(learner.store.sample, block)))
+        for copies in find_copies(stored, among, learner, sketches).values():
+            yield from copies
+
+
+def _recognised(going: dict[str, list[str]], views: list[str], learner: Learner) -> Iterator[str]:
+    """By a head that knows these classes, even if they were forgotten, and is not too strict."""
+    known, lookup = learner.label_state, learner.store.embeddings
+    if not (views and any(going.values())):
+        return
+    classes = [replace(known.examples(id), name=id) for id in known.names if id not in going]
+    classes += [Examples(id, "named", tuple(zip(own))) for id, own in going.items() if own]
+    head = weighed.fit(classes, lookup, learner.statistics, known.scene)
+    head = head.with_samples(classes, learner.sketches, learner.setup.manifest.unrelated_cosine)
+    head = head.at(min(learner.setup.strictness, DEFAULT_STRICTNESS))
+    for block in _blocks(views):
+        verdicts = zip(block, head.classify(lookup(block)), strict=True)
+        yield from (view for view, verdict in verdicts if verdict.label in going)
+
+
+def _blocks(ids: list[str]) -> Iterator[list[str]]:
+    return (ids[start : start + _BLOCK] for start in range(0, len(ids), _BLOCK))

@@ -1,0 +1,149 @@
+"""The learner's side of a fleet: it hands out what it holds, and takes in what others hold."""
+
+import hashlib
+import logging
+import time
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from owcl_stream.domain import lessons
+from owcl_stream.domain.errors import OwclError
+from owcl_stream.domain.label_state import LabelState
+from owcl_stream.domain.lessons import Lesson, PurgeAction, TeachAction
+from owcl_stream.domain.words import count
+from owcl_stream.protocol import records, replies, requests
+from owcl_stream.services.learner import purge
+from owcl_stream.services.learner.batches import EmbeddedBatch
+from owcl_stream.services.learner.inbox import Inbox
+from owcl_stream.services.learner.learner import Learner
+from owcl_stream.storage.state import State
+
+_LOG_PAGE = 1000  # lessons
+_REPORT_LASTS_S = 15
+
+log = logging.getLogger(__name__)
+
+
+class Replication:
+    def __init__(self, state: State, learner: Learner, inbox: Inbox) -> None:
+        self._state = state
+        self._learner, self._store, self._inbox = learner, learner.store, inbox
+        self._report: tuple[float, requests.FleetReport] | None = None
+
+    @property
+    def report(self) -> requests.FleetReport | None:
+        if not self._report:
+            return None
+        heard_at, report = self._report
+        is_fresh = time.monotonic() - heard_at < _REPORT_LASTS_S
+        return report if is_fresh else replace(report, error="the fleet process is silent")
+
+    def log(self, request: requests.GetLog) -> replies.Log:
+        if request.fleet:
+            self._report = time.monotonic(), request.fleet
+        page = "SELECT rowid, id FROM lessons WHERE rowid > ? ORDER BY rowid LIMIT ?"
+        known = (label_state := self._learner.label_state).by_id
+
+        def outward(id: str) -> str:
+            return _fleet_id(known[id]) if id in known else id
+
+        position, found = request.after, list[bytes]()
+        while not found and (rows := self._store.run(page, position, _LOG_PAGE)):
+            shared = (known[id] for _, id in rows if not label_state.is_local(known[id]))
+            found = [records.encode(_with_ids(lesson, outward)) for lesson in shared]
+            position = rows[-1][0]
+        setup = self._learner.setup
+        return replies.Log(
+            found, position, setup.origin, setup.manifest.fingerprint, setup.fleet_images
+        )
+
+    def samples(self, request: requests.GetSamples) -> replies.Shared:
+        """Those that are held. One that is set aside has the embedding that it came with."""
+        found, own = [], self._learner.setup.manifest.fingerprint
+        for id in request.samples:
+            held = self._store.run(
+                "SELECT embedding, image, taught_by FROM samples WHERE id = ?", id
+            )
+            shelved = self._store.run("SELECT fingerprint, embedding FROM shelf WHERE id = ?", id)
+            for embedding, image, taught_by in held:
+                choices = [*[(own, embedding)] * bool(embedding), *shelved]
+                if request.as_taught:
+                    choices.sort(key=lambda choice: choice[0] != (taught_by or own))
+                for fingerprint, blob in choices[:1]:
+                    image = image if request.with_images else None
+                    found.append(requests.SharedSample(id, fingerprint, blob, image))
+        return replies.Shared(found)
+
+    def news_in(self, request: requests.ToLearner) -> requests.ToLearner:
+        """The request without the samples that are here already, which need no embedding again."""
+        if not isinstance(request, requests.Receive):
+            return request
+        news = [one for one in request.samples if not self._store.is_embedded(one.id)]
+        return replace(request, samples=news)
+
+    def receive(self, request: requests.Receive, embedded: EmbeddedBatch) -> replies.Received:
+        before, refused = self._learner.label_state, dict(embedded.refused)
+        new = [one for one in self._inward(request.lessons, refused) if one.id not in before.by_id]
+        purged = {
+            id for one in new if isinstance(one.action, PurgeAction) for id in one.action.samples
+        }
+        if purged and (
+            purged := purged & LabelState([*before.log, *new]).erased
+        ):  # not taught again
+            self._purge(purged, new, embedded)
+        else:
+            self._learner.learn(new, embedded.shared.values())
+        known = self._learner.label_state
+        came = "SELECT 1 FROM shelf WHERE id = ?"
+        unusable = {id for id in known.set_aside - before.set_aside if self._store.run(came, id)}
+        if unusable:
+            log.warning(
+                "%s came from another bundle with no image, and cannot count here; `owcl import` "
+                "a file with the images, or `owcl migrate` to that bundle",
+                count(len(unusable), "sample"),
+            )
+        asked = () if request.samples else known.set_aside
+        return replies.Received(refused, [id for id in asked if not self._store.run(came, id)])
+
+    def _purge(self, samples: set[str], new: list[Lesson], embedded: EmbeddedBatch) -> None:
+        """Copies and views of the scene that the other robot lacked get a purge from this one."""
+        learner = self._learner
+        erasure = purge.plan(samples, learner, self._inbox)
+        taught = {
+            id for one in new if isinstance(one.action, TeachAction) for id in one.action.samples
+        }
+        if more := [id for id in erasure.samples if id not in samples and id not in taught]:
+            own = learner.new_lesson(requests.new_id(), PurgeAction(more), purge.summary(len(more)))
+            new = [*new, own]
+        purged = purge.Purged.read(erasure, None, self._state, learner)
+        purge.carry_out(erasure, new, learner, self._inbox, embedded.shared.values())
+        for place in purge.clear_elsewhere(self._state, purged)[1]:
+            log.warning("a purge came from the fleet, but %s", place)
+
+    def _inward(self, given: list[bytes], refused: dict[str, str]) -> list[Lesson]:
+        known, found = self._learner.label_state, []
+        own_ids = {_fleet_id(one): one.id for one in known.log} if given else {}
+        for number, data in enumerate(given):
+            try:
+                lesson = records.decode(data, Lesson)
+            except OwclError as error:
+                refused[str(number)] = str(error)
+            else:
+                found.append(_with_ids(lesson, lambda id: own_ids.get(id, id)))
+        return found
+
+
+def _fleet_id(lesson: Lesson) -> str:
+    """An id that a client chose, such as `mug-1`, may have been chosen on another robot as well."""
+    if records.LESSON_ID.fullmatch(lesson.id):
+        return lesson.id
+    return hashlib.sha256(f"{lesson.origin} {lesson.time!r} {lesson.id}".encode()).hexdigest()[:32]
+
+
+def _with_ids(lesson: Lesson, new: Callable[[str], str]) -> Lesson:
+    action = lesson.action
+    if isinstance(action, lessons.UndoAction):
+        action = lessons.UndoAction(new(action.lesson), list(map(new, action.others)))
+    part_of = lesson.part_of and new(lesson.part_of)
+    return replace(lesson, id=new(lesson.id), action=action, part_of=part_of)

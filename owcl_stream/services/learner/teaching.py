@@ -1,0 +1,88 @@
+"""From a batch to the samples and the actions of its lesson."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from owcl_stream.domain import lessons
+from owcl_stream.domain.errors import OwclError
+from owcl_stream.domain.lessons import RESERVED, SCENE, Action, Sample
+from owcl_stream.protocol import requests
+from owcl_stream.services.learner import batches
+from owcl_stream.services.learner.batches import EmbeddedBatch
+from owcl_stream.services.learner.contradictions import contradicted
+from owcl_stream.services.learner.copies import find_copies
+from owcl_stream.services.learner.inbox import Choice, Inbox
+from owcl_stream.services.learner.learner import Learner
+
+_MAX_CAUSES = 8  # in one refusal
+
+
+def clips_of(
+    request: requests.Batch,
+    embedded: EmbeddedBatch,
+    choices: list[Choice],
+    learner: Learner,
+    inbox: Inbox,
+) -> list[list[Sample]]:
+    """The batch's samples, by sighting."""
+    for id, cause in embedded.refused.items():
+        raise OwclError(f"the sample {id} is malformed: {cause}")
+    sent = [*request.clips, *([requests.View(row)] for row in request.embeddings)]
+    clips = [
+        *(list(filter(None, map(learner.store.sample, choice.views))) for choice in choices),
+        *(batches.samples(views, learner.setup) for views in sent),
+        *([sample] for sample in embedded.samples),
+        *(embedded.usable(sighting) for sighting in request.shared),
+    ]
+    is_bare = not (request.sightings or request.images or request.shared or sent)
+    if is_bare and isinstance(request, requests.Adapt):
+        return inbox.scene()
+    if clips := list(filter(None, clips)):
+        return clips
+    raise OwclError(
+        "; ".join(embedded.skipped[:_MAX_CAUSES])
+        or ("those views are not in the inbox; see `owcl unknowns`" if request.views else None)
+        or "give images, sightings or embeddings"
+    )
+
+
+def identify(
+    request: requests.Batch, clips: list[list[Sample]], learner: Learner
+) -> tuple[list[list[str]], dict[str, str]]:
+    """The samples' ids by sighting, and the stored sample that each shared one is a copy of.
+
+    A picture that is stored under other ids goes by those.
+    Another robot's copy of a picture leaves ours in its class, which may have been corrected.
+    """
+    known, samples = learner.label_state, [sample for clip in clips for sample in clip]
+    new = [sample for sample in samples if not learner.store.is_embedded(sample.id)]
+    copies = find_copies(new, known.held(), learner, learner.sketches)
+    shared = {sample.id for sighting in request.shared for sample in sighting}
+    settled = known.scene if isinstance(request, requests.Adapt) else known.owners
+
+    def ids(sample: Sample) -> list[str]:
+        found = copies.get(sample.id, [])
+        if sample.id in shared and any(id in settled for id in found):
+            return []
+        is_in_inbox = found and learner.store.sample(sample.id)  # and waits until its own id counts
+        return [sample.id, *found] if is_in_inbox else found or [sample.id]
+
+    sightings = (dict.fromkeys(id for sample in clip for id in ids(sample)) for clip in clips)
+    originals = {id: found[0] for id, found in copies.items() if id in shared}
+    return [list(sighting) for sighting in sightings if sighting], originals
+
+
+def corrections(
+    action: lessons.TeachAction, samples: list[Sample], learner: Learner
+) -> Iterator[Action]:
+    """The samples that these contradict join their class. If that has no name they are forgotten,
+    as a record in format 1 cannot move samples there."""
+    if action.class_id == SCENE:
+        return
+    views, named = np.stack([sample.embedding for sample in samples]), set(action.samples)
+    found = [id for id in contradicted(views, action.class_id, learner) if id not in named]
+    if found and action.class_id in RESERVED:
+        yield lessons.ForgetAction(None, found)
+    elif found:
+        yield lessons.RelabelAction(action.class_id, action.name, found)

@@ -1,0 +1,125 @@
+"""The inbox's tables, and the sightings in view, whose changes are kept in memory for a while."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable
+
+import msgspec
+
+from owcl_stream.domain.lessons import Sample
+from owcl_stream.protocol.replies import SightingInfo
+from owcl_stream.storage.store import Store, as_json, row
+
+# A thing in view is reported each second, and its views keep being replaced by better ones.
+_SAVE_EVERY_S = 600
+_MAX_GROUP_IDS = 20_000
+
+
+class Answer(msgspec.Struct, frozen=True):
+    """That a lesson answered a sighting."""
+
+    lesson: str
+    left_out: list[str]  # views, which wait for an answer of their own
+
+
+class InboxStore:
+    """A sighting is written when it begins, gains a view or ends; and otherwise seldom."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._unsaved: dict[str, tuple[SightingInfo, float]] = {}  # each with when it is due
+
+    def sightings(self) -> list[SightingInfo]:
+        """The first seen first."""
+        saved = self._store.decoded(SightingInfo, "SELECT json FROM sightings ORDER BY rowid")
+        return [self._unsaved.get(sighting.id, (sighting,))[0] for sighting in saved]
+
+    def answers(self) -> dict[str, list[Answer]]:
+        """By sighting, the earliest first."""
+        found = defaultdict(list)
+        for id, text in self._store.run("SELECT sighting, json FROM answers ORDER BY rowid"):
+            found[id].append(msgspec.json.decode(text, type=Answer))
+        return found
+
+    def evicted(self) -> int:
+        return self._store.run("SELECT evicted FROM inbox")[0][0]
+
+    def put(self, sighting: SightingInfo, views: dict[str, Sample]) -> None:
+        """`views` has all of its views that are not stored."""
+        self._store.unsaved_views |= views
+        try:
+            saved = self._saved_views(sighting.id)
+            if sighting.ended or len(sighting.views) > len(saved):
+                with self._store.transaction():
+                    self._write(sighting)
+                self._unsaved.pop(sighting.id, None)
+            else:
+                due = self._unsaved.get(sighting.id, (None, time.monotonic() + _SAVE_EVERY_S))[1]
+                self._unsaved[sighting.id] = sighting, due
+        finally:
+            self._release_views()
+
+    def save(self, only_due: bool = False) -> None:
+        now = time.monotonic()
+        for sighting, due in list(self._unsaved.values()):
+            if now >= due or not only_due:
+                with self._store.transaction():
+                    self._write(sighting)
+                del self._unsaved[sighting.id]
+                self._release_views()
+
+    def add_answer(self, sighting: SightingInfo, answer: Answer) -> None:
+        """Within a transaction."""
+        self._write(sighting)
+        self._store.run("INSERT INTO answers VALUES (?, ?)", sighting.id, as_json(answer))
+
+    def delete(self, sightings: Iterable[str], unanswered: int = 0) -> None:
+        """Within a transaction, after which `release` follows."""
+        for id in sightings:
+            self._store.run("DELETE FROM sightings WHERE id = ?", id)
+        if unanswered:
+            self._store.run("UPDATE inbox SET evicted = evicted + ?", unanswered)
+
+    def erase_views(self, sighting: SightingInfo) -> None:
+        """Likewise. The row stays, so that a sighting that goes on is not filed again."""
+        self._write(msgspec.structs.replace(sighting, views=[]))
+
+    def release(self, sightings: Iterable[str]) -> None:
+        """Drop what memory holds of sightings that have been deleted or erased."""
+        for id in sightings:
+            self._unsaved.pop(id, None)
+        self._release_views()
+
+    def remember_groups(self, groups: dict[str, list[str]]) -> None:
+        """So that a group's id keeps its meaning when the group has grown."""
+        with self._store.transaction():
+            for id, sightings in groups.items():
+                self._store.run(
+                    "INSERT OR IGNORE INTO groups VALUES (?, ?)", id, as_json(sightings)
+                )
+            oldest = "SELECT rowid FROM groups ORDER BY rowid DESC LIMIT -1 OFFSET ?"
+            self._store.run(f"DELETE FROM groups WHERE rowid IN ({oldest})", _MAX_GROUP_IDS)
+
+    def group(self, id: str) -> list[str] | None:
+        found = self._store.decoded(list[str], "SELECT json FROM groups WHERE id = ?", id)
+        return found[0] if found else None
+
+    def _saved_views(self, sighting: str) -> set[str]:
+        return {
+            id for (id,) in self._store.run("SELECT id FROM views WHERE sighting = ?", sighting)
+        }
+
+    def _write(self, sighting: SightingInfo) -> None:
+        run, saved = self._store.run, self._saved_views(sighting.id)
+        upsert = "INSERT INTO sightings VALUES (?, ?) ON CONFLICT (id) DO UPDATE SET json = ?"
+        run(upsert, sighting.id, text := as_json(sighting), text)
+        for id in saved.difference(sighting.views):
+            run("DELETE FROM views WHERE sighting = ? AND id = ?", sighting.id, id)
+        for id in sighting.views:
+            if id not in saved and (view := self._store.sample(id)):
+                run("INSERT INTO views VALUES (?, ?, ?, ?, ?)", id, sighting.id, *row(view))
+
+    def _release_views(self) -> None:
+        held = self._store.unsaved_views
+        wanted = (id for sighting, _ in self._unsaved.values() for id in sighting.views)
+        self._store.unsaved_views = {id: held[id] for id in wanted if id in held}

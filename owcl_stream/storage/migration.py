@@ -1,0 +1,105 @@
+"""Moving a state to another bundle.
+
+New embeddings gather on the shelf, where they change nothing. One transaction then swaps them with
+those in use, which stay on the shelf for the way back. Samples keep their ids, and so lessons too.
+"""
+
+import io
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing, suppress
+
+import msgspec
+from filelock import Timeout
+
+from owcl_stream.domain.arrays import Image
+from owcl_stream.domain.errors import OwclError
+from owcl_stream.domain.lessons import as_blob
+from owcl_stream.perception.crops import crop
+from owcl_stream.perception.encoder import Encoder
+from owcl_stream.services.learner import binding
+from owcl_stream.services.learner.batches import checked
+from owcl_stream.services.learner.learner import Learner
+from owcl_stream.sources import images
+from owcl_stream.storage.state import State
+from owcl_stream.storage.store import Setup, Store, as_embedding
+
+Track = Callable[[Sequence[list[str]]], Iterable[list[str]]]  # shows progress through the batches
+
+_BATCH = 32
+_SHELVED = "SELECT embedding FROM shelf WHERE id = {}.id AND fingerprint = ?"
+
+
+class Migrated(msgspec.Struct, frozen=True):
+    bundle: str
+    previous_bundle: str
+    samples: int
+    set_aside: int  # those with no image to embed
+
+
+def migrate(state: State, encoder: Encoder, track: Track = iter) -> Migrated:
+    state.check_exists()
+    try:
+        if not state.is_running():
+            with state.store_lock().acquire(timeout=5), closing(Store(state.store)) as store:
+                return _migrate(state, store, encoder, track)
+    except Timeout:
+        pass
+    raise OwclError(f"a pipeline or another program is using {state.folder}; stop it first")
+
+
+def _migrate(state: State, store: Store, encoder: Encoder, track: Track) -> Migrated:
+    store.upgrade()
+    if not (old := store.setup()):
+        raise OwclError(f"{state.store} is empty; teach first, or restore it from a backup")
+    new = binding.rebound(old, encoder.bundle)
+    if new.manifest.fingerprint == old.manifest.fingerprint:
+        store.set_setup(new)
+    else:
+        _shelve(store, encoder, track)
+        _swap(store, old, new)
+    Learner(state).store.close()  # which fits the head, and writes its file
+    ((samples,),), set_aside = store.run("SELECT count(*) FROM samples"), len(store.set_aside())
+    return Migrated(new.bundle_folder, old.bundle_folder, samples - set_aside, set_aside)
+
+
+def _shelve(store: Store, encoder: Encoder, track: Track) -> None:
+    """Embed the samples and the inbox's views, but for those that an earlier try has done."""
+    fingerprint = encoder.bundle.manifest.fingerprint
+    for id, blob in store.run("SELECT id, embedding FROM shelf WHERE fingerprint = ?", fingerprint):
+        try:  # another robot's could not be checked while its bundle was not here
+            checked(as_embedding(blob), encoder.bundle.manifest.embedding_size)
+        except OwclError:
+            store.run("DELETE FROM shelf WHERE id = ? AND fingerprint = ?", id, fingerprint)
+    missing = "SELECT id FROM samples UNION SELECT id FROM views EXCEPT SELECT id FROM shelf"
+    ids = [id for (id,) in store.run(f"{missing} WHERE fingerprint = ?", fingerprint)]
+    for batch in track([ids[at : at + _BATCH] for at in range(0, len(ids), _BATCH)]):
+        crops: dict[str, Image] = {}
+        for sample in filter(None, map(store.sample, batch)):
+            with suppress(OwclError):  # it came with no image, or with one that is none
+                image = images.decode(io.BytesIO(sample.image or b""), sample.id)
+                crops[sample.id] = crop(image, encoder.size)
+        if not crops:
+            continue
+        embeddings = encoder.embed(list(crops.values()))
+        with store.transaction():
+            for id, embedding in zip(crops, embeddings, strict=True):
+                store.run("INSERT INTO shelf VALUES (?, ?, ?)", id, fingerprint, as_blob(embedding))
+
+
+def _swap(store: Store, old: Setup, new: Setup) -> None:
+    """A sample with no new embedding is left with an empty one. Such a sighting is dismissed."""
+    leaving, coming = old.manifest.fingerprint, new.manifest.fingerprint
+    with store.transaction():
+        in_use = "SELECT id, ?, embedding FROM samples WHERE length(embedding)"
+        store.run(f"REPLACE INTO shelf {in_use}", leaving)
+        first = "UPDATE samples SET taught_by = ? WHERE taught_by IS NULL AND length(embedding)"
+        store.run(first, leaving)
+        for table in ("samples", "views"):
+            shelved = _SHELVED.format(table)
+            store.run(f"UPDATE {table} SET embedding = coalesce(({shelved}), x'')", coming)
+        store.run("DELETE FROM shelf WHERE fingerprint = ?", coming)
+        blind = "SELECT sighting FROM views WHERE NOT length(embedding)"
+        store.run(f"DELETE FROM sightings WHERE id IN ({blind})")
+        store.set_setup(new)
+        store.prune_shelf()
+    store.truncate_log()

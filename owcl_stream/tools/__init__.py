@@ -1,0 +1,1 @@
+"""What the commands `doctor`, `bench`, `replay`, `demo` and `eval` do."""

@@ -1,0 +1,70 @@
+"""The loops that need no torch, which `owcl bench` runs as a child process to compare with."""
+
+import itertools
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import msgspec
+import onnxruntime
+
+from owcl_stream.domain.arrays import Image
+from owcl_stream.perception.crops import crop
+from owcl_stream.perception.encoder import Encoder
+from owcl_stream.protocol import process
+from owcl_stream.runtime.bundle import INPUT, Bundle
+from owcl_stream.runtime.providers import Provider
+from owcl_stream.sources.files import Files
+from owcl_stream.sources.frame import Frame
+
+_WARM_UP = 4  # frames
+
+
+class PeerJob(msgspec.Struct, frozen=True):
+    peer: str
+    bundle: str
+    film: str
+    frames: int
+    provider: Provider
+
+    def images(self) -> Iterator[Image]:
+        return (one.image for one in Files(Path(self.film)).frames() if isinstance(one, Frame))
+
+
+def time_loop(job: PeerJob, embed: Callable[[Image], object]) -> None:
+    """Prints frames a second: decoding and embedding, one frame at a time."""
+    images = job.images()
+    for frames in (_WARM_UP, job.frames):
+        start = time.perf_counter()
+        for image in itertools.islice(images, frames):
+            embed(image)
+    print(job.frames / (time.perf_counter() - start))
+
+
+def _measure(job: PeerJob, _: object) -> None:
+    bundle = Bundle.open(Path(job.bundle))
+    size = bundle.manifest.preprocessing.size
+    if job.peer == "session":
+        encoder = Encoder(bundle, job.provider)
+        crops = [crop(one, size) for one in itertools.islice(job.images(), job.frames)]
+        encoder.embed(crops[: 2 * encoder.batch_size])
+        start = time.perf_counter()
+        encoder.embed(crops)
+        print(job.frames / (time.perf_counter() - start))
+    elif job.peer == "openvino":
+        sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # it would call home
+        import openvino
+
+        compiled = openvino.Core().compile_model(bundle.checked_model("fp32"), "CPU")
+        time_loop(job, lambda image: compiled(crop(image, size)[None]))
+    else:
+        if job.provider != "cpu":
+            onnxruntime.preload_dlls()
+        provider = "CPUExecutionProvider" if job.provider == "cpu" else "CUDAExecutionProvider"
+        session = onnxruntime.InferenceSession(bundle.checked_model("fp32"), providers=[provider])
+        time_loop(job, lambda image: session.run(None, {INPUT: crop(image, size)[None]}))
+
+
+if __name__ == "__main__":
+    process.run_child(_measure, PeerJob, grace_s=0)

@@ -1,0 +1,68 @@
+"""The providers: which of them really open a session, and whether a GPU stands idle."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import onnxruntime
+
+from owcl_stream.runtime import cuda, selection
+from owcl_stream.runtime.providers import Provider
+from owcl_stream.runtime.selection import Device
+from owcl_stream.tools.doctor import probe
+from owcl_stream.tools.doctor.finding import Finding, Status
+from owcl_stream.tools.doctor.libraries import is_jetson
+
+Tried = Mapping[Provider, probe.ProbeOutcome]
+
+_PCI = Path("/sys/bus/pci/devices")
+_NVIDIA, _DISPLAY = "0x10de", "0x03"  # the vendor's number, and the class of device
+_NEEDS = {"tensorrt": "TensorRT 10", "cuda": "CUDA and cuDNN 9"}
+
+
+def try_each(device: Device) -> Tried:
+    candidates = selection.candidates(device)
+    return dict(zip(candidates, probe.run(list(map(probe.SessionProbe, candidates))), strict=True))
+
+
+def check(device: Device, tried: Tried) -> Iterator[Finding]:
+    works = [provider for provider, outcome in tried.items() if outcome.is_good]
+    on_gpu = bool(set(works) - {"cpu"})
+    has_driver = cuda.has_gpu()
+    if _has_card() and not has_driver:
+        yield Finding(
+            "providers",
+            "warning" if device == "cpu" else "fault",
+            "there is an NVIDIA GPU, but its driver does not answer",
+            "install the driver, join the groups video and render, and give a container the GPU; "
+            "or choose --device cpu",
+        )
+    if has_driver and device == "cpu":
+        yield Finding("providers", "warning", "the GPU is not used", "choose --device auto")
+    for provider, outcome in tried.items():
+        status: Status = "warning" if on_gpu else "fault"
+        if outcome.is_good:
+            use = "; the model runs there" if provider == works[0] else ""
+            yield Finding("providers", "ok", f"a session opens on {provider}{use}")
+        elif provider == "cpu" or not has_driver:
+            yield outcome.finding("providers", "uninstall ONNX Runtime, and install owcl again")
+        else:
+            what = f"there is a GPU, but no session opens on {provider}"
+            cause = outcome.text.rpartition(": ")[2].partition("; ")[0]
+            yield Finding("providers", status, f"{what}: {cause}", _cure(provider))
+
+
+def _cure(provider: Provider) -> str:
+    if "CUDAExecutionProvider" not in onnxruntime.get_available_providers():
+        better = "run deploy/install again" if is_jetson() else "install onnxruntime-gpu"
+        return f"this ONNX Runtime is for the CPU alone: uninstall it, and {better}"
+    return (
+        f"install the {_NEEDS[provider]} that ONNX Runtime {onnxruntime.__version__} is built for"
+    )
+
+
+def _has_card() -> bool:
+    return is_jetson() or any(
+        vendor.read_text().startswith(_NVIDIA)
+        and vendor.with_name("class").read_text().startswith(_DISPLAY)
+        for vendor in _PCI.glob("*/vendor")
+    )
