@@ -18,13 +18,13 @@ from owcl_calibration.evaluation import comparison, embedded
 from owcl_calibration.export import __main__, from_transformers
 from owcl_calibration.training import bank, bundling, first_task, loop
 from owcl_calibration.training.split import ClassSplit, split
-from owcl_stream.cli.finetune import FinetuneJob, Report
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.domain.words import count
 from owcl_stream.head.base import Head
 from owcl_stream.perception.encoder import Encoder
 from owcl_stream.protocol import process
 from owcl_stream.runtime.bundle import Bundle
+from owcl_stream.tools.jobs import FinetuneJob, Report
 
 log = logging.getLogger(__name__)
 

@@ -11,10 +11,9 @@ from typing import TypeVar
 import msgspec
 import numpy as np
 
-from owcl_stream.api import open_sources
+from owcl_stream.api import named_sources, open_sources
 from owcl_stream.api.file_reader import Reader
 from owcl_stream.api.local_client import LocalClient
-from owcl_stream.cli import named_sources
 from owcl_stream.domain.errors import OwclError, Reported
 from owcl_stream.domain.lessons import Sample
 from owcl_stream.domain.words import count

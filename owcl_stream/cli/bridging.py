@@ -7,10 +7,10 @@ from typing import Annotated
 
 import typer
 
-from owcl_stream.cli.fleet import is_loopback
 from owcl_stream.domain import labels
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.domain.words import count
+from owcl_stream.protocol.ports import is_loopback
 from owcl_stream.services.inference.feeds import Feed, Feeds
 from owcl_stream.services.settings import Broker, MqttSettings, RosSettings
 from owcl_stream.sources.ros import names

@@ -7,7 +7,6 @@ from typing import Annotated
 import typer
 
 from owcl_stream.api.file_reader import Reader
-from owcl_stream.cli import options
 from owcl_stream.cli.options import (
     DeviceOption,
     JsonOption,
@@ -17,6 +16,7 @@ from owcl_stream.cli.options import (
     StrictnessOption,
 )
 from owcl_stream.domain.events import Prediction
+from owcl_stream.perception.crops import parse_region
 from owcl_stream.perception.encoder import Encoder
 from owcl_stream.perception.tracker import Tracker
 from owcl_stream.services.learner import binding
@@ -38,7 +38,7 @@ def classify(
     as_json: JsonOption = False,
 ) -> None:
     """Give one prediction for each image or video frame, in the order of the input."""
-    sources, region, place = files.named(paths), options.region(roi), State(state)
+    sources, region, place = files.named(paths), parse_region(roi), State(state)
     if state or place.head.exists():  # a head alone does not say which bundle it is for
         place.check_exists()
     bundle = binding.bundle_for(place, model)

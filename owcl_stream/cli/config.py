@@ -9,7 +9,7 @@ from pathlib import Path
 import typer
 from typer.core import TyperGroup
 
-from owcl_stream.cli import named_sources
+from owcl_stream.api import named_sources
 from owcl_stream.domain.errors import OwclError, reason
 
 if sys.version_info >= (3, 11):

@@ -4,16 +4,16 @@ import threading
 from contextlib import suppress
 
 from owcl_stream.api.local_client import LocalClient
-from owcl_stream.cli.options import StateOption
+from owcl_stream.cli.options import HostOption, PortOption, StateOption, TokenOption
 from owcl_stream.protocol import requests, sockets
+from owcl_stream.protocol.ports import LOOPBACK
 from owcl_stream.protocol.sockets import Reply
 from owcl_stream.services.console import console_listener
-from owcl_stream.services.console.console_listener import HostOption, PortOption, TokenOption
 from owcl_stream.storage.state import State
 
 
 def console(
-    host: HostOption = console_listener.LOOPBACK,
+    host: HostOption = LOOPBACK,
     port: PortOption = None,
     token: TokenOption = None,
     state: StateOption = None,

@@ -12,16 +12,16 @@ from typing import Annotated
 import typer
 
 from owcl_stream.api.client import Client
-from owcl_stream.cli.options import DeviceOption, ModelOption
+from owcl_stream.api.running import running
+from owcl_stream.cli.options import DeviceOption, HostOption, ModelOption, PortOption, TokenOption
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.domain.events import Heartbeat, Prediction
 from owcl_stream.domain.words import count
+from owcl_stream.protocol.ports import LOOPBACK
 from owcl_stream.runtime import locate
 from owcl_stream.runtime.bundle import DEFAULT_MODEL, Bundle
 from owcl_stream.runtime.selection import Device
 from owcl_stream.services.console import console_listener
-from owcl_stream.services.console.console_listener import HostOption, PortOption, TokenOption
-from owcl_stream.services.supervisor.supervisor import supervise
 from owcl_stream.sources import photos
 from owcl_stream.sources.spec import SourceSpec
 from owcl_stream.storage.state import State
@@ -37,14 +37,14 @@ def demo(
     live: Annotated[
         bool, typer.Option("--live", help="Keep the film running, and teach it in the console.")
     ] = False,
-    host: HostOption = console_listener.LOOPBACK,
+    host: HostOption = LOOPBACK,
     port: PortOption = None,
     token: TokenOption = None,
     model: ModelOption = None,
     device: DeviceOption = "auto",
 ) -> None:
     """Show the whole loop in half a minute, with no camera and no data set."""
-    if not live and (host, port) != (console_listener.LOOPBACK, None):
+    if not live and (host, port) != (LOOPBACK, None):
         raise OwclError("--host and --port are the console's; add --live")
     bundle = locate.bundle(model or DEFAULT_MODEL)
     with tempfile.TemporaryDirectory(prefix="owcl-demo-") as folder:
@@ -63,9 +63,9 @@ def _keep_running(
     say("A hand-held camera passes over some photographs, round and round, until Ctrl-C.")
     say("Open the console, and name what it does not know. Nothing is kept afterwards.")
     camera = SourceSpec(photos.DemoCamera.name, is_tour=True)
-    pipeline = supervise(state, bundle, device, [camera], door=console_socket)
-    with pipeline as running, suppress(KeyboardInterrupt):
-        for _ in running.predictions():
+    pipeline = running(state, bundle, device, [camera], console_socket)
+    with pipeline as supervisor, suppress(KeyboardInterrupt):
+        for _ in supervisor.predictions():
             pass
 
 
@@ -74,7 +74,7 @@ def _tell(state: State, bundle: Bundle, device: Device, film: Path) -> None:
     photos.write_video(film, itertools.chain.from_iterable(scenes), _FPS)
     say("A hand-held camera passes over some photographs. owcl has been taught nothing.")
     story = _Story(Client(state.folder))
-    with supervise(state, bundle, device, [SourceSpec(str(film), fps=_FPS)]) as pipeline:
+    with running(state, bundle, device, [SourceSpec(str(film), fps=_FPS)]) as pipeline:
         for prediction in pipeline.predictions():
             story.follow(prediction)
     story.sum_up(*pipeline.heartbeats.values())

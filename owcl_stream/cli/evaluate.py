@@ -11,17 +11,14 @@ import typer
 
 from owcl_stream.cli import workstation
 from owcl_stream.cli.options import BlockOption, DeviceOption, JsonOption, ModelOption, SizeOption
-from owcl_stream.cli.workstation import Adapter, Recipe, Sessions
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.protocol import process
 from owcl_stream.runtime import locate
 from owcl_stream.runtime.bundle import DEFAULT_MODEL
-from owcl_stream.runtime.selection import Device
 from owcl_stream.services.learner import binding
 from owcl_stream.storage.state import State
 from owcl_stream.tools import output
-
-RESULTS, REPORT = "results.json", "report.html"
+from owcl_stream.tools.jobs import REPORT, RESULTS, Adapter, EvaluationJob, Recipe, Sessions
 
 _SCENARIOS = ("cino", "ciro", "kino", "kiro", "split", "sets")
 _CASE = re.compile(r"([1-9][0-9]{0,8}|half)x([1-9][0-9]{0,8}|all)")
@@ -35,25 +32,6 @@ _COLUMNS = {
 }
 
 log = logging.getLogger(__name__)
-
-
-class EvaluationJob(msgspec.Struct, frozen=True, kw_only=True):
-    data: list[str]
-    bundle: str
-    device: Device
-    out: str
-    state: str | None
-    cases: list[str]
-    scenarios: list[str]
-    methods: list[str]
-    ablations: bool
-    draws: int | None
-    tasks: int | None
-    unlabelled: int
-    seed: int
-    sessions: Sessions
-    finetune: Adapter | None
-    recipe: Recipe
 
 
 def eval(

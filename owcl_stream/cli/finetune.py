@@ -2,72 +2,30 @@
 
 import logging
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import msgspec
 import typer
 
 from owcl_stream.cli import options, workstation
 from owcl_stream.cli.options import BlockOption, DeviceOption, JsonOption, ModelOption, SizeOption
-from owcl_stream.cli.workstation import Recipe, Sessions
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.protocol import process
 from owcl_stream.runtime import locate
-from owcl_stream.runtime.bundle import DEFAULT_MODEL, Precision
-from owcl_stream.runtime.selection import Device
+from owcl_stream.runtime.bundle import DEFAULT_MODEL
 from owcl_stream.storage.state import State
 from owcl_stream.storage.store import read_setup
 from owcl_stream.tools import output
-
-Method = Literal["adaptformer", "ssf", "vpt", "pro-kt"]
-Figures = dict[str, float | None]
-
-MEASURES = {
-    "open_set_accuracy": "open-set accuracy",
-    "auroc": "AUROC",
-    "closed_set_accuracy": "closed-set accuracy",
-}
+from owcl_stream.tools.jobs import (
+    MEASURES,
+    FinetuneJob,
+    Method,
+    Recipe,
+    Report,
+    Sessions,
+)
 
 log = logging.getLogger(__name__)
-
-
-class FinetuneJob(msgspec.Struct, frozen=True, kw_only=True):
-    data: str
-    sessions: Sessions
-    bundle: str
-    device: Device
-    out: str
-    precisions: list[Precision]
-    method: Method
-    recipe: Recipe
-    tuned: int | None
-    left_out: int | None
-    tasks: int
-    seed: int
-
-
-class Measured(msgspec.Struct, frozen=True):
-    """One bundle, under the default head."""
-
-    tuned_classes: Figures
-    left_out_classes: Figures | None
-    ms_per_frame: float
-
-
-class Report(msgspec.Struct, frozen=True, kw_only=True):
-    bundle: str
-    model: str
-    method: Method
-    tuned: list[str]
-    left_out: list[str]
-    images: int
-    losses: list[list[float]]  # by task and epoch
-    agreement: dict[Precision, float]
-    before: Measured
-    after: Measured
-    own_classifier: Figures | None
-    worse_on: list[str]
-    skipped: list[str]
 
 
 def finetune(

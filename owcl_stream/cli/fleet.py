@@ -1,7 +1,6 @@
 """The options with which `owcl run` joins a fleet."""
 
 import importlib.util
-import ipaddress
 import ssl
 from pathlib import Path
 from typing import Annotated
@@ -10,6 +9,7 @@ from urllib.parse import unquote, urlsplit
 import typer
 
 from owcl_stream.domain.errors import OwclError, reason
+from owcl_stream.protocol.ports import is_loopback
 from owcl_stream.services.bridges.fleet import credentials as credentials_file
 from owcl_stream.services.settings import FleetSettings
 from owcl_stream.sources import logins
@@ -98,14 +98,6 @@ def bridge(
         _certificates(authority.expanduser()) if authority else None,
     )
     return {"fleet": settings}
-
-
-def is_loopback(host: str) -> bool:
-    """No name is looked up, as it may resolve to another address later."""
-    try:
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
 
 
 def _certificates(path: Path) -> str:

@@ -7,9 +7,9 @@ import typer
 
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.head.base import DEFAULT_STRICTNESS, Kind, check_strictness
-from owcl_stream.perception.crops import WHOLE_FRAME, Region, check_region
 from owcl_stream.runtime.bundle import DEFAULT_MODEL, Precision
 from owcl_stream.runtime.selection import Device
+from owcl_stream.services.console.console_listener import DEFAULT_PORT
 
 StateOption = Annotated[
     Path | None,
@@ -79,6 +79,27 @@ NameOption = Annotated[
         show_default="the state's, or the host name",
     ),
 ]
+HostOption = Annotated[
+    str,
+    typer.Option(metavar="ADDRESS", help="Where the console listens. 0.0.0.0 lets a tablet in."),
+]
+PortOption = Annotated[
+    int | None,
+    typer.Option(
+        min=0,
+        max=65535,
+        help="The console's port.",
+        show_default=f"{DEFAULT_PORT}, or any that is free",
+    ),
+]
+TokenOption = Annotated[
+    str | None,
+    typer.Option(
+        envvar="OWCL_TOKEN",
+        help="What the console asks for.",
+        show_default="a generated one, kept in the state",
+    ),
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON on a terminal too.")]
 RoiOption = Annotated[
     str | None,
@@ -94,19 +115,6 @@ def numbers(text: str, count: int, option: str) -> tuple[float, ...]:
     if len(found) != count:
         raise OwclError(f"{option} takes {count} numbers with commas between them, not {text!r}")
     return found
-
-
-def region(text: str | None) -> Region:
-    if text is None:
-        return WHOLE_FRAME
-    left, top, width, height = numbers(text, 4, "--roi")
-    return check_region((left, top, width, height))
-
-
-def rate(fps: float | None) -> float | None:
-    if fps is not None and not 0.01 <= fps <= 10_000:
-        raise OwclError(f"--fps {fps:g} is no frame rate; give one from 0.01 to 10000")
-    return fps
 
 
 def chosen(precisions: list[str] | None) -> list[Precision]:

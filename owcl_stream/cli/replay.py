@@ -7,7 +7,6 @@ from typing import Annotated, Literal
 
 import typer
 
-from owcl_stream.cli import options
 from owcl_stream.cli.options import (
     DeviceOption,
     HeadOption,
@@ -19,6 +18,7 @@ from owcl_stream.domain.errors import OwclError
 from owcl_stream.services.learner import binding
 from owcl_stream.sources.core50 import Core50
 from owcl_stream.sources.frame import printable
+from owcl_stream.sources.spec import check_fps
 from owcl_stream.storage.state import State
 from owcl_stream.tools import download, output
 from owcl_stream.tools.replay import plan, report
@@ -82,7 +82,7 @@ def replay(
     script = plan.make(data, classes, teach_session or [], test_session or [], seed)
     budget = _LABELS_PER_TAKE * len(script.teaching) if budget is None else budget
     budget = 0 if operator == "none" else budget
-    fps = options.rate(fps)
+    fps = check_fps(fps)
     with tempfile.TemporaryDirectory(prefix="owcl-replay-") as scratch:
         place = State(state or Path(scratch, "own"))
         bundle = binding.bundle_for(place, model)

@@ -10,29 +10,34 @@ from typing import Annotated
 import typer
 from msgspec.structs import replace
 
-from owcl_stream.cli import bridging, fleet, named_sources, network, options
+from owcl_stream.api import named_sources
+from owcl_stream.api.running import running
+from owcl_stream.cli import bridging, fleet, network
 from owcl_stream.cli.options import (
     DeviceOption,
     HeadOption,
+    HostOption,
     JsonOption,
     ModelOption,
     NameOption,
+    PortOption,
     StateOption,
     StrictnessOption,
+    TokenOption,
 )
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.domain.events import Heartbeat, Prediction
 from owcl_stream.domain.words import count
-from owcl_stream.perception.crops import WHOLE_FRAME
+from owcl_stream.perception.crops import WHOLE_FRAME, parse_region
 from owcl_stream.protocol import process
+from owcl_stream.protocol.ports import LOOPBACK
 from owcl_stream.services.console import console_listener
-from owcl_stream.services.console.console_listener import HostOption, PortOption, TokenOption
 from owcl_stream.services.learner import binding
 from owcl_stream.services.supervisor import endpoint, systemd
 from owcl_stream.services.supervisor.prediction_writer import PredictionWriter
-from owcl_stream.services.supervisor.supervisor import Supervisor, supervise
+from owcl_stream.services.supervisor.supervisor import Supervisor
 from owcl_stream.sources import naming
-from owcl_stream.sources.spec import SourceSpec, open_source
+from owcl_stream.sources.spec import SourceSpec, check_fps, open_source
 from owcl_stream.storage.regions import Regions
 from owcl_stream.storage.state import State
 from owcl_stream.tools import output
@@ -73,7 +78,7 @@ def run(
         bool, typer.Option("--print/--no-print", help="Print the predictions.")
     ] = True,
     console: Annotated[bool, typer.Option(help="Serve the operator's page.")] = True,
-    host: HostOption = console_listener.LOOPBACK,
+    host: HostOption = LOOPBACK,
     port: PortOption = None,
     token: TokenOption = None,
     listen: network.ListenOption = None,
@@ -103,7 +108,7 @@ def run(
     process.log_to_stderr(background_log := process.BackgroundLog())
     sources = [named_sources.resolve(where) for where in source]
     keys = network.checked([spec.where for spec in sources], listen, key, allow)
-    sources = _with_options(context, sources, roi or [], options.rate(fps), reuse)
+    sources = _with_options(context, sources, roi or [], check_fps(fps), reuse)
     place = State(state)
     regions = Regions(place.regions)
     sources = [_checked(replace(spec, keys=keys), regions) for spec in sources]
@@ -131,17 +136,17 @@ def run(
                 PredictionWriter(sys.stdout.fileno(), "the terminal", partial(_change, {}))
             )
         pipeline = stack.enter_context(
-            supervise(
+            running(
                 place,
                 bundle,
                 device,
                 sources,
-                head,
-                strictness,
                 console_socket,
                 bridges,
-                name,
-                fleet_images,
+                head=head,
+                strictness=strictness,
+                name=name,
+                fleet_images=fleet_images,
             )
         )
         regions.save()  # its key, by which the sources have their names
@@ -194,7 +199,7 @@ def _with_options(
             f"there are {len(rois)} --roi for {count(len(sources), 'source')}; give one for all, "
             "or one each (0,0,1,1 is the whole frame)"
         )
-    regions = [options.region(roi) for roi in rois] or [WHOLE_FRAME]
+    regions = [parse_region(roi) for roi in rois] or [WHOLE_FRAME]
     shared = [{"region": region, "fps": fps, "reuse": reuse} for region in regions]
     typed = {"region": is_typed("roi"), "fps": is_typed("fps"), "reuse": is_typed("reuse")}
     return [

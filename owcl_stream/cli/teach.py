@@ -9,7 +9,6 @@ import typer
 
 from owcl_stream.api.local_client import LocalClient
 from owcl_stream.api.teaching import Lesson, TeachingSession
-from owcl_stream.cli import options
 from owcl_stream.cli.options import (
     DeviceOption,
     HeadOption,
@@ -20,6 +19,7 @@ from owcl_stream.cli.options import (
 )
 from owcl_stream.domain import labels
 from owcl_stream.domain.errors import OwclError
+from owcl_stream.perception.crops import parse_region
 from owcl_stream.protocol import requests
 from owcl_stream.sources import files
 from owcl_stream.storage.state import State
@@ -61,7 +61,7 @@ def teach(
     """Teach classes from folders, images, videos or a camera. One `undo` takes it all back."""
     if bool(paths) == (source is not None) or (source is not None and label is None):
         raise OwclError("give a folder of classes; or --label NAME with either files or --source")
-    session = TeachingSession(State(state), model, device, head, options.region(roi))
+    session = TeachingSession(State(state), model, device, head, parse_region(roi))
     teach_as = partial(requests.Teach, correct=correct)
     if label is None:
         classes = [one for folder in paths or [] for one in _class_folders(folder)]
@@ -117,7 +117,7 @@ def adapt(
     as_json: JsonOption = False,
 ) -> None:
     """Learn from unlabelled views what things here have in common, to tell them apart better."""
-    session = TeachingSession(State(state), model, device, region=options.region(roi))
+    session = TeachingSession(State(state), model, device, region=parse_region(roi))
     if paths:
         session.show([(requests.Adapt, _media(paths))])
     else:

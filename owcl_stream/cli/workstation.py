@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Literal
 
-import msgspec
 import typer
 
 from owcl_stream.domain.errors import OwclError
@@ -13,7 +12,6 @@ from owcl_stream.sources.frame import printable
 from owcl_stream.tools import download
 from owcl_stream.tools.replay.plan import Level
 
-Adapter = Literal["adaptformer", "ssf", "vpt"]
 Published = Literal["core50", "cifar100"]
 
 _ARCHIVES = {"core50": download.CORE50, "cifar100": download.CIFAR100}
@@ -64,22 +62,6 @@ RateOption = Annotated[
         rich_help_panel=_FOR_TRAINING,
     ),
 ]
-
-
-class Recipe(msgspec.Struct, frozen=True):
-    """None leaves the choice to the method."""
-
-    epochs: int | None = None
-    batch: int | None = None
-    learning_rate: float | None = None
-
-
-class Sessions(msgspec.Struct, frozen=True):
-    """How data in CORe50's layout is read."""
-
-    level: Level
-    teach: list[int]
-    test: list[int]
 
 
 def check_installed() -> None:

@@ -51,3 +51,14 @@ def crop(image: Image, size: int, region: Region = WHOLE_FRAME) -> Image:
 
 def _resized(square: Image, side: int, interpolation: int) -> Image:
     return np.asarray(cv2.resize(square, (side, side), interpolation=interpolation), np.uint8)
+
+
+def parse_region(text: str | None) -> Region:
+    """From `LEFT,TOP,WIDTH,HEIGHT`; None is the whole frame."""
+    if text is None:
+        return WHOLE_FRAME
+    try:
+        left, top, width, height = map(float, text.split(","))
+    except ValueError:
+        raise OwclError(f"--roi takes 4 numbers with commas between them, not {text!r}") from None
+    return check_region((left, top, width, height))

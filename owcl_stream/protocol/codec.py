@@ -122,3 +122,7 @@ def _peek(data: bytes, reader: Any) -> int:
 
 def _refuse_extension(code: int, _: bytes) -> None:
     raise ValueError(f"it holds the extension type {code}")
+
+
+def json_line(value: object) -> bytes:
+    return msgspec.json.encode(value) + b"\n"

@@ -2,7 +2,6 @@
 
 import logging
 import re
-import socket
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,7 +10,7 @@ import zmq
 from zmq.utils import z85
 
 from owcl_stream.domain.errors import OwclError, reason
-from owcl_stream.protocol import keys
+from owcl_stream.protocol import keys, ports
 from owcl_stream.protocol.keys import Keys
 
 SCHEME = "tcp://"
@@ -36,13 +35,8 @@ def split(address: str, ports: int = 1) -> tuple[str, int]:
 
 def vacant(host: str, port: int) -> str:
     """The address as ZeroMQ binds it, which is not by name. It was free just now."""
-    family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
-    try:
-        with socket.create_server((host.strip("[]*"), port), family=family) as probe:
-            return f"{SCHEME}{host if ':' in host else probe.getsockname()[0]}:{port}"
-    except OSError as error:
-        cause = reason(error).partition(" (while")[0]
-        raise OwclError(f"cannot listen on {host}:{port}: {cause}; choose another") from None
+    with ports.listen(host, port, "choose another") as probe:
+        return f"{SCHEME}{host if ':' in host else probe.getsockname()[0]}:{port}"
 
 
 class CurveAuthenticator:

@@ -4,13 +4,26 @@ from typing import Literal
 
 import msgspec
 
+from owcl_stream.domain.errors import Code, OwclError, reason
 from owcl_stream.domain.events import Heartbeat, Message, Prediction
 from owcl_stream.domain.examples import Readiness, Role
 from owcl_stream.protocol.requests import FleetReport, Id, SharedSample, View
 
 
 class Refusal(Message, frozen=True, tag="error"):
-    message: str
+    message: str  # the cause and the hint in one line
+    code: Code = "failed"
+    cause: str = ""
+    hint: str | None = None
+
+    @classmethod
+    def of(cls, error: OwclError) -> "Refusal":
+        def text(line: str) -> str:
+            return line.encode(errors="replace").decode()  # a path may not be valid Unicode
+
+        return cls(
+            text(reason(error)), error.code, text(error.cause), error.hint and text(error.hint)
+        )
 
 
 class SamplesTaken(msgspec.Struct, frozen=True):
@@ -207,6 +220,8 @@ class Sources(Message, frozen=True, tag="sources"):
 
 class Recording(Message, frozen=True, tag="recording"):
     clips: list[list[View]]
+    id: str | None = None  # of one that inference keeps; `clips` is then empty
+    previews: list[bytes] = []  # a few of its JPEGs
 
 
 class Preview(Message, frozen=True, tag="preview"):

@@ -66,6 +66,7 @@ class Batch(LessonRequest, frozen=True, kw_only=True):
     embeddings: list[list[float]] = []
     clips: list[list[View]] = []  # each holds the views of one sighting
     shared: list[list[SharedSample]] = []  # likewise
+    recording: Id | None = None  # one that inference keeps; see `Capture.keep`
     part_of: Id | None = None  # an earlier lesson that this one continues
     more: bool = False  # another part follows at once, so the head is not yet fitted
     correct: bool = False  # take along the samples of other classes that show the same object
@@ -225,6 +226,7 @@ class GetLog(Request, frozen=True, tag="log"):
 
     after: Annotated[int, msgspec.Meta(ge=0)] = 0
     fleet: FleetReport | None = None  # for `status` to show
+    wait_s: Annotated[float, msgspec.Meta(ge=0, le=60)] = 0  # for a lesson, if there is none yet
 
 
 class Receive(Request, frozen=True, tag="receive"):
@@ -264,6 +266,13 @@ class Capture(Request, frozen=True, tag="capture"):
     since: float
     until: float
     sighting: Id | None = None  # take no frames but this one's
+    keep: bool = False  # reply with an id that a batch takes, in place of the views
+
+
+class GetRecording(Request, frozen=True, tag="recording"):
+    """Get the views of one of the last few captures that were kept."""
+
+    id: Id
 
 
 class SetRegion(Request, frozen=True, tag="set_region"):
@@ -299,7 +308,7 @@ ToLearner = (
     | GetLog
     | Receive
 )
-ToInference = GetSources | FindSource | Record | GetPreview | Capture | SetRegion
+ToInference = GetSources | FindSource | Record | GetPreview | Capture | GetRecording | SetRegion
 
 
 class Sighting(Message, frozen=True, tag="sighting"):

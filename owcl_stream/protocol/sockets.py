@@ -14,7 +14,7 @@ import msgspec
 import zmq
 from zmq.utils.monitor import recv_monitor_message
 
-from owcl_stream.domain.errors import OwclError, Unanswered, describe, reason
+from owcl_stream.domain.errors import OwclError, Unanswered, as_owcl_error, reason
 from owcl_stream.domain.events import Event, Message, Prediction
 from owcl_stream.protocol import codec, ipc
 from owcl_stream.protocol.remote import Remote
@@ -96,7 +96,7 @@ def ask(
                 kinds: Any = reply
                 answer = msgspec.msgpack.decode(socket.recv(), type=kinds | Refusal)
                 if isinstance(answer, Refusal):
-                    raise OwclError(answer.message)
+                    raise OwclError(answer.cause or answer.message, answer.hint, answer.code)
                 return answer
     cure = remote.doubts() if remote else "check it with `owcl status`"
     raise Unanswered(f"{address} did not answer in {timeout_s:g} s; {cure}")
@@ -146,10 +146,11 @@ class Server:
                 return outcome
             reply = codec.encode(outcome)
         except (OwclError, OSError) as error:
-            reply = _refusal(describe(error))
+            reply = codec.encode(Refusal.of(as_owcl_error(error)))
         except Exception as error:  # one request must not cost every client the process
             log.exception("a request failed")
-            reply = _refusal(f"the request failed ({reason(error)[:200]}); see the pipeline's log")
+            cause = f"the request failed ({reason(error)[:200]})"
+            reply = codec.encode(Refusal.of(OwclError(cause, "see the pipeline's log", "failed")))
         self._socket.send_multipart([*envelope, reply])
         return None
 
@@ -162,10 +163,6 @@ def _opened(message: list[bytes]) -> tuple[list[bytes], list[bytes]]:
     most = min(len(message), _MOST_PARTS) - 1
     end = message.index(b"") + 1 if b"" in message[:most] else most
     return [part[:_MAX_ROUTE_BYTES] for part in message[:end]], message[end:]
-
-
-def _refusal(message: str) -> bytes:
-    return codec.encode(Refusal(message.encode(errors="replace").decode()))  # a path may be no text
 
 
 class Publisher:

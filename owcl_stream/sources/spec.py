@@ -89,3 +89,9 @@ def _exists(path: Path) -> bool:
         return path.exists()
     except OSError:  # a pipeline can be longer than a file's name may be
         return False
+
+
+def check_fps(fps: float | None) -> float | None:
+    if fps is not None and not 0.01 <= fps <= 10_000:
+        raise OwclError(f"--fps {fps:g} is no frame rate; give one from 0.01 to 10000")
+    return fps

@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Iterable, Mapping
 
-import msgspec
 import typer
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, ProgressColumn
@@ -11,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from owcl_stream.domain.examples import Status
+from owcl_stream.protocol.codec import json_line
 from owcl_stream.protocol.replies import Dismissed, Learned
 
 SOME_SKIPPED = 3  # the exit status when the work is done but for the files that were named
@@ -18,10 +18,6 @@ SOME_SKIPPED = 3  # the exit status when the work is done but for the files that
 
 def is_for_people(as_json: bool) -> bool:
     return sys.stdout.isatty() and not as_json
-
-
-def json_line(value: object) -> bytes:
-    return msgspec.json.encode(value) + b"\n"
 
 
 def print_json(value: object) -> None:

@@ -6,9 +6,9 @@ from owcl_calibration.datasets import layouts
 from owcl_calibration.evaluation import comparison
 from owcl_calibration.training.split import split
 from owcl_stream import OwclError, Recognizer
-from owcl_stream.cli.finetune import Measured
 from owcl_stream.runtime import locate
 from owcl_stream.runtime.bundle import Bundle
+from owcl_stream.tools.jobs import Measured
 from tests.things import COLOURS, save_folder, save_video, view, views
 
 QUICK = ("--epochs", 3, "--batch", 8, "--precision", "int8")

@@ -14,11 +14,11 @@ from owcl_calibration.datasets.picture import Picture
 from owcl_calibration.export import __main__, from_transformers
 from owcl_calibration.training import adapters, bank, bundling, first_task, loop
 from owcl_stream import OwclError
-from owcl_stream.cli.workstation import Recipe
 from owcl_stream.domain.arrays import unit
 from owcl_stream.perception.crops import crop
 from owcl_stream.runtime.bundle import Bundle
 from owcl_stream.sources import images, photos
+from owcl_stream.tools.jobs import Recipe
 from tests import tiny
 
 CPU = torch.device("cpu")

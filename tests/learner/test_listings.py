@@ -62,9 +62,7 @@ def test_why_gives_the_most_alike_first_and_never_the_sample_itself(handler):
     handler.answer(requests.Ignore(embeddings=rows(7, 2)))
     found = handler.answer(requests.FindSimilar(rows(7, 1, seed=1)[0])).samples
     assert [(one.role, one.label) for one in found[:2]] == [("ignored", None)] * 2
-    assert [one.likeness for one in found] == sorted(
-        (one.likeness for one in found), reverse=True
-    )
+    assert [one.likeness for one in found] == sorted((one.likeness for one in found), reverse=True)
     pens = ids(handler, label="pen")
     found = handler.answer(requests.FindSimilar(pens[0])).samples
     assert len(found) == 8

@@ -9,12 +9,12 @@ import msgspec
 from owcl_calibration.datasets import layouts
 from owcl_calibration.evaluation import embedded, experiments, methods, report, summary
 from owcl_calibration.evaluation.own_state import OwnState
-from owcl_stream.cli.evaluate import REPORT, RESULTS, EvaluationJob
 from owcl_stream.domain.errors import OwclError, reason
 from owcl_stream.perception.encoder import Encoder
 from owcl_stream.protocol import process
 from owcl_stream.runtime.bundle import Bundle
 from owcl_stream.storage.state import State, create_private, create_private_folder
+from owcl_stream.tools.jobs import REPORT, RESULTS, EvaluationJob
 
 FORMAT = 1
 

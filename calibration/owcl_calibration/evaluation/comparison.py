@@ -11,13 +11,13 @@ from owcl_calibration.evaluation.embedded import Embedded
 from owcl_calibration.evaluation.protocols import Task
 from owcl_calibration.evaluation.trial import Trial
 from owcl_calibration.training.split import ClassSplit
-from owcl_stream.cli.finetune import MEASURES, Figures, Measured
 from owcl_stream.head import checked
 from owcl_stream.head.base import Head
 from owcl_stream.head.statistics import Statistics
 from owcl_stream.perception.crops import crop
 from owcl_stream.perception.encoder import Encoder
 from owcl_stream.sources import photos
+from owcl_stream.tools.jobs import MEASURES, Figures, Measured
 
 _DRAWS = 8
 

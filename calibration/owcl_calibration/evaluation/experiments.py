@@ -13,12 +13,12 @@ from owcl_calibration.evaluation.embedded import Embedded
 from owcl_calibration.evaluation.metrics import Outcome
 from owcl_calibration.evaluation.protocols import Case, Task
 from owcl_calibration.evaluation.trial import Answers, Flags, Trial
-from owcl_stream.cli.evaluate import EvaluationJob
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.domain.words import count
 from owcl_stream.head import checked
 from owcl_stream.head.statistics import Statistics
 from owcl_stream.tools import output
+from owcl_stream.tools.jobs import EvaluationJob
 
 _DRAWS, _DRAWS_OF_ALL = 8, 3
 

@@ -11,10 +11,9 @@ from owcl_calibration.evaluation.methods import PRO_KT, Method
 from owcl_calibration.evaluation.trial import Answers, Trial
 from owcl_calibration.export import from_transformers
 from owcl_calibration.training import bank, first_task, loop
-from owcl_stream.cli.evaluate import EvaluationJob
-from owcl_stream.cli.workstation import Adapter
 from owcl_stream.domain.arrays import Floats, Ints
 from owcl_stream.runtime.bundle import Bundle
+from owcl_stream.tools.jobs import Adapter, EvaluationJob
 
 # From each task's threshold (T,) and each asked picture's task (N,), the threshold that it gets.
 Rule = Callable[[Floats, Ints], Floats]

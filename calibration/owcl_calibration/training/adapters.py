@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from owcl_calibration.export.vit import Block, TorchEncoder, scale_outputs
-from owcl_stream.cli.workstation import Adapter
+from owcl_stream.tools.jobs import Adapter
 
 _BOTTLENECK, _ADAPTER_SCALE = 64, 0.1
 _PROMPTS = 5

@@ -17,10 +17,10 @@ from torch.nn import functional
 from owcl_calibration.datasets.picture import Picture
 from owcl_calibration.export.vit import TorchEncoder
 from owcl_calibration.training import adapters, loop
-from owcl_stream.cli.workstation import Recipe
 from owcl_stream.domain.arrays import Floats, Ints
 from owcl_stream.domain.examples import Role
 from owcl_stream.head.base import Head
+from owcl_stream.tools.jobs import Recipe
 
 PROMPTS_A_TASK = 25
 _TOKENS, _CHOSEN = 5, 3

@@ -11,8 +11,8 @@ from torchvision.transforms import v2
 from owcl_calibration.datasets.picture import Picture
 from owcl_calibration.export.vit import TorchEncoder
 from owcl_calibration.training import adapters, loop
-from owcl_stream.cli.workstation import Adapter, Recipe
 from owcl_stream.domain.arrays import Ints
+from owcl_stream.tools.jobs import Adapter, Recipe
 
 _PAPER = Recipe(epochs=20, batch=48, learning_rate=0.01)
 

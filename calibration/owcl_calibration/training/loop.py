@@ -16,12 +16,12 @@ from torch import Tensor
 
 from owcl_calibration.datasets.picture import Picture
 from owcl_calibration.training import checkpoint
-from owcl_stream.cli.workstation import Recipe
 from owcl_stream.domain.arrays import Floats, Ints
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.perception.crops import crop
 from owcl_stream.runtime.selection import Device
 from owcl_stream.tools import output
+from owcl_stream.tools.jobs import Recipe
 
 Loss = Callable[[Ints], Tensor]  # the mean over the pictures at these places
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from owcl_calibration.datasets.picture import Picture
-from owcl_stream.cli.finetune import FinetuneJob
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.domain.words import count
+from owcl_stream.tools.jobs import FinetuneJob
 
 _MOST_TAUGHT, _MOST_TESTED = 20, 30  # pictures of a class, when measuring
 

@@ -8,37 +8,16 @@ import socket
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Annotated
 
 import segno
-import typer
 
-from owcl_stream.domain.errors import OwclError, reason
+from owcl_stream.domain.errors import OwclError
+from owcl_stream.protocol import ports
 from owcl_stream.services.console import registry, tokens
 from owcl_stream.services.settings import ConsoleSettings
 from owcl_stream.storage.state import State
 
-LOOPBACK = "127.0.0.1"
-_PORT = 6925
-
-HostOption = Annotated[
-    str,
-    typer.Option(metavar="ADDRESS", help="Where the console listens. 0.0.0.0 lets a tablet in."),
-]
-PortOption = Annotated[
-    int | None,
-    typer.Option(
-        min=0, max=65535, help="The console's port.", show_default=f"{_PORT}, or any that is free"
-    ),
-]
-TokenOption = Annotated[
-    str | None,
-    typer.Option(
-        envvar="OWCL_TOKEN",
-        help="What the console asks for.",
-        show_default="a generated one, kept in the state",
-    ),
-]
+DEFAULT_PORT = 6925
 
 log = logging.getLogger(__name__)
 
@@ -85,17 +64,14 @@ def opened(
 
 
 def _listen(host: str, port: int | None) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host, _PORT if port is None else port), family=family)
-    except (OSError, TypeError) as error:  # the second is for a name that cannot be encoded
-        if getattr(error, "errno", None) == errno.EADDRINUSE and port is None:
+        return ports.listen(
+            host, DEFAULT_PORT if port is None else port, "choose another --host or --port"
+        )
+    except OwclError as error:
+        if error.code == "in_use" and port is None:
             return _listen(host, 0)
-        cause = reason(error).partition(" (while")[0]
-        raise OwclError(
-            f"the console cannot listen on {host!r}, port {port or _PORT}: {cause}; choose another "
-            "--host or --port"
-        ) from None
+        raise
 
 
 def _print_address(console: registry.Listening) -> None:

@@ -10,9 +10,9 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from owcl_stream.domain.errors import OwclError, reason
+from owcl_stream.domain.errors import OwclError
 from owcl_stream.domain.events import Prediction
-from owcl_stream.services.console.console_listener import LOOPBACK
+from owcl_stream.protocol import ports
 from owcl_stream.services.supervisor import health
 from owcl_stream.services.supervisor.supervisor import Supervisor
 from owcl_stream.storage.state import State
@@ -25,12 +25,7 @@ def listen(where: str) -> socket.socket:
     host, _, port = where.rpartition(":")
     if not (port.isdecimal() and int(port) < 2**16):
         raise OwclError(f"--metrics takes a port or HOST:PORT, such as 9925; not {where!r}")
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        return socket.create_server((host.strip("[]") or LOOPBACK, int(port)), family=family)
-    except (OSError, TypeError) as error:  # the second is for a name that cannot be encoded
-        cause = reason(error).partition(" (while")[0]
-        raise OwclError(f"--metrics cannot listen on {where}: {cause}; choose another") from None
+    return ports.listen(host or ports.LOOPBACK, int(port), "choose another --metrics")
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from pathlib import Path
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.domain.events import Prediction
 from owcl_stream.domain.words import count
-from owcl_stream.tools import output
+from owcl_stream.protocol.codec import json_line
 
 MAX_UNWRITTEN = 10_000  # lines of one source. A recording waits long before it has so many.
 
@@ -27,7 +27,7 @@ class PredictionWriter:
         self,
         descriptor: int,
         name: str,
-        format_line: Callable[[Prediction], bytes] = output.json_line,
+        format_line: Callable[[Prediction], bytes] = json_line,
     ) -> None:
         self.unwritten = Counter[str]()  # by source
         self.dropped = Counter[str]()

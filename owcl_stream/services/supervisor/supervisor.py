@@ -8,13 +8,10 @@ from filelock import Timeout
 
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.domain.events import Heartbeat, Prediction
-from owcl_stream.head.base import Kind
 from owcl_stream.protocol.sockets import Subscriber
 from owcl_stream.runtime.bundle import Bundle
 from owcl_stream.runtime.selection import Device
-from owcl_stream.services.console.console_listener import ConsoleListener
-from owcl_stream.services.learner import binding
-from owcl_stream.services.settings import InferenceSettings, LearnerSettings
+from owcl_stream.services.settings import ConsoleSettings, InferenceSettings, LearnerSettings
 from owcl_stream.services.supervisor.managed_process import ManagedProcess, WatchdogTimeouts
 from owcl_stream.services.supervisor.prediction_writer import PredictionWriter
 from owcl_stream.sources.spec import SourceSpec
@@ -80,16 +77,12 @@ def supervise(
     bundle: Bundle,
     device: Device,
     sources: list[SourceSpec],
-    head: Kind | None = None,
-    strictness: float | None = None,
-    door: ConsoleListener | None = None,
+    console: ConsoleSettings | None = None,
     bridges: Mapping[str, object] | None = None,
-    name: str | None = None,
-    fleet_images: bool | None = None,
 ) -> Iterator[Supervisor]:
     """The learner answers for as long as this lasts, even when the sources have ended.
 
-    `bridges` holds the settings of each by its name in `owcl_stream.bridges`.
+    `bridges` holds the settings of each by its name in `owcl_stream.services.bridges`.
     """
     folder, is_replay = str(state.folder), all(source.is_on_disk for source in sources)
     is_live = all(source.is_live for source in sources)
@@ -109,17 +102,9 @@ def supervise(
             may_restart=not is_replay,  # files would play twice
             may_end=True,
         ),
-        *(
-            [ManagedProcess("console", door.settings, shares=[door.settings.listener])]
-            if door
-            else []
-        ),
+        *([ManagedProcess("console", console, shares=[console.listener])] if console else []),
         *(ManagedProcess(f"bridges.{one}", settings) for one, settings in (bridges or {}).items()),
     ]
-    if not state.is_running():  # if it is, the lock has the clearer refusal
-        binding.bind_if_room(
-            state, bundle, head=head, strictness=strictness, name=name, fleet_images=fleet_images
-        )
     with ExitStack() as stack:
         try:
             stack.enter_context(state.pipeline_lock().acquire(timeout=1))
@@ -133,6 +118,4 @@ def supervise(
             stack.callback(child.stop)
             if child.name != "inference" and is_live:
                 child.start_at = time.monotonic() + _HEAD_START_S
-        if door:
-            door.announce()
         yield Supervisor(children, subscriber)

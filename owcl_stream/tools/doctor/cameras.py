@@ -6,9 +6,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from owcl_stream.api import open_sources
+from owcl_stream.api import named_sources, open_sources
 from owcl_stream.api.client import Client
-from owcl_stream.cli import named_sources
 from owcl_stream.domain.errors import OwclError, Stale
 from owcl_stream.domain.events import Heartbeat
 from owcl_stream.sources import pushed

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from owcl_stream.api.client import Client
+from owcl_stream.api.running import running
 from owcl_stream.domain.events import Heartbeat, Prediction
 from owcl_stream.domain.words import count
 from owcl_stream.head.base import Kind
 from owcl_stream.runtime.bundle import Bundle
 from owcl_stream.runtime.selection import Device
-from owcl_stream.services.supervisor.supervisor import Supervisor, supervise
+from owcl_stream.services.supervisor.supervisor import Supervisor
 from owcl_stream.sources.core50 import Core50, Take
 from owcl_stream.sources.spec import SourceSpec
 from owcl_stream.storage.state import State
@@ -49,11 +50,13 @@ class ReplayRun:
         teaching = SourceSpec(str(self.root), fps=self.fps, takes=script.teaching)
         scoring = SourceSpec(str(self.root), takes=script.scoring)
         person = Operator(client, self.budget, _frames(data, script.teaching), self.is_late)
-        with supervise(state, self.bundle, self.device, [teaching], head, strictness) as first:
+        with running(
+            state, self.bundle, self.device, [teaching], head=head, strictness=strictness
+        ) as first:
             lived = _teach(_play(first, "teaching", data, script.teaching), person, script)
             known = {*script.taught, *(one.name for one in client.classes())}
             kind = client.status().head
-        with supervise(state, self.bundle, self.device, [scoring]) as second:
+        with running(state, self.bundle, self.device, [scoring]) as second:
             scored = list(_play(second, "scoring", data, script.scoring))
         figures = report.Figures(
             kind,

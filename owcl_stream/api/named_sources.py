@@ -6,10 +6,9 @@ from pathlib import Path
 
 import msgspec
 
-from owcl_stream.cli import options
 from owcl_stream.domain.errors import OwclError
-from owcl_stream.perception.crops import WHOLE_FRAME, check_region
-from owcl_stream.sources.spec import SourceSpec
+from owcl_stream.perception.crops import WHOLE_FRAME, check_region, parse_region
+from owcl_stream.sources.spec import SourceSpec, check_fps
 from owcl_stream.sources.tls import Trust
 
 _NAME = re.compile(r"[^\W\d][\w -]{0,63}(?<! )")  # no index, address or path can look like it
@@ -50,8 +49,8 @@ def resolve(source: str) -> SourceSpec:
     certificate = table.certificate and str(Path(table.certificate).expanduser())
     return SourceSpec(
         str(table.address),
-        options.region(region) if isinstance(region, str) else check_region(region),
-        options.rate(table.fps),
+        parse_region(region) if isinstance(region, str) else check_region(region),
+        check_fps(table.fps),
         table.reuse is not False,
         name=source,
         trust=Trust(certificate, table.server_name) if certificate or table.server_name else None,

@@ -1,0 +1,95 @@
+"""What `owcl eval` and `owcl finetune` ask of the calibration package, and what it reports."""
+
+from typing import Literal
+
+import msgspec
+
+from owcl_stream.runtime.bundle import Precision
+from owcl_stream.runtime.selection import Device
+from owcl_stream.tools.replay.plan import Level
+
+Adapter = Literal["adaptformer", "ssf", "vpt"]
+Method = Literal["adaptformer", "ssf", "vpt", "pro-kt"]
+Figures = dict[str, float | None]
+
+MEASURES = {
+    "open_set_accuracy": "open-set accuracy",
+    "auroc": "AUROC",
+    "closed_set_accuracy": "closed-set accuracy",
+}
+
+RESULTS, REPORT = "results.json", "report.html"
+
+
+class Recipe(msgspec.Struct, frozen=True):
+    """None leaves the choice to the method."""
+
+    epochs: int | None = None
+    batch: int | None = None
+    learning_rate: float | None = None
+
+
+class Sessions(msgspec.Struct, frozen=True):
+    """How data in CORe50's layout is read."""
+
+    level: Level
+    teach: list[int]
+    test: list[int]
+
+
+class EvaluationJob(msgspec.Struct, frozen=True, kw_only=True):
+    data: list[str]
+    bundle: str
+    device: Device
+    out: str
+    state: str | None
+    cases: list[str]
+    scenarios: list[str]
+    methods: list[str]
+    ablations: bool
+    draws: int | None
+    tasks: int | None
+    unlabelled: int
+    seed: int
+    sessions: Sessions
+    finetune: Adapter | None
+    recipe: Recipe
+
+
+class FinetuneJob(msgspec.Struct, frozen=True, kw_only=True):
+    data: str
+    sessions: Sessions
+    bundle: str
+    device: Device
+    out: str
+    precisions: list[Precision]
+    method: Method
+    recipe: Recipe
+    tuned: int | None
+    left_out: int | None
+    tasks: int
+    seed: int
+
+
+class Measured(msgspec.Struct, frozen=True):
+    """One bundle, under the default head."""
+
+    tuned_classes: Figures
+    left_out_classes: Figures | None
+    ms_per_frame: float
+
+
+class Report(msgspec.Struct, frozen=True, kw_only=True):
+    bundle: str
+    model: str
+    method: Method
+    tuned: list[str]
+    left_out: list[str]
+    images: int
+    losses: list[list[float]]  # by task and epoch
+    agreement: dict[Precision, float]
+    before: Measured
+    after: Measured
+    own_classifier: Figures | None
+    worse_on: list[str]
+    skipped: list[str]
