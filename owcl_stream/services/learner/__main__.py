@@ -38,6 +38,8 @@ def learn(settings: LearnerSettings, stopping: threading.Event) -> None:
             return lambda: handler.answer(request, embedded.result()) if embedded.done() else None
         if isinstance(request, requests.ListUnknowns | requests.GetStatus):  # they count the inbox
             return lambda: None if handler.inbox.work_ahead() else handler.answer(request)
+        if isinstance(request, requests.GetLog) and request.wait_s:
+            return handler.replication.wait_for_log(request)
         return handler.answer(request)
 
     with state.store_lock():

@@ -13,6 +13,7 @@ from owcl_stream.domain.label_state import LabelState
 from owcl_stream.domain.lessons import Lesson, PurgeAction, TeachAction
 from owcl_stream.domain.words import count
 from owcl_stream.protocol import records, replies, requests
+from owcl_stream.protocol.sockets import Pending
 from owcl_stream.services.learner import purge
 from owcl_stream.services.learner.batches import EmbeddedBatch
 from owcl_stream.services.learner.inbox import Inbox
@@ -57,6 +58,19 @@ class Replication:
         return replies.Log(
             found, position, setup.origin, setup.manifest.fingerprint, setup.fleet_images
         )
+
+    def wait_for_log(self, request: requests.GetLog) -> Pending:
+        """The reply, once it has a lesson or the request's time is up."""
+        deadline = time.monotonic() + request.wait_s
+        reply, seen = self.log(request), self._learner.label_state
+
+        def finish() -> replies.Log | None:
+            nonlocal reply, seen
+            if not reply.lessons and self._learner.label_state is not seen:
+                reply, seen = self.log(replace(request, fleet=None)), self._learner.label_state
+            return reply if reply.lessons or time.monotonic() >= deadline else None
+
+        return finish
 
     def samples(self, request: requests.GetSamples) -> replies.Shared:
         """Those that are held. One that is set aside has the embedding that it came with."""
