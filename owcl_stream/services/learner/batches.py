@@ -52,6 +52,7 @@ class EmbeddedBatch:
     """The images and the shared samples of a request."""
 
     samples: list[Sample] = field(default_factory=list)
+    clips: list[list[requests.View]] = field(default_factory=list)  # of a kept recording
     skipped: list[str] = field(default_factory=list)
     shared: dict[str, Sample] = field(default_factory=dict)
     refused: dict[str, str] = field(default_factory=dict)  # the cause, by a shared sample's id

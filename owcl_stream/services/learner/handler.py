@@ -12,7 +12,7 @@ from owcl_stream.domain.events import Message
 from owcl_stream.domain.label_state import LabelState
 from owcl_stream.domain.lessons import RESERVED, Action, Lesson
 from owcl_stream.domain.words import count
-from owcl_stream.protocol import codec, replies, requests
+from owcl_stream.protocol import codec, replies, requests, sockets
 from owcl_stream.runtime.selection import Device
 from owcl_stream.services.learner import intents, listings, purge, restoring, teaching
 from owcl_stream.services.learner.batches import EmbeddedBatch, Embedder
@@ -22,6 +22,7 @@ from owcl_stream.services.learner.learner import Learner
 from owcl_stream.services.learner.replication import Replication
 from owcl_stream.storage.state import State
 
+_RECORDING_TIMEOUT_S = 4  # the learner waits for it, and must not be taken to hang
 _STILL_IN_THE_STORE = (
     "another program, such as a backup, is reading {}, which keeps the pictures until it has "
     "finished; they go when the state is next used, and that program's copy has them"
@@ -96,6 +97,11 @@ class RequestHandler:
         if learner.setup.head == "pro-kt":
             raise OwclError("the pro-kt head does not learn; start again with --head weighed")
         choices = self.inbox.choose(request)
+        if request.recording:
+            control, get = self._state.address("control"), requests.GetRecording(request.recording)
+            embedded.clips = sockets.ask(
+                control, get, replies.Recording, _RECORDING_TIMEOUT_S
+            ).clips
         clips = teaching.clips_of(request, embedded, choices, learner, self.inbox)
         sightings, copies = teaching.identify(request, clips, learner)
         intent = intents.teach(request, sightings, known)

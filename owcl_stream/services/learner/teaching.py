@@ -28,7 +28,7 @@ def clips_of(
     """The batch's samples, by sighting."""
     for id, cause in embedded.refused.items():
         raise OwclError(f"the sample {id} is malformed: {cause}")
-    sent = [*request.clips, *([requests.View(row)] for row in request.embeddings)]
+    sent = [*request.clips, *embedded.clips, *([requests.View(row)] for row in request.embeddings)]
     clips = [
         *(list(filter(None, map(learner.store.sample, choice.views))) for choice in choices),
         *(batches.samples(views, learner.setup) for views in sent),
