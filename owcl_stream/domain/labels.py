@@ -13,12 +13,15 @@ def clean(label: str) -> str:
     """The label as it is stored and shown."""
     text = " ".join(unicodedata.normalize("NFC", label).split()).strip(_BLANKS)
     if all(unicodedata.category(character) in ("Cf", "Zs") for character in text):
-        raise OwclError("the label is empty; give the class a name")
+        raise OwclError("the label is empty", "give the class a name")
     if len(text) > MAX_LENGTH:
-        raise OwclError(f"the label {text[:20]!r}… is over the limit of {MAX_LENGTH} characters")
+        raise OwclError(
+            f"the label {text[:20]!r}… is over the limit of {MAX_LENGTH} characters",
+            code="over_limit",
+        )
     if any(unicodedata.category(character) in ("Cc", "Cs") for character in text):
         raise OwclError(
-            f"the label {text!r} holds a control character or is not Unicode; retype it"
+            f"the label {text!r} holds a control character or is not Unicode", "retype it"
         )
     return text
 
@@ -29,7 +32,7 @@ def robot(name: str) -> str:
         return clean(name)
     except OwclError:
         raise OwclError(
-            f"{name[:20]!r} cannot name a robot; give 1 to {MAX_LENGTH} printable characters"
+            f"{name[:20]!r} cannot name a robot", f"give 1 to {MAX_LENGTH} printable characters"
         ) from None
 
 

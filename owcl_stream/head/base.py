@@ -186,7 +186,7 @@ class Head:
 
 def check_strictness(strictness: float | None) -> float | None:
     if strictness is not None and not (isinstance(strictness, Real) and 0 <= strictness <= 1):
-        raise OwclError(f"{strictness!r} is no strictness; give a number from 0 to 1")
+        raise OwclError(f"{strictness!r} is no strictness", "give a number from 0 to 1")
     return None if strictness is None else float(strictness)
 
 

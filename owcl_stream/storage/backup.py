@@ -84,7 +84,9 @@ def back_up(state: State, file: Path, overwrite: bool = False) -> BackedUp:
             archive.replace(file)
         _sync(file.parent)
     except OSError as error:
-        raise OwclError(f"{file} was not written: {reason(error)}; choose another place") from None
+        raise OwclError(
+            f"{file} was not written: {reason(error)}", "choose another place", "failed"
+        ) from None
     return BackedUp(str(file), contents.lessons, file.stat().st_size)
 
 
@@ -93,7 +95,9 @@ def restore(
 ) -> Restored:
     """The state moves to `bundle` if that is compatible with the backup's own."""
     if not os.access(beside := nearest_existing(state.folder), os.W_OK):
-        raise OwclError(f"{beside} cannot be written; choose another --state, or another user")
+        raise OwclError(
+            f"{beside} cannot be written", "choose another --state, or another user", "conflict"
+        )
     state.folder.parent.mkdir(parents=True, exist_ok=True)  # so that the next restore finds it
     with scratch.folder(state, nearest_existing(state.folder)) as folder:
         ready = State(folder)
@@ -108,8 +112,9 @@ def restore(
         with _alone(state):
             if state.store.exists() and not may_replace:
                 raise OwclError(
-                    f"there is a state at {state.folder}; choose another --state, or add "
-                    "--replace, which keeps the old one"
+                    f"there is a state at {state.folder}",
+                    "choose another --state, or add --replace, which keeps the old one",
+                    "conflict",
                 )
             kept = _swap(state, ready)
     return Restored(
@@ -130,11 +135,11 @@ def nearest_existing(folder: Path) -> Path:
 
 def _check_target(state: State, file: Path, overwrite: bool) -> None:
     if file.parent == state.folder:
-        raise OwclError(f"{file} is in the state's own folder; keep a backup somewhere else")
+        raise OwclError(f"{file} is in the state's own folder", "keep a backup somewhere else")
     if file.exists() and not file.is_file():
-        raise OwclError(f"{file} is no plain file; name one, such as owcl-backup.zip")
+        raise OwclError(f"{file} is no plain file", "name one, such as owcl-backup.zip")
     if file.exists() and not overwrite:
-        raise OwclError(f"{file} exists; choose another name, or add --overwrite")
+        raise OwclError(f"{file} exists", "choose another name, or add --overwrite", "conflict")
 
 
 def _snapshot(state: State, copy: Path) -> integrity.StoreSummary:
@@ -151,9 +156,11 @@ def _snapshot(state: State, copy: Path) -> integrity.StoreSummary:
             return contents
     except integrity.DamagedStore as error:
         raise OwclError(
-            f"{state.store} is damaged ({error}), so no backup was made; restore an earlier one"
+            f"{state.store} is damaged ({error}), so no backup was made",
+            "restore an earlier one",
+            "damaged",
         ) from None
-    raise OwclError(f"{state.store} is empty; there is nothing to back up")
+    raise OwclError(f"{state.store} is empty", "there is nothing to back up", "damaged")
 
 
 def _unpack(file: Path, into: State) -> tuple[_Index, integrity.StoreSummary]:
@@ -163,18 +170,23 @@ def _unpack(file: Path, into: State) -> tuple[_Index, integrity.StoreSummary]:
             with archive.open(_INDEX) as member:
                 index = msgspec.json.decode(member.read(_MAX_INDEX_BYTES), type=_Index)
             if index.format > FORMAT:
-                raise OwclError(f"{file} has the newer format {index.format}; upgrade owcl")
+                raise OwclError(
+                    f"{file} has the newer format {index.format}", "upgrade owcl", "newer_format"
+                )
             needed = archive.getinfo(_STORE).file_size // 2**20 + _SPARE_MIB
             if needed * 2**20 > shutil.disk_usage(into.folder).free:
-                raise OwclError(f"{file} needs {needed:,} MiB in {into.folder.parent}; make room")
+                raise OwclError(
+                    f"{file} needs {needed:,} MiB in {into.folder.parent}", "make room", "disk_full"
+                )
             with archive.open(_STORE) as member, into.store.open("wb") as store:
                 shutil.copyfileobj(member, store)
         if not (contents := integrity.check(into.store)):
             raise integrity.DamagedStore("its store is empty")
     except (integrity.DamagedStore, *ZIP_DAMAGE) as error:
         raise OwclError(
-            f"{file} is damaged, or is no backup ({reason(error)}); give a file that "
-            "`owcl backup` wrote"
+            f"{file} is damaged, or is no backup ({reason(error)})",
+            "give a file that `owcl backup` wrote",
+            "damaged",
         ) from None
     if index.regions is not None:
         into.regions.write_text(index.regions)
@@ -185,7 +197,9 @@ def _unpack(file: Path, into: State) -> tuple[_Index, integrity.StoreSummary]:
 def _alone(state: State) -> Iterator[None]:
     state.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     if state.folder.stat().st_uid != os.getuid():  # its owner could not open what we would write
-        raise OwclError(f"{state.folder} belongs to another user; restore it as that user")
+        raise OwclError(
+            f"{state.folder} belongs to another user", "restore it as that user", "conflict"
+        )
     with ExitStack() as stack:
         try:
             for lock in (state.pipeline_lock(), state.store_lock()):
@@ -196,7 +210,7 @@ def _alone(state: State) -> Iterator[None]:
                 os.lockf(stack.enter_context(state.store.open("r+b")).fileno(), os.F_TLOCK, 0)
         except (Timeout, BlockingIOError):
             raise OwclError(
-                f"a pipeline or another program is using {state.folder}; stop it first"
+                f"a pipeline or another program is using {state.folder}", "stop it first", "in_use"
             ) from None
         yield
 

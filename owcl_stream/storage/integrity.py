@@ -39,7 +39,9 @@ def reading(store: Path) -> Iterator[sqlite3.Connection]:
     except sqlite3.OperationalError as error:
         if not str(error).startswith(("no such", "Could not decode", "unsupported file")):
             raise OwclError(
-                f"{store} cannot be read: {reason(error)}; check the disk and the permissions"
+                f"{store} cannot be read: {reason(error)}",
+                "check the disk and the permissions",
+                "failed",
             ) from None
         raise DamagedStore(reason(error)) from None
     except (sqlite3.Error, msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -54,7 +56,9 @@ def check(store: Path) -> StoreSummary | None:
         db.execute("BEGIN")
         ((version,),) = db.execute("PRAGMA user_version")
         if version > FORMAT:
-            raise OwclError(f"the store has the newer format {version}; upgrade owcl")
+            raise OwclError(
+                f"the store has the newer format {version}", "upgrade owcl", "newer_format"
+            )
         ((verdict,),) = db.execute("PRAGMA integrity_check(1)")
         if verdict != "ok":
             raise DamagedStore(verdict.splitlines()[-1])

@@ -44,13 +44,17 @@ def migrate(state: State, encoder: Encoder, track: Track = iter) -> Migrated:
                 return _migrate(state, store, encoder, track)
     except Timeout:
         pass
-    raise OwclError(f"a pipeline or another program is using {state.folder}; stop it first")
+    raise OwclError(
+        f"a pipeline or another program is using {state.folder}", "stop it first", "in_use"
+    )
 
 
 def _migrate(state: State, store: Store, encoder: Encoder, track: Track) -> Migrated:
     store.upgrade()
     if not (old := store.setup()):
-        raise OwclError(f"{state.store} is empty; teach first, or restore it from a backup")
+        raise OwclError(
+            f"{state.store} is empty", "teach first, or restore it from a backup", "damaged"
+        )
     new = binding.rebound(old, encoder.bundle)
     if new.manifest.fingerprint == old.manifest.fingerprint:
         store.set_setup(new)

@@ -69,7 +69,9 @@ class SharedFile:
             self._zip = zipfile.ZipFile(path)
             text = self._read(_MANIFEST, _MAX_MANIFEST_BYTES)
             if (found := msgspec.json.decode(text, type=_SharedFormat).format) > FORMAT:
-                raise OwclError(f"{path} has the newer format {found}; upgrade owcl")
+                raise OwclError(
+                    f"{path} has the newer format {found}", "upgrade owcl", "newer_format"
+                )
             self.manifest = msgspec.json.decode(text, type=SharedManifest)
         self._names = set(self._zip.namelist())
         size = None
@@ -104,6 +106,7 @@ class SharedFile:
             yield
         except causes as error:
             raise OwclError(
-                f"{self._path} is damaged, or is not from `owcl share` ({reason(error)[:200]}); "
-                "copy it again"
+                f"{self._path} is damaged, or is not from `owcl share` ({reason(error)[:200]})",
+                "copy it again",
+                "damaged",
             ) from None

@@ -29,10 +29,11 @@ class State:
         if (length := len(os.fsencode(self.folder))) > _MAX_FOLDER:
             raise OwclError(
                 f"the state's path holds {length} bytes with its links resolved, over the "
-                f"{_MAX_FOLDER} that SQLite leaves room for; use a shorter --state"
+                f"{_MAX_FOLDER} that SQLite leaves room for",
+                "use a shorter --state",
             )
         if self.folder.exists() and not self.folder.is_dir():
-            raise OwclError(f"{self.folder} is a file; a state is a folder")
+            raise OwclError(f"{self.folder} is a file", "a state is a folder")
 
     def create_folder(self) -> None:
         """Make the folder private if it is new or empty. One that holds things keeps its mode."""
@@ -51,7 +52,9 @@ class State:
 
     def check_exists(self) -> None:
         if not self.store.exists():
-            raise OwclError(f"there is no state at {self.folder}; check --state, or teach first")
+            raise OwclError(
+                f"there is no state at {self.folder}", "check --state, or teach first", "not_found"
+            )
 
     def store_lock(self) -> BaseFileLock:
         """Held by whoever writes the store: the learner, or a verb while there is no learner."""
@@ -117,6 +120,8 @@ def _private_folder(name: str) -> Path:
         folder.mkdir(mode=0o700)
     found = folder.lstat()
     if found.st_uid != os.getuid() or not stat.S_ISDIR(found.st_mode):
-        raise OwclError(f"{folder} is not a folder of yours; remove it, or use a shorter --state")
+        raise OwclError(
+            f"{folder} is not a folder of yours", "remove it, or use a shorter --state", "conflict"
+        )
     _close(folder)
     return folder

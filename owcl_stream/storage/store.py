@@ -80,7 +80,9 @@ class Setup(msgspec.Struct, frozen=True):
     def check_bundle(self, opened: Bundle) -> None:
         """For a program that outlives a migration, whose embeddings would mean nothing."""
         if opened.manifest.fingerprint != self.manifest.fingerprint:
-            raise OwclError(f"the state has moved to {self.bundle_folder}; open it again")
+            raise OwclError(
+                f"the state has moved to {self.bundle_folder}", "open it again", "conflict"
+            )
 
 
 class Store:
@@ -99,7 +101,7 @@ class Store:
                 address, uri=True, isolation_level=None, check_same_thread=False
             )
         if (found := self._format()) > FORMAT:
-            raise OwclError(f"{path} has the newer format {found}; upgrade owcl")
+            raise OwclError(f"{path} has the newer format {found}", "upgrade owcl", "newer_format")
         for pragma in ("synchronous = FULL", "secure_delete = ON", "foreign_keys = ON"):
             self.run(f"PRAGMA {pragma}")
 
@@ -237,8 +239,9 @@ class Store:
 
     def _damaged(self, cause: str) -> OwclError:
         return OwclError(
-            f"{self._path} cannot be used: {cause}; check the disk, or use `owcl restore` with a "
-            "backup"
+            f"{self._path} cannot be used: {cause}",
+            "check the disk, or use `owcl restore` with a backup",
+            "damaged",
         )
 
 

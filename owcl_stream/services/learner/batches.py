@@ -32,11 +32,11 @@ def checked(numbers: ArrayLike, size: int) -> Floats:
     embedding = np.asarray(numbers, np.float64)
     if len(embedding) != size:
         raise OwclError(
-            f"an embedding has {len(embedding)} numbers, but its bundle's have {size}; embed with "
-            "the state's bundle"
+            f"an embedding has {len(embedding)} numbers, but its bundle's have {size}",
+            "embed with the state's bundle",
         )
     if not _LEAST_SIZE < np.abs(embedding).max() < _MOST_SIZE:
-        raise OwclError("an embedding holds NaN or infinity, or is zero; send the model's own")
+        raise OwclError("an embedding holds NaN or infinity, or is zero", "send the model's own")
     return embedding.astype(np.float32)
 
 

@@ -41,7 +41,7 @@ def bind(
 ) -> None:
     """Create the state if it is new, and see that its head's file is up to date."""
     if head not in (None, *get_args(Kind)):
-        raise OwclError(f"there is no head {head!r}; use one of {', '.join(get_args(Kind))}")
+        raise OwclError(f"there is no head {head!r}", f"use one of {', '.join(get_args(Kind))}")
     if head == "pro-kt":
         own_classifier(bundle)
     choices = _choices(head, strictness, name, fleet_images)
@@ -49,7 +49,9 @@ def bind(
         setup = read_setup(state.store)
         for name, value in choices.items():
             if setup and value != (running := getattr(setup, name)):
-                raise OwclError(f"the pipeline runs with the {name} {running}; stop it first")
+                raise OwclError(
+                    f"the pipeline runs with the {name} {running}", "stop it first", "in_use"
+                )
         return
     state.create()
     with state.store_lock(), closing(Store(state.store)) as store:
@@ -108,6 +110,8 @@ def _check(state: State, store: Store, setup: Setup, bundle: Bundle) -> None:
     is_free = store.is_empty() and not state.is_running()
     if bundle.manifest.fingerprint != setup.manifest.fingerprint and not is_free:
         raise OwclError(
-            f"the state {state.folder} was made with another bundle than {bundle.folder}; give "
-            f"its own, of {setup.manifest.origin}, with --model, or move it with `owcl migrate`"
+            f"the state {state.folder} was made with another bundle than {bundle.folder}",
+            f"give its own, of {setup.manifest.origin}, with --model, or move it with `owcl "
+            "migrate`",
+            "conflict",
         )

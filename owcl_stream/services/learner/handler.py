@@ -45,7 +45,9 @@ class RequestHandler:
         match request:
             case requests.LessonRequest() if request.id in known.by_id:
                 if known.by_id[request.id].digest != _digest(request):
-                    raise OwclError(f"another lesson has the id {request.id}; choose a new id")
+                    raise OwclError(
+                        f"another lesson has the id {request.id}", "choose a new id", "conflict"
+                    )
                 return self._answer_again(request, embedded)
             case requests.Batch():
                 return self._teach(request, embedded or self.embedder.embed(request))
@@ -95,7 +97,9 @@ class RequestHandler:
     def _teach(self, request: requests.Batch, embedded: EmbeddedBatch) -> Message:
         learner, known = self.learner, self.learner.label_state
         if learner.setup.head == "pro-kt":
-            raise OwclError("the pro-kt head does not learn; start again with --head weighed")
+            raise OwclError(
+                "the pro-kt head does not learn", "start again with --head weighed", "conflict"
+            )
         choices = self.inbox.choose(request)
         if request.recording:
             control, get = self._state.address("control"), requests.GetRecording(request.recording)
@@ -125,7 +129,7 @@ class RequestHandler:
 
     def _dismiss(self, request: requests.Dismiss) -> Message:
         if not (choices := self.inbox.choose(request)):
-            raise OwclError("name the groups or sightings to dismiss; see `owcl unknowns`")
+            raise OwclError("name the groups or sightings to dismiss", "see `owcl unknowns`")
         action = lessons.DismissAction([choice.sighting.id for choice in choices])
         lesson = self._lesson(
             request, Intent(action, f"dismissed {count(len(choices), 'sighting')}")
@@ -157,14 +161,14 @@ class RequestHandler:
         samples = intents.purge(request, self.learner.label_state)
         for sample in request.samples:
             if not self.learner.store.sample(sample):
-                raise OwclError(f"there is no sample {sample}; see `owcl samples`")
+                raise OwclError(f"there is no sample {sample}", "see `owcl samples`", "not_found")
         erasure, unreached = purge.plan(samples, self.learner, self.inbox), None
         erased = len(erasure.samples)
         if not erased:  # a restore may have put the class aside
             erased, unreached = purge.clear_elsewhere(self._state, purge.Purged([], request.label))
             if not erased:
-                refusal = f"no samples are kept under {request.label!r}"
-                raise OwclError("; ".join([refusal, *(unreached or ["see `owcl classes`"])]))
+                cause, hint = f"no samples are kept under {request.label!r}", "; ".join(unreached)
+                raise OwclError(cause, hint or "see `owcl classes`", "not_found")
         lesson = self._lesson(
             request, Intent(lessons.PurgeAction(erasure.samples), purge.summary(erased))
         )

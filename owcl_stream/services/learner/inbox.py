@@ -109,7 +109,9 @@ class Inbox:
         chosen, choices = set(request.views or ()), []
         for case in cases:
             if case.is_dismissed and not case.waits:
-                raise OwclError("that has been dismissed already; see `owcl history`")
+                raise OwclError(
+                    "that has been dismissed already", "see `owcl history`", "already_answered"
+                )
             if is_dismissal and case.answers and not case.waits:
                 raise self._answered(self._name_given(case))
             views, left_out = case.listed if case.waits else case.sighting.views, []
@@ -134,7 +136,8 @@ class Inbox:
         if len(views) < scene.MIN_SAMPLES:
             raise OwclError(
                 f"the inbox holds {count(len(views), 'view')}, and adapting takes "
-                f"{scene.MIN_SAMPLES}; let the camera see more things, or give it images"
+                f"{scene.MIN_SAMPLES}",
+                "let the camera see more things, or give it images",
             )
         return [[view] for view in map(self._learner.store.sample, views) if view]
 
@@ -169,7 +172,9 @@ class Inbox:
             members = self.store.group(id) or [id]
             held = [cases[each] for each in members if each in cases and cases[each].sighting.views]
             if not held:
-                raise OwclError(f"the inbox has no group or sighting {id}; see `owcl unknowns`")
+                raise OwclError(
+                    f"the inbox has no group or sighting {id}", "see `owcl unknowns`", "not_found"
+                )
             answered = [case for case in held if case.answers and not case.is_dismissed]
             if refuse_stale and answered and members != [id] and group_id(held) != id:
                 raise self._answered(self._name_given(answered[0]))
@@ -182,4 +187,6 @@ class Inbox:
 
     @staticmethod
     def _answered(answer: str) -> OwclError:
-        return OwclError(f"that has been answered already, as {answer}; see `owcl history`")
+        return OwclError(
+            f"that has been answered already, as {answer}", "see `owcl history`", "already_answered"
+        )

@@ -53,13 +53,15 @@ def correct(request: requests.LessonRequest, known: LabelState, origin: str) -> 
         case requests.Rename(label=label, to=to):
             class_id, name = existing(label, known), labels.clean(to)
             if known.class_named(name) not in (None, class_id):
-                raise OwclError(f"there is a class {name!r} already; `owcl merge` joins the two")
+                raise OwclError(
+                    f"there is a class {name!r} already", "`owcl merge` joins the two", "conflict"
+                )
             summary = f"renamed {known.names[class_id]} to {name}"
             return Intent(lessons.RenameAction(class_id, name), summary)
         case requests.Merge(label=label, into=into):
             class_id, other = existing(label, known), existing(into, known)
             if class_id == other:
-                raise OwclError(f"{label!r} and {into!r} are one class already")
+                raise OwclError(f"{label!r} and {into!r} are one class already", code="conflict")
             summary = f"merged {known.names[class_id]} into {known.names[other]}"
             return Intent(lessons.MergeAction(class_id, other, known.names[other]), summary)
         case requests.Forget(label=str(label), samples=[]):
@@ -87,7 +89,7 @@ def purge(request: requests.Purge, known: LabelState) -> list[str]:
             samples = _only_in(_lesson(id, known), known)
             if kept := [sample for sample in dict.fromkeys(samples) if sample not in known.erased]:
                 return kept
-            raise OwclError(f"the lesson {id} holds no samples; see `owcl history`")
+            raise OwclError(f"the lesson {id} holds no samples", "see `owcl history`", "not_found")
         case requests.Purge(label=None, samples=[_, *_], lesson=None):
             return list(dict.fromkeys(request.samples))
     raise OwclError("name one of a class, some samples or a lesson to purge")
@@ -131,7 +133,11 @@ def _recall(robot: str, since: float, known: LabelState) -> Intent:
     origin = next((one for one in names if labels.key(names[one]) == labels.key(robot)), None)
     if not origin:
         some = ", ".join(sorted(names.values())[:8]) or "none"
-        raise OwclError(f"no lesson came from {robot!r}; `owcl history` has these robots: {some}")
+        raise OwclError(
+            f"no lesson came from {robot!r}",
+            f"`owcl history` has these robots: {some}",
+            "not_found",
+        )
     given = [
         one
         for one in known.log
@@ -140,7 +146,9 @@ def _recall(robot: str, since: float, known: LabelState) -> Intent:
         and not isinstance(one.action, lessons.PurgeAction)
     ]
     if not any(map(known.stands, given)):
-        raise OwclError(f"no lesson of {names[origin]} since then stands; see `owcl history`")
+        raise OwclError(
+            f"no lesson of {names[origin]} since then stands", "see `owcl history`", "not_found"
+        )
     first, *others = (one.id for one in given)
     summary = f"undid: {count(len(given), 'lesson')} of {names[origin]}"
     return Intent(lessons.UndoAction(first, others), summary)
@@ -149,7 +157,7 @@ def _recall(robot: str, since: float, known: LabelState) -> Intent:
 def existing(label: str, known: LabelState) -> str:
     if class_id := known.class_named(labels.clean(label)):
         return class_id
-    raise OwclError(f"there is no class {label!r}; see `owcl classes`")
+    raise OwclError(f"there is no class {label!r}", "see `owcl classes`", "not_found")
 
 
 def whole_of(request: requests.Batch, known: LabelState) -> str | None:
@@ -158,7 +166,9 @@ def whole_of(request: requests.Batch, known: LabelState) -> str | None:
         return None
     lesson = _lesson(request.part_of, known)
     if not isinstance(lesson.action, lessons.TeachAction) or not known.stands(lesson):
-        raise OwclError(f"the lesson {lesson.id} is undone or is no batch; start a new one")
+        raise OwclError(
+            f"the lesson {lesson.id} is undone or is no batch", "start a new one", "conflict"
+        )
     return lesson.id
 
 
@@ -170,10 +180,10 @@ def _class_for(label: str, known: LabelState) -> tuple[str, str]:
 
 def _counting(samples: list[str], known: LabelState) -> list[str]:
     if not samples:
-        raise OwclError("no samples were named; see `owcl samples`")
+        raise OwclError("no samples were named", "see `owcl samples`")
     for sample in samples:
         if sample not in known.owners:
-            raise OwclError(f"no class has the sample {sample}; see `owcl samples`")
+            raise OwclError(f"no class has the sample {sample}", "see `owcl samples`", "not_found")
     return list(dict.fromkeys(samples))
 
 
@@ -189,15 +199,16 @@ def _only_in(lesson: Lesson, known: LabelState) -> list[str]:
             and not counting.isdisjoint(other.action.samples)
         ):
             raise OwclError(
-                f"the lesson {other.whole} teaches some of the same pictures; undo it first, or "
-                "purge by class or by sample"
+                f"the lesson {other.whole} teaches some of the same pictures",
+                "undo it first, or purge by class or by sample",
+                "conflict",
             )
     return samples
 
 
 def _lesson(id: str, known: LabelState) -> Lesson:
     if id not in known.by_id:
-        raise OwclError(f"there is no lesson {id}; see `owcl history`")
+        raise OwclError(f"there is no lesson {id}", "see `owcl history`", "not_found")
     return known.by_id.get(known.by_id[id].whole, known.by_id[id])
 
 
@@ -205,10 +216,14 @@ def _undoable(id: str | None, known: LabelState, origin: str) -> Lesson:
     own = (one for one in reversed(known.log) if one.origin == origin and known.stands(one))
     id = id or next((one.id for one in own if not isinstance(one.action, lessons.UndoAction)), None)
     if not id:
-        raise OwclError("there is no lesson to undo that was given here; see `owcl history`")
+        raise OwclError(
+            "there is no lesson to undo that was given here", "see `owcl history`", "not_found"
+        )
     lesson = _lesson(id, known)
     if isinstance(lesson.action, lessons.PurgeAction):
-        raise OwclError("a purge cannot be undone; name another lesson from `owcl history`")
+        raise OwclError(
+            "a purge cannot be undone", "name another lesson from `owcl history`", "conflict"
+        )
     if not known.stands(lesson):
-        raise OwclError(f"the lesson {id} is undone already; see `owcl history`")
+        raise OwclError(f"the lesson {id} is undone already", "see `owcl history`", "conflict")
     return lesson

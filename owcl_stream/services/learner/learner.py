@@ -35,7 +35,9 @@ class Learner:
     def __init__(self, state: State) -> None:
         setup = read_setup(state.store)
         if not setup:
-            raise OwclError(f"{state.store} is empty; teach first, or restore it from a backup")
+            raise OwclError(
+                f"{state.store} is empty", "teach first, or restore it from a backup", "damaged"
+            )
         self.setup, self.store = setup, Store(state.store)
         self.store.upgrade()
         self.label_state = LabelState([])
@@ -171,9 +173,11 @@ class Learner:
 def own_classifier(bundle: Bundle) -> Head:
     if not bundle.manifest.has_classifier:
         raise OwclError(
-            f"{bundle.folder} has no pro-kt head; choose another --head, or name a bundle from "
-            "`owcl finetune --method pro-kt` with --model"
+            f"{bundle.folder} has no pro-kt head",
+            "choose another --head, or name a bundle from `owcl finetune --method pro-kt` "
+            "with --model",
+            "conflict",
         )
     if not (head := head_file.read(path := bundle.folder / CLASSIFIER)):
-        raise OwclError(f"{path} is missing or damaged; copy the bundle again")
+        raise OwclError(f"{path} is missing or damaged", "copy the bundle again", "damaged")
     return head

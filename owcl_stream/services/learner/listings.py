@@ -59,7 +59,7 @@ def similar(to: str | list[float], learner: Learner) -> replies.Similar:
     """Among the samples that are in a class."""
     if isinstance(to, str):
         if to in learner.label_state.set_aside or not (query := learner.store.sample(to)):
-            raise OwclError(f"there is no sample or view {to}; see `owcl samples`")
+            raise OwclError(f"there is no sample or view {to}", "see `owcl samples`", "not_found")
     else:
         (query,) = batches.samples([requests.View(to)], learner.setup)
     known = learner.label_state

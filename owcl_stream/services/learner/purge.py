@@ -157,7 +157,7 @@ def _erase_from(state: State, purged: Purged, unreached: list[str]) -> int:
                 erasure, [learner.new_lesson(requests.new_id(), action, text)], learner, inbox
             )
         if not learner.is_log_clear:
-            raise OwclError("another program is reading it")
+            raise OwclError("another program is reading it", code="in_use")
     return len(erased)
 
 

@@ -40,11 +40,11 @@ def clips_of(
         return inbox.scene()
     if clips := list(filter(None, clips)):
         return clips
-    raise OwclError(
-        "; ".join(embedded.skipped[:_MAX_CAUSES])
-        or ("those views are not in the inbox; see `owcl unknowns`" if request.views else None)
-        or "give images, sightings or embeddings"
-    )
+    if embedded.skipped:
+        raise OwclError("; ".join(embedded.skipped[:_MAX_CAUSES]), code="damaged")
+    if request.views:
+        raise OwclError("those views are not in the inbox", "see `owcl unknowns`", "not_found")
+    raise OwclError("the batch is empty", "give images, sightings or embeddings")
 
 
 def identify(
