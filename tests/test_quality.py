@@ -16,7 +16,7 @@ from owcl_calibration.evaluation import embedded
 from owcl_calibration.evaluation.protocols import Case
 from owcl_calibration.evaluation.trial import Trial
 from owcl_stream.domain.examples import Examples
-from owcl_stream.head import checked, weighed
+from owcl_stream.head import weighed
 from owcl_stream.head.statistics import Statistics
 from owcl_stream.perception.crops import crop
 from owcl_stream.perception.encoder import Encoder
@@ -53,7 +53,7 @@ def trials(data, case):
 
 
 def fit(classes, lookup):
-    return weighed.fit(classes, lookup, Statistics(checked.WIDTH))
+    return weighed.fit(classes, lookup, Statistics())
 
 
 def taught(folder, bundle):

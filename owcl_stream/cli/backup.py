@@ -9,6 +9,7 @@ import typer
 from owcl_stream.cli.options import JsonOption, ModelOption, StateOption
 from owcl_stream.domain.words import count
 from owcl_stream.runtime import locate
+from owcl_stream.services.learner.learner import fit_head
 from owcl_stream.storage import backup as backups
 from owcl_stream.storage.state import State
 from owcl_stream.tools import output
@@ -41,7 +42,7 @@ def restore(
 ) -> None:
     """Make a state from a backup. It refuses while a pipeline runs on that state."""
     bundle = locate.bundle(model) if model else None
-    done = backups.restore(State(state), file, bundle, replace)
+    done = backups.restore(State(state), file, fit_head, bundle, replace)
     if bundle and str(bundle.folder) != done.bundle:
         log.warning(
             "the backup was made with another bundle than %s; move the state to it with "

@@ -10,6 +10,7 @@ from owcl_stream.cli.options import DeviceOption, JsonOption, StateOption
 from owcl_stream.domain.words import count
 from owcl_stream.perception.encoder import Encoder
 from owcl_stream.runtime import locate
+from owcl_stream.services.learner.learner import fit_head
 from owcl_stream.storage import migration
 from owcl_stream.storage.state import State
 from owcl_stream.tools import output
@@ -32,7 +33,9 @@ def migrate(
     (place := State(state)).check_exists()
     encoder = Encoder(locate.bundle(model), device)
     with output.progress() as bar:
-        done = migration.migrate(place, encoder, partial(bar.track, description="embedding"))
+        done = migration.migrate(
+            place, encoder, fit_head, partial(bar.track, description="embedding")
+        )
     if done.set_aside:
         log.warning(
             "%s came with no image: set aside until the state is back on the bundle that it had",

@@ -1,4 +1,4 @@
-"""What a head is fitted to."""
+"""The training examples of one class, as a head is fitted to them."""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -8,7 +8,7 @@ from typing import Literal
 
 from owcl_stream.domain.arrays import Floats
 
-# Besides the named classes, one class holds what to ignore and one what is confirmed unknown.
+# Besides the named classes, one holds what to ignore and one what is marked unknown.
 Role = Literal["named", "ignored", "unknown"]
 Status = Literal["known", "unknown", "ignored"]  # of a verdict
 Readiness = Literal["few_views", "one_sighting", "often_missed", "enough"]  # of a class
@@ -50,8 +50,10 @@ def subsample(examples: Examples, limit: int) -> Examples:
 
 
 def to_hold_out(examples: Examples) -> Examples:
-    """A class's first sightings, as many as bounded work allows. Part of one would not do, as its
-    other views would vouch for it; only a first that is too long by itself is cut."""
+    """A class's first sightings, up to a limit, for cross-validation.
+
+    Sightings stay whole, as their views are near copies. Only a first that is too long is cut.
+    """
     first, *others = examples.sightings
     kept = [first[:_MAX_HELD_OUT]]
     room = _MAX_HELD_OUT - len(kept[0])

@@ -1,4 +1,4 @@
-"""What a set of lessons amounts to, whatever order they arrived in."""
+"""The class of every sample, computed from a set of lessons, whatever order they arrived in."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ from owcl_stream.domain.examples import Examples
 from owcl_stream.domain.lessons import RESERVED, SCENE, Lesson
 
 _Sighting = tuple[str, int]  # a lesson's id, and a place in it
-_UNSEEN = 2**32  # more lessons than any robot can have missed
+_MAX_MISSED = 2**32  # more lessons than any robot can have missed
 
 
 @dataclass
@@ -20,10 +20,10 @@ class ClassLoss:
 
 
 class LabelState:
-    """The fold of the lessons in (counter, origin) order. A class lasts while it has samples."""
+    """The lessons applied in (counter, origin) order. A class exists while it has samples."""
 
     def __init__(self, log: Iterable[Lesson], set_aside: Iterable[str] = ()) -> None:
-        """The samples that are set aside have no embedding by the bundle in use, or not yet."""
+        """`set_aside` names the samples that have no embedding by the bundle in use."""
         self.set_aside = set(set_aside)
         self.log = sorted(log, key=lambda lesson: (lesson.counter, lesson.origin, lesson.id))
         self.by_id = {lesson.id: lesson for lesson in self.log}
@@ -32,25 +32,27 @@ class LabelState:
         self.owners: dict[str, str] = {}  # the class id of each sample that counts
         self.scene: set[str] = set()  # the unlabelled samples that the head adapts to
         self.erased: set[str] = set()
-        self._shelved: dict[str, str] = {}  # the last class id of each sample forgotten or undone
+        self._last_class: dict[
+            str, str
+        ] = {}  # the last class id of each sample forgotten or undone
         self._last_names: dict[str, str] = {}  # of every class that there has been
         self._earlier_names: dict[str, set[str]] = defaultdict(set)  # their keys, by class id
         self._merged: dict[str, str] = {}
-        self._teachings: dict[str, list[lessons.TeachAction]] = {}  # by the id of their whole
+        self._teachings: dict[str, list[lessons.TeachAction]] = {}  # by the id of the whole lesson
         # By the id of a whole lesson that teaches: what it took from each other class.
         self._taken: dict[str, dict[str, ClassLoss]] = defaultdict(dict)
         self.undone: dict[str, str] = {}  # the id of each undone lesson, and of its undo
         for lesson in reversed(self.log):  # backwards, as an undo can itself be undone
-            if isinstance(lesson.action, lessons.UndoAction) and self.stands(lesson):
+            if isinstance(lesson.action, lessons.UndoAction) and self.is_in_effect(lesson):
                 self.undone |= dict.fromkeys(lesson.action.lessons, lesson.id)
         for lesson in self.log:
             if isinstance(lesson.action, lessons.TeachAction):
                 self._teachings.setdefault(lesson.whole, []).append(lesson.action)
                 self.erased.difference_update(lesson.action.samples)
-                if not self.stands(lesson) and lesson.action.class_id != SCENE:
-                    self._shelved |= dict.fromkeys(lesson.action.samples, lesson.action.class_id)
+                if not self.is_in_effect(lesson) and lesson.action.class_id != SCENE:
+                    self._last_class |= dict.fromkeys(lesson.action.samples, lesson.action.class_id)
                     self._last_names.setdefault(lesson.action.class_id, lesson.action.name)
-            if self.stands(lesson):
+            if self.is_in_effect(lesson):
                 losses = self._losses(lesson)
                 self._apply(lesson)
                 self._note_losses(lesson, losses)
@@ -58,15 +60,17 @@ class LabelState:
         self._take(self.set_aside)
         self.scene -= self.set_aside
 
-    def stands(self, lesson: Lesson) -> bool:
+    def is_in_effect(self, lesson: Lesson) -> bool:
         return isinstance(lesson.action, lessons.PurgeAction) or self.undone.keys().isdisjoint(
             (lesson.id, lesson.whole)
         )
 
     def next_counter(self) -> int:
-        """One that is absurdly high is passed over, or it could use up the counters of a fleet."""
-        plausible = (one for one in reversed(self.log) if one.counter < len(self.log) + _UNSEEN)
-        return next((one.counter + 1 for one in plausible), 1)
+        """The next Lamport counter. An absurdly high one is ignored, or they could run out."""
+        plausible = (
+            lesson for lesson in reversed(self.log) if lesson.counter < len(self.log) + _MAX_MISSED
+        )
+        return next((lesson.counter + 1 for lesson in plausible), 1)
 
     def is_held(self, sample: str) -> bool:
         return sample not in self.erased and sample not in self.set_aside
@@ -84,19 +88,19 @@ class LabelState:
         )
 
     def name_of(self, sample: str) -> str | None:
-        """The name of its class; None if it is ignored or marked unknown."""
+        """The name of a sample's class; None if it is ignored or marked unknown."""
         return self.names[self.owners[sample]] or None
 
     def kept(self) -> dict[str, list[str]]:
-        """By class id: its samples, and those that were forgotten or undone and are not erased."""
+        """The stored samples of each class id, including forgotten and undone ones."""
         kept = defaultdict(list)
-        for sample, class_id in (self._shelved | self.owners).items():
+        for sample, class_id in (self._last_class | self.owners).items():
             if sample not in self.erased:
                 kept[self.root(class_id)].append(sample)
         return kept
 
     def kept_under(self, label: str) -> list[str]:
-        """The samples of the class with this name, and of those gone under any name it has had."""
+        """The stored samples of this class, and of former classes with any name that it has had."""
         keys, kept = {labels.key(label)}, self.kept()
         last = {id: labels.key(name) for id, name in self._last_names.items()}
         named = {id for id in kept if last.get(id) in keys}
@@ -109,7 +113,7 @@ class LabelState:
         return {s: self.names[id] or id for s, id in self.owners.items()}, self.scene
 
     def is_local(self, lesson: Lesson) -> bool:
-        """Whether it concerns this robot's inbox alone: a dismissal, or an undo of nothing else."""
+        """Whether a lesson concerns only this robot's inbox: a dismissal, or an undo of one."""
         while isinstance(undo := lesson.action, lessons.UndoAction) and not undo.others:
             if not (undone := self.by_id.get(undo.lesson)) or undone.counter >= lesson.counter:
                 break
@@ -142,7 +146,7 @@ class LabelState:
         return [loss for whole in wholes for loss in self._taken.get(whole, {}).items()]
 
     def robots(self) -> dict[str, str]:
-        """What each origin is called: its latest name, and a mark if another has that too."""
+        """The name of each origin: its latest, with a suffix if another has the same."""
         names = {lesson.origin: lesson.robot for lesson in self.log}
         uses = Counter(map(labels.key, names.values()))
         return {
@@ -155,7 +159,7 @@ class LabelState:
             is_batch = (
                 isinstance(lesson.action, lessons.TeachAction) and lesson.action.class_id != SCENE
             )
-            if is_batch and self.stands(lesson):
+            if is_batch and self.is_in_effect(lesson):
                 return {sample for part in self.taught_by(lesson.whole) for sample in part.samples}
         return set()
 
@@ -183,7 +187,8 @@ class LabelState:
                 self._put(places, class_id, name)
             case lessons.RelabelAction(class_id, name, samples):
                 self._put(self._places(samples), class_id, name)
-                self._shelved |= dict.fromkeys(samples, class_id)  # though their lesson is undone
+                # Even if the lesson that taught them is undone.
+                self._last_class |= dict.fromkeys(samples, class_id)
                 self._last_names.setdefault(class_id, name)
             case lessons.RenameAction(class_id, name) if self.root(class_id) in self.members:
                 class_id = self.root(class_id)
@@ -214,7 +219,7 @@ class LabelState:
         places = self._places(samples)
         for sample in places:
             class_id = self.owners.pop(sample)
-            self._shelved[sample] = class_id
+            self._last_class[sample] = class_id
             del self.members[class_id][sample]
             if not self.members[class_id]:
                 del self.members[class_id], self.names[class_id]

@@ -1,4 +1,4 @@
-"""What a class may be called, and when two names are the same."""
+"""Valid class names, and when two names are the same."""
 
 import unicodedata
 from functools import lru_cache
@@ -6,7 +6,8 @@ from functools import lru_cache
 from owcl_stream.domain.errors import OwclError
 
 MAX_LENGTH = 100
-_BLANKS = " \u200b\u200e\u200f\u2060\ufeff"  # all but the first come unseen with pasted text
+# All but the first are invisible, and come with pasted text.
+_BLANKS = " \u200b\u200e\u200f\u2060\ufeff"
 
 
 def clean(label: str) -> str:
@@ -27,7 +28,7 @@ def clean(label: str) -> str:
 
 
 def robot(name: str) -> str:
-    """A robot's name, which keeps to the same rules."""
+    """A robot's name, cleaned by the same rules as a label."""
     try:
         return clean(name)
     except OwclError:
@@ -36,8 +37,8 @@ def robot(name: str) -> str:
         ) from None
 
 
-@lru_cache(maxsize=16_384)  # each class's is asked for whenever another is looked up
+@lru_cache(maxsize=16_384)  # looking up one class needs the keys of all
 def key(label: str) -> str:
-    """Equal for labels that differ only in case, Unicode form or spacing."""
+    """A key that is equal for labels that differ only in case, Unicode form or spacing."""
     folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", label).casefold())
     return " ".join(folded.split())

@@ -7,11 +7,12 @@ import msgspec
 import numpy as np
 
 from owcl_stream.domain.arrays import Floats
+from owcl_stream.domain.embeddings import as_blob
 from owcl_stream.domain.examples import Role
 
 # Two class ids are reserved. Their classes have no name, and these roles.
 RESERVED: dict[str, Role] = {"ignored": "ignored", "unknown": "unknown"}
-# A third is no class: what is taught under it adapts the head, and may be in a class as well.
+# A third marks the scene's unlabelled views. They adapt the head, and may also be in a class.
 SCENE = "scene"
 NO_EMBEDDING = np.zeros(0, np.float32)
 
@@ -26,12 +27,8 @@ class Sample:
 
     @property
     def id(self) -> str:
-        """That of its picture, where that is known; and otherwise a hash of its embedding."""
+        """A hash of its picture, if that is known; otherwise a hash of its embedding."""
         return self.stored_as or hashlib.sha256(as_blob(self.embedding)).hexdigest()[:24]
-
-
-def as_blob(embedding: Floats) -> bytes:
-    return np.asarray(embedding, "<f4").tobytes()
 
 
 class _Action(msgspec.Struct, frozen=True, tag=lambda name: name.removesuffix("Action").lower()):
@@ -40,7 +37,7 @@ class _Action(msgspec.Struct, frozen=True, tag=lambda name: name.removesuffix("A
 
 class TeachAction(_Action, frozen=True):
     class_id: str
-    name: str  # used if no such class exists when the lesson's turn comes
+    name: str  # used if the class does not exist when the lesson is applied
     sightings: list[list[str]]
 
     @property
@@ -109,10 +106,10 @@ class Lesson(msgspec.Struct, frozen=True):
     action: Action
     summary: str = ""
     part_of: str | None = None  # undone along with that lesson
-    digest: str = ""  # of the request, to tell one sent again from another with its id
+    digest: str = ""  # of the request, to tell a retry from another request with the same id
     robot: str = ""  # what its origin was called at the time
 
     @property
     def whole(self) -> str:
-        """The id under which the operator knows it."""
+        """The id of the whole lesson, of which this may be a part."""
         return self.part_of or self.id

@@ -1,4 +1,4 @@
-"""What a class's samples would get from a ridge that had not been taught them."""
+"""Cross-validation in closed form: the outputs that samples would get from a fit without them."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from owcl_stream.head.ridge import Ridge, leave_out
 
 
 class HeldOut:
-    """Of N samples of one class. Its methods give outputs (N, K) and variances (N,)."""
+    """Held-out outputs (N, K) and variances (N,) for N samples of one class."""
 
     def __init__(
         self,
@@ -34,7 +34,7 @@ class HeldOut:
         return 1 - (1 - own) / (1 - np.diag(self._covariance) / self._penalties)
 
     def by_fold(self) -> tuple[Floats, Floats]:
-        """Each without its sighting; or without itself, where there is but one sighting."""
+        """Hold out each sighting in turn; or each sample, if there is only one sighting."""
         sizes = [len(sighting) for sighting in self._examples.sightings]
         ends = np.cumsum(sizes if len(sizes) > 1 else [1] * sizes[0]).tolist()
         folds = (slice(start, end) for start, end in zip([0, *ends], ends, strict=False))

@@ -5,6 +5,8 @@ The nearest sample can: it decides a frame that is all but the same view.
 """
 
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -46,6 +48,24 @@ def cosines(queries: Floats, sketches: Floats) -> Iterator[Floats]:
     queries, sketches = map(exact, (queries, sketches))
     for start in range(0, len(queries), _BLOCK):
         yield queries[start : start + _BLOCK] @ sketches.T
+
+
+@dataclass(frozen=True, eq=False)
+class SampleIndex:
+    sketches: Floats  # (samples, S), one class after another
+    class_starts: Ints  # (K,)
+    unrelated: Floats  # () 1 − the cosine of unrelated pictures
+    reach: Floats  # (K,) the distance beyond which a frame cannot be of the class
+
+    def distances(self, embeddings: Floats) -> Floats:
+        """(N, D) → (N, K): 1 − the similarity to each class's nearest sample."""
+        blocks = cosines(sketch(embeddings), self._exact)
+        best = [np.maximum.reduceat(block, self.class_starts, axis=1) for block in blocks]
+        return np.maximum(1 - np.concatenate(best), 0) / self.unrelated
+
+    @cached_property
+    def _exact(self) -> Floats:
+        return exact(self.sketches)
 
 
 class Sketches:

@@ -1,4 +1,4 @@
-"""The nonlinear random projection (NRP), and the fixed randomness that all the head draws on."""
+"""The nonlinear random projection (NRP), and the fixed random numbers that the heads use."""
 
 import hashlib
 import threading
@@ -18,7 +18,7 @@ def uniform(seed: str, count: int) -> Floats:
 
 
 def normal(seed: str, rows: int, columns: int) -> Floats:
-    """A read-only matrix from N(0, 1), by Box–Muller. Threads that want it draw it once."""
+    """A read-only matrix from N(0, 1), by Box–Muller. It is drawn once, for all threads."""
     with _drawing:
         return _normal(seed, rows, columns)
 

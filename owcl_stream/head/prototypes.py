@@ -5,7 +5,7 @@ import numpy as np
 from owcl_stream.domain.arrays import Floats, unit
 from owcl_stream.head.projection import normal, uniform
 
-_MOST_NOISE = 4096  # rows; more pseudo-samples use them again, about other centres
+_MAX_NOISE = 4096  # rows; more pseudo-samples use them again, about other centres
 
 
 def pseudo_samples(
@@ -13,10 +13,10 @@ def pseudo_samples(
 ) -> tuple[Floats, Floats]:
     """Knowns from N(pₖ, δ²), and unknowns from N((pₖ + pₗ) / 2, δ²) for k ≠ l.
 
-    A lone class has no pₗ. Strangers stand in for it: random directions of the same length.
+    With one class, random directions of the same length take the place of pₗ.
     """
     count, size = prototypes.shape
-    noise = normal("pseudo-samples", min(known + unknown, _MOST_NOISE), size) * spread
+    noise = normal("pseudo-samples", min(known + unknown, _MAX_NOISE), size) * spread
     turns = np.arange(known + unknown) % len(noise)
     if count == 1:
         others = unit(normal("strangers", unknown, size)) * np.linalg.norm(prototypes)

@@ -4,15 +4,15 @@ from collections import Counter
 from dataclasses import dataclass
 
 from owcl_stream.domain.examples import Examples, Lookup, Readiness, canonical, to_hold_out
-from owcl_stream.head.base import Head
 from owcl_stream.head.held_out import HeldOut
 from owcl_stream.head.statistics import sample_weights
+from owcl_stream.head.weighed import WeighedHead
 
-_LEAST_VIEWS = 5
-_LEAST_RECOGNISED = 0.8  # of the held-out views
-_LEAST_CONFUSED = 0.1  # of them
+_MIN_VIEWS = 5
+_MIN_RECOGNISED = 0.8  # of the held-out views
+_MIN_CONFUSED = 0.1  # of them
 # A sample is suspect if another class's output is this many times its own, and is not small.
-_SUSPECT_RATIO, _LEAST_RIVAL = 3.0, 0.25
+_SUSPECT_RATIO, _MIN_RIVAL = 3.0, 0.25
 
 
 @dataclass(frozen=True)
@@ -24,8 +24,8 @@ class ClassAssessment:
     suspects: tuple[tuple[str, str], ...] = ()  # a sample, and the class that it looks like
 
 
-def review(head: Head, whole: Examples, lookup: Lookup) -> ClassAssessment:
-    """Of a named class of a weighed head."""
+def review(head: WeighedHead, whole: Examples, lookup: Lookup) -> ClassAssessment:
+    """Assess a named class by cross-validation."""
     examples = to_hold_out(canonical([whole])[0])
     if len(examples.samples) == 1:
         return ClassAssessment("few_views")
@@ -40,16 +40,16 @@ def review(head: Head, whole: Examples, lookup: Lookup) -> ClassAssessment:
         rival = verdict.closest[0]
         if rival != examples.name:
             rivals[rival] += 1
-            if row[head.names.index(rival)] > max(_SUSPECT_RATIO * row[column], _LEAST_RIVAL):
+            if row[head.names.index(rival)] > max(_SUSPECT_RATIO * row[column], _MIN_RIVAL):
                 suspects.append((sample, rival))
-    often = (name for name, views in rivals.most_common(1) if views >= _LEAST_CONFUSED * len(rows))
+    often = (name for name, views in rivals.most_common(1) if views >= _MIN_CONFUSED * len(rows))
     readiness = _readiness(whole, recognised / len(rows))
     return ClassAssessment(readiness, len(rows), recognised, next(often, None), tuple(suspects))
 
 
 def _readiness(examples: Examples, recognised: float) -> Readiness:
-    if len(examples.samples) < _LEAST_VIEWS:
+    if len(examples.samples) < _MIN_VIEWS:
         return "few_views"
-    if len(examples.sightings) == 1:  # its views are near copies, and vouch for one another
+    if len(examples.sightings) == 1:  # its views are near copies, so holding one out proves little
         return "one_sighting"
-    return "enough" if recognised >= _LEAST_RECOGNISED else "often_missed"
+    return "enough" if recognised >= _MIN_RECOGNISED else "often_missed"

@@ -1,4 +1,4 @@
-"""Adapting to a scene: what its unlabelled views have in common is made to count for less."""
+"""Adapting to a scene: whitening, which shrinks what its unlabelled views have in common."""
 
 from collections.abc import Sequence
 
@@ -7,14 +7,16 @@ import numpy as np
 from owcl_stream.domain.arrays import Floats, unit
 from owcl_stream.domain.examples import Examples
 
-MAX_SAMPLES = 400  # that count; fewer adapt the head less
+MAX_SAMPLES = 400  # that are used; fewer adapt the head less
 MIN_SAMPLES = 20  # worth a lesson
 _SHRINKAGE = 8.0  # times the mean eigenvalue; much less harms naming
 
 
 def is_helpful(classes: Sequence[Examples]) -> bool:
-    """Whitening leaves two views of a thing little in common, so a class of one sample misses
-    most of its other views. It is left off while a third of the named classes are such."""
+    """Whether to whiten: not while a third of the named classes have only one sample.
+
+    Whitening leaves two views of an object little in common, so such a class has a low recall.
+    """
     sizes = [len(examples.samples) for examples in classes if examples.role == "named"]
     return 3 * sizes.count(1) < max(len(sizes), 1)
 

@@ -14,13 +14,19 @@ from owcl_stream.head import ridge, scene
 from owcl_stream.head.held_out import HeldOut
 from owcl_stream.head.projection import project
 
+WIDTH = 2048  # M
 _BLOCK = 2048  # rows projected at a time, to bound memory
-_FEW = 256  # rows; up to here, solving for them or following their change beats factorising G
+_FEW = 256  # rows; up to here, a dual solve or a low-rank update is quicker than factorising G
 
 
-def features(embeddings: Floats, width: int) -> Floats:
+def features(embeddings: Floats) -> Floats:
     """The NRP of unit embeddings with W ~ N(0, 2/M), so that a row's length is about 1."""
-    return project(unit(embeddings) * np.sqrt(2 / width), width)
+    return project(unit(embeddings) * np.sqrt(2 / WIDTH), WIDTH)
+
+
+def prepare(embedding_size: int) -> None:
+    """Draw the projection now, which would otherwise delay the first lesson or frame."""
+    features(np.ones((1, embedding_size)))
 
 
 def sample_weights(samples: Sequence[str], class_size: int) -> Floats:
@@ -36,9 +42,9 @@ def sample_weights(samples: Sequence[str], class_size: int) -> Floats:
 class ClassSums:
     """Sums over one class's samples, whose whitened unit embeddings are called points."""
 
-    def __init__(self, width: int, size: int) -> None:
+    def __init__(self, size: int) -> None:
         self.count = 0
-        self.projected = np.zeros(width)  # (M,) its column of C
+        self.projected = np.zeros(WIDTH)  # (M,) its column of C
         self.points, self.squares = np.zeros(size), np.zeros(size)  # (D,)
         self.log_lengths = 0.0  # of the squared lengths that whitening leaves
 
@@ -54,7 +60,7 @@ class ClassSums:
 
     @property
     def adaptation(self) -> float:
-        """−log of the squared length that whitening leaves a sample, on average."""
+        """The mean of −log of a sample's squared length after whitening."""
         return -self.log_lengths / self.count
 
     def add(self, whitened: Floats, rows: Floats, weights: Floats, counts: Floats) -> None:
@@ -78,9 +84,8 @@ class _Term:
 class Statistics:
     """A cache: `update` gives the same sums whatever it was given before."""
 
-    def __init__(self, width: int) -> None:
-        self.width = width
-        self._gram = np.zeros((width, width), order="F")  # its lower half alone
+    def __init__(self) -> None:
+        self._gram = np.zeros((WIDTH, WIDTH), order="F")  # its lower half alone
         self._scene: Sequence[str] = ()
         self.directions: Floats | None = None  # that the scene shrinks
         self._clear()
@@ -118,13 +123,13 @@ class Statistics:
             self._load([sample for sample in key if sample not in self._embeddings], lookup)
             shared = Counter(before[sample].sums for sample in key if sample in before)
             sums = next((sums for sums, _ in shared.most_common() if sums in reusable), None)
-            sums = sums or ClassSums(self.width, len(self._embeddings[key[0]]))
+            sums = sums or ClassSums(len(self._embeddings[key[0]]))
             reusable.discard(sums)
             self.classes[key] = sums
             weights = sample_weights(key, len(key)).tolist()
             after |= {s: _Term(sums, weight) for s, weight in zip(key, weights, strict=True)}
         self.classes = {key: self.classes[key] for key in keys}
-        # New samples come first, as subtracting is the less exact the less is left.
+        # Additions come first, as subtracting from a small sum loses precision.
         changed = [s for s in after | before if before.get(s) != after.get(s)]
         if len(changed) > _FEW or total <= _FEW:
             self._roots = {}
@@ -147,7 +152,7 @@ class Statistics:
         return self._roots[penalty].solve(sums)
 
     def held_out(self, solved: ridge.Ridge, parts: dict[int, Examples]) -> list[HeldOut]:
-        """Of some samples of each class, by its column, under the ridge that `solve` just gave."""
+        """Hold out these samples of each class, by column. `solved` is the last solution."""
         rows = self._keep_rows([examples.samples for examples in parts.values()])
         root = self._roots.get(solved.penalty)
         covariances = root.covariances(rows) if root else map(solved.covariance, rows.values())
@@ -157,7 +162,7 @@ class Statistics:
         ]
 
     def rows(self, embeddings: Floats) -> Floats:
-        return features(scene.whiten(embeddings, self.directions), self.width)
+        return features(scene.whiten(embeddings, self.directions))
 
     def _load(self, samples: list[str], lookup: Lookup) -> None:
         for start in range(0, len(samples), _BLOCK):
@@ -184,7 +189,7 @@ class Statistics:
     def _change(self, samples: list[str], old: dict[str, _Term], new: dict[str, _Term]) -> None:
         """Replace these samples' old terms with their new ones, in G and in the classes' sums."""
         whitened = scene.whiten(self._stack(samples), self.directions)
-        rows, changes = features(whitened, self.width), dict[ClassSums, Floats]()
+        rows, changes = features(whitened), dict[ClassSums, Floats]()
         for sign, terms in ((-1, old), (+1, new)):
             for at, sample in enumerate(samples):
                 if term := terms.get(sample):

@@ -1,10 +1,10 @@
-"""Searches for the score that best parts knowns from unknowns."""
+"""Searches for the threshold that best separates knowns from unknowns."""
 
 import numpy as np
 
 from owcl_stream.domain.arrays import Floats
 
-_PLATEAU = 0.0100003  # about 0.01; the odd tail keeps exact shares from landing on the edge
+_PLATEAU = 0.0100003  # about 0.01; the odd digits keep exact fractions off the boundary
 _TERNARY_STEPS = 60
 
 

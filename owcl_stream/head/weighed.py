@@ -1,18 +1,20 @@
-"""The default head. It weighs the evidence for its best class into the log odds of being right.
+"""The default head. Its score is a weighted sum of evidence: the log odds of a right name.
 
-The weights are a logistic regression over several sets of training images; `docs/head.md` has how.
+The weights are a logistic regression over several sets of training images; see `docs/head.md`.
 """
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
 from owcl_stream.domain.arrays import Floats
 from owcl_stream.domain.examples import MAX_CLASS_WEIGHT, Examples, Lookup, canonical, to_hold_out
 from owcl_stream.head import scene
-from owcl_stream.head.base import WEIGHED_PENALTY, Head
+from owcl_stream.head.base import Head, Kind
 from owcl_stream.head.held_out import HeldOut
+from owcl_stream.head.ridge_head import RidgeHead
 from owcl_stream.head.statistics import ClassSums, Statistics
 
 # Each weight is the first number, plus the second for each unit of adaptation.
@@ -28,12 +30,35 @@ _WEIGHTS = {
     "log spread": (1.05, 0.0),
     "log isolation": (-1.00, 0.0),
 }
-# An output counts for less where taught views get high ones even when they are held out.
+# The output's weight is lower where taught views get high outputs even when held out.
 _PER_USUAL_OUTPUT, _PRIOR_OUTPUT = -4.62, 0.6
-# Until there are views enough to tell, a class is taken to vary as the others do, or this much.
-_PRIOR_SPREAD, _PRIOR_WEIGHT, _MOST_WEIGHT = 0.4, 2, 9
-_NEAREST, _FARTHEST = 0.01, 1.5  # squared distances between prototypes that tell anything
-_MOST_HELD_OUT = 768  # samples
+# The prior for a class's spread is that of the other classes, or else this.
+_PRIOR_SPREAD, _PRIOR_WEIGHT, _MAX_WEIGHT = 0.4, 2, 9
+_NEAREST, _FARTHEST = 0.01, 1.5  # the range of useful squared distances between prototypes
+_MAX_HELD_OUT = 768  # samples
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class WeighedHead(RidgeHead):
+    kind: ClassVar[Kind] = "weighed"
+    penalty: ClassVar[float] = 0.01
+
+    gains: Floats  # (3,) the weights of the frame's own evidence
+    held_out: Floats  # (H,) the scores of held-out views; −∞ for those that get a wrong name
+    held_out_weights: Floats  # (H,) which sum to 1 in each class
+
+    def score(self, outputs: Floats, variance: Floats) -> Floats:
+        ranked, classes = np.sort(outputs, axis=1), outputs.shape[1]
+        second = ranked[:, -2] if classes > 1 else np.zeros(len(outputs))
+        evidence = [ranked[:, -1], second, np.log(np.maximum(variance, 1e-5)) / classes]
+        return self.gains @ evidence + self.class_bias[outputs.argmax(axis=1)]
+
+    @property
+    def expected_recognised(self) -> float | None:
+        if not len(self.held_out):
+            return None
+        recall = np.average(self.held_out >= self.threshold, weights=self.held_out_weights)
+        return round(float(recall), 4)
 
 
 def fit(
@@ -47,56 +72,57 @@ def fit(
     views = sorted(views)[: scene.MAX_SAMPLES] if scene.is_helpful(classes) else []
     statistics.update(classes, lookup, views)
     if not classes:
-        return Head("weighed")
-    ridge, sums = statistics.solve(WEIGHED_PENALTY), list(statistics.classes.values())
-    counts = np.minimum([one.count for one in sums], MAX_CLASS_WEIGHT)
-    adaptation = np.average([one.adaptation for one in sums], weights=counts)
+        return Head()
+    ridge, sums = statistics.solve(WeighedHead.penalty), list(statistics.classes.values())
+    counts = np.minimum([class_sums.count for class_sums in sums], MAX_CLASS_WEIGHT)
+    adaptation = np.average([class_sums.adaptation for class_sums in sums], weights=counts)
     weights = np.array(list(_WEIGHTS.values())) @ (1, adaptation)
-    held_out = statistics.held_out(ridge, dict(_affordable(classes)))
-    own_outputs = [output for one in held_out for output in one.own_outputs()]
+    held_out = statistics.held_out(ridge, dict(_classes_to_hold_out(classes)))
+    own_outputs = [output for part in held_out for output in part.own_outputs()]
     prior = _PRIOR_OUTPUT * np.exp(-adaptation / 2)  # whitening leaves two views less in common
     weights[0] += _PER_USUAL_OUTPUT * np.mean(own_outputs or [prior])
     evidence = np.zeros((len(classes), 5))
     evidence[:, :2], evidence[:, 2] = (1, 1 / len(classes)), np.log(counts)
-    # What is ignored or marked unknown may be many things. That earns it no room, and no rival.
-    named = [column for column, one in enumerate(classes) if one.role == "named"]
+    # The ignored and unknown classes get no bonus for being varied, and no isolation term.
+    named = [column for column, examples in enumerate(classes) if examples.role == "named"]
     spreads = _log_spread(sums, named)
     evidence[:, 3] = np.minimum(spreads, 0)
     if named:
         evidence[named, 3] = spreads[named]
         evidence[named, 4] = _log_isolation(np.stack([sums[column].prototype for column in named]))
-    arrays = {
-        "weights": ridge.weights,
-        "factor": ridge.factor,
-        "gains": weights[:3],
-        "leeway": evidence @ weights[3:],
-    }
-    if statistics.directions is not None:
-        arrays["directions"] = statistics.directions
-    names, roles = tuple(one.name for one in classes), tuple(one.role for one in classes)
-    head = Head("weighed", names=names, roles=roles, threshold=0.0, arrays=arrays)
-    return replace(head, arrays=arrays | _expectation(head, held_out))
+    head = WeighedHead(
+        names=tuple(examples.name for examples in classes),
+        roles=tuple(examples.role for examples in classes),
+        threshold=0.0,
+        weights=ridge.weights,
+        factor=ridge.factor,
+        directions=statistics.directions,
+        gains=weights[:3],
+        class_bias=evidence @ weights[3:],
+        held_out=np.zeros(0),
+        held_out_weights=np.zeros(0),
+    )
+    return _with_held_out_scores(head, held_out)
 
 
 def _log_spread(classes: list[ClassSums], named: list[int]) -> Floats:
-    """(K,) how far each class's samples lie from its prototype, against the usual named class.
+    """(K,) the log spread of each class about its prototype, relative to the named classes' mean.
 
-    A tomato looks the same from every side, so what is only near it is another thing. A toy cow
-    does not, and is given room.
+    An object that looks the same from every side needs a closer match than one that does not.
     """
-    freedom = np.array([sums.count - 1 for sums in classes])
+    degrees = np.array([sums.count - 1 for sums in classes])
     scatter = np.array([sums.scatter.sum() for sums in classes])
     usual = np.average(
-        [*(scatter / np.maximum(freedom, 1))[named], _PRIOR_SPREAD],
-        weights=[*np.minimum(freedom[named], _MOST_WEIGHT), 0.5],
+        [*(scatter / np.maximum(degrees, 1))[named], _PRIOR_SPREAD],
+        weights=[*np.minimum(degrees[named], _MAX_WEIGHT), 0.5],
     )
-    return np.log((scatter / usual + _PRIOR_WEIGHT) / (freedom + _PRIOR_WEIGHT))
+    return np.log((scatter / usual + _PRIOR_WEIGHT) / (degrees + _PRIOR_WEIGHT))
 
 
 def _log_isolation(prototypes: Floats) -> Floats:
-    """(K,) how far each prototype lies from the next, against the mean.
+    """(K,) the log distance from each prototype to the next, less the mean.
 
-    A class with no rival near it gets a high output for anything roughly like it.
+    A class with no other near it gets a high output for anything roughly like it.
     """
     products = prototypes @ prototypes.T
     distances = np.diag(products)[:, None] + np.diag(products) - 2 * products
@@ -105,9 +131,9 @@ def _log_isolation(prototypes: Floats) -> Floats:
     return logs - logs.mean()
 
 
-def _affordable(classes: list[Examples]) -> Iterator[tuple[int, Examples]]:
+def _classes_to_hold_out(classes: list[Examples]) -> Iterator[tuple[int, Examples]]:
     """The columns of some named classes, and their samples to hold out, within bounded work."""
-    budget = _MOST_HELD_OUT
+    budget = _MAX_HELD_OUT
     for column, examples in enumerate(classes):
         if examples.role == "named" and budget > 1:
             part = to_hold_out(examples)
@@ -116,12 +142,11 @@ def _affordable(classes: list[Examples]) -> Iterator[tuple[int, Examples]]:
                 yield column, part
 
 
-def _expectation(head: Head, held_out: list[HeldOut]) -> dict[str, Floats]:
-    """The scores of held-out views, −∞ if misnamed; and each one's share of its class."""
-    scores, shares = [np.zeros(0)], [np.zeros(0)]
-    for one in held_out:
-        outputs, variances = one.by_fold()
-        is_right = outputs.argmax(axis=1) == one.column
+def _with_held_out_scores(head: WeighedHead, classes: list[HeldOut]) -> WeighedHead:
+    scores, weights = [np.zeros(0)], [np.zeros(0)]
+    for held_out in classes:
+        outputs, variances = held_out.by_fold()
+        is_right = outputs.argmax(axis=1) == held_out.column
         scores.append(np.where(is_right, head.score(outputs, variances), -np.inf))
-        shares.append(np.full(len(outputs), 1 / len(outputs)))
-    return {"held_out": np.concatenate(scores), "held_out_shares": np.concatenate(shares)}
+        weights.append(np.full(len(outputs), 1 / len(outputs)))
+    return replace(head, held_out=np.concatenate(scores), held_out_weights=np.concatenate(weights))

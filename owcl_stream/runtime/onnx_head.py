@@ -7,9 +7,10 @@ import numpy as np
 from onnxruntime import OrtValue
 
 from owcl_stream.domain.arrays import Floats
-from owcl_stream.head import checked
 from owcl_stream.head.base import Head, Verdict
 from owcl_stream.head.projection import normal
+from owcl_stream.head.ridge_head import RidgeHead
+from owcl_stream.head.statistics import WIDTH
 from owcl_stream.runtime import providers
 from owcl_stream.runtime.providers import Provider
 
@@ -24,13 +25,13 @@ class OnnxHead:
         )
         with as_file(files("owcl_stream.runtime") / "ridge.onnx") as path:
             self._session = providers.open_session(path, *place)
-        projection = normal("projection", embedding_size, checked.WIDTH)
-        self._projection = self._upload(projection * np.sqrt(2 / checked.WIDTH))
+        projection = normal("projection", embedding_size, WIDTH)
+        self._projection = self._upload(projection * np.sqrt(2 / WIDTH))
         self._no_directions = np.zeros((1, embedding_size))
         self._loaded: tuple[Head | None, dict[str, Any]] = (None, {})
 
     def classify(self, head: Head, embeddings: Floats, on_device: Any) -> list[Verdict]:
-        if "factor" not in head.arrays:
+        if not isinstance(head, RidgeHead):
             return head.classify(embeddings)
         binding = self._session.runtime.io_binding()
         # A binding does not keep its inputs alive, and another lane may load a new head meanwhile.
@@ -44,11 +45,11 @@ class OnnxHead:
         outputs, variance = binding.copy_outputs_to_cpu()
         return head.judge(outputs, variance, embeddings)
 
-    def _inputs(self, head: Head) -> dict[str, Any]:
+    def _inputs(self, head: RidgeHead) -> dict[str, Any]:
         loaded, inputs = self._loaded
-        if not loaded or loaded.arrays is not head.arrays:  # a rename keeps them
+        if not loaded or loaded.weights is not head.weights:  # a rename keeps them
             arrays = {
-                "directions": head.arrays.get("directions", self._no_directions),
+                "directions": self._no_directions if head.directions is None else head.directions,
                 "weights": head.ridge.weights,
                 "factor": head.ridge.factor.T,  # as LAPACK left it, so that no copy transposes
                 "is_few": np.array([float(head.ridge.is_few)]),

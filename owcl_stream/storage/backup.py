@@ -1,7 +1,7 @@
-"""A state as one file, and back again.
+"""Backing a state up to one file, and restoring it.
 
-The file is a ZIP archive, whose checksums notice damage to a picture or an embedding that SQLite's
-own check would pass. Either way, the work is done in a scratch folder and moved into place last.
+The file is a ZIP archive, whose checksums detect damage to a picture or an embedding that SQLite's
+own check misses. The work is done in a scratch folder, and moved into place last.
 """
 
 import os
@@ -11,7 +11,7 @@ import tempfile
 import time
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
@@ -23,8 +23,6 @@ from owcl_stream.domain.errors import OwclError, reason
 from owcl_stream.domain.label_state import LabelState
 from owcl_stream.protocol.requests import new_id
 from owcl_stream.runtime.bundle import Bundle
-from owcl_stream.services.learner import binding
-from owcl_stream.services.learner.learner import Learner
 from owcl_stream.storage import head_file, integrity, scratch
 from owcl_stream.storage.state import State
 from owcl_stream.storage.store import Store
@@ -42,7 +40,7 @@ ZIP_DAMAGE = (
 _INDEX, _STORE = "backup.json", "store.sqlite"
 _MAX_INDEX_BYTES = 2**20
 _SPARE_MIB = 2
-_PATIENCE_S = 2  # for a verb that is about to let go of the state
+_LOCK_TIMEOUT_S = 2  # for a command that is about to release the state
 
 
 class _Index(msgspec.Struct, frozen=True):
@@ -67,7 +65,7 @@ class Restored(msgspec.Struct, frozen=True):
 
 
 def back_up(state: State, file: Path, overwrite: bool = False) -> BackedUp:
-    """Takes no lock: the copy is of one moment, and the learner writes on meanwhile."""
+    """Write a snapshot of the state. It takes no lock, so the learner can go on writing."""
     state.check_exists()
     _check_target(state, file := file.expanduser().resolve(), overwrite)
     try:
@@ -91,9 +89,13 @@ def back_up(state: State, file: Path, overwrite: bool = False) -> BackedUp:
 
 
 def restore(
-    state: State, file: Path, bundle: Bundle | None = None, may_replace: bool = False
+    state: State,
+    file: Path,
+    fit_head: Callable[[State], None],
+    bundle: Bundle | None = None,
+    may_replace: bool = False,
 ) -> Restored:
-    """The state moves to `bundle` if that is compatible with the backup's own."""
+    """Make a state from a backup. It uses `bundle` if that is compatible with the backup's."""
     if not os.access(beside := nearest_existing(state.folder), os.W_OK):
         raise OwclError(
             f"{beside} cannot be written", "choose another --state, or another user", "conflict"
@@ -102,14 +104,15 @@ def restore(
     with scratch.folder(state, nearest_existing(state.folder)) as folder:
         ready = State(folder)
         index, contents = _unpack(file.expanduser(), ready)
-        setup = replace(contents.setup, origin=new_id())  # the first may still be giving lessons
+        setup = replace(contents.setup, origin=new_id())  # the original may still be in use
         if bundle and bundle.manifest.fingerprint == setup.manifest.fingerprint:
-            setup = binding.rebound(setup, bundle)
+            setup = setup.changed(bundle)
         with closing(Store(ready.store)) as store:
             store.set_setup(setup)
-        (learner := Learner(ready)).store.close()  # which fits the head, and writes its file
-        purged = len(_purged(state).intersection(learner.label_state.held()))
-        with _alone(state):
+            held = LabelState(store.lessons(), store.set_aside()).held()
+        fit_head(ready)
+        purged = len(_purged(state).intersection(held))
+        with _exclusive(state):
             if state.store.exists() and not may_replace:
                 raise OwclError(
                     f"there is a state at {state.folder}",
@@ -130,14 +133,14 @@ def _purged(state: State) -> set[str]:
 
 def nearest_existing(folder: Path) -> Path:
     """The folder, or the one in which it would be created."""
-    return next(one for one in (folder, *folder.parents) if one.exists())
+    return next(path for path in (folder, *folder.parents) if path.exists())
 
 
 def _check_target(state: State, file: Path, overwrite: bool) -> None:
     if file.parent == state.folder:
         raise OwclError(f"{file} is in the state's own folder", "keep a backup somewhere else")
     if file.exists() and not file.is_file():
-        raise OwclError(f"{file} is no plain file", "name one, such as owcl-backup.zip")
+        raise OwclError(f"{file} is not a regular file", "name one, such as owcl-backup.zip")
     if file.exists() and not overwrite:
         raise OwclError(f"{file} exists", "choose another name, or add --overwrite", "conflict")
 
@@ -184,7 +187,7 @@ def _unpack(file: Path, into: State) -> tuple[_Index, integrity.StoreSummary]:
             raise integrity.DamagedStore("its store is empty")
     except (integrity.DamagedStore, *ZIP_DAMAGE) as error:
         raise OwclError(
-            f"{file} is damaged, or is no backup ({reason(error)})",
+            f"{file} is damaged, or is not a backup ({reason(error)})",
             "give a file that `owcl backup` wrote",
             "damaged",
         ) from None
@@ -194,7 +197,7 @@ def _unpack(file: Path, into: State) -> tuple[_Index, integrity.StoreSummary]:
 
 
 @contextmanager
-def _alone(state: State) -> Iterator[None]:
+def _exclusive(state: State) -> Iterator[None]:
     state.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     if state.folder.stat().st_uid != os.getuid():  # its owner could not open what we would write
         raise OwclError(
@@ -203,7 +206,7 @@ def _alone(state: State) -> Iterator[None]:
     with ExitStack() as stack:
         try:
             for lock in (state.pipeline_lock(), state.store_lock()):
-                stack.enter_context(lock.acquire(timeout=_PATIENCE_S))
+                stack.enter_context(lock.acquire(timeout=_LOCK_TIMEOUT_S))
             # A console or a Recognizer holds neither between requests, but would go on writing
             # the old store. SQLite locks a part of the file for as long as it has it open.
             with suppress(FileNotFoundError):
@@ -216,7 +219,7 @@ def _alone(state: State) -> Iterator[None]:
 
 
 def _swap(state: State, ready: State) -> str | None:
-    """In an order that never leaves one store with another's log or head, wherever it is cut."""
+    """Replace the files, in an order that never pairs a store with another's log or head."""
     log, log_index = (Path(f"{state.store}-{suffix}") for suffix in ("wal", "shm"))
     kept = None
     if old := [path for path in (state.store, log, state.regions) if path.exists()]:

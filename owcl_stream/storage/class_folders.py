@@ -1,4 +1,4 @@
-"""A class's name as the name of a folder that every file system takes, and `owcl teach` reads."""
+"""Folder names for classes that every file system accepts, and that `owcl teach` reads."""
 
 import itertools
 import re
@@ -9,20 +9,20 @@ from owcl_stream.sources.files import is_system_file
 
 _UNSAFE = re.compile(r'[<>:"/\\|?*\x00-\x1f\x7f-\x9f]|[. ]\Z')
 _DEVICE = re.compile(r"(con|prn|aux|nul|(com|lpt)[0-9¹²³]) *(\..*)?", re.IGNORECASE)  # Windows's
-_MOST_BYTES = 240
+_MAX_BYTES = 240
 
 
 def folder_names(names: Iterable[str]) -> dict[str, str]:
-    """No two are alike, even where case is ignored. A name that is safe stays as it is."""
+    """A distinct folder name for each class, even ignoring case. A safe name is unchanged."""
     found, taken = {}, set()
     for name in sorted(names, key=lambda name: _safe(name) != name):
         safe = _safe(name)
         choices = itertools.chain([safe], (f"{safe} ({number})" for number in itertools.count(2)))
-        found[name] = next(one for one in choices if labels.key(one) not in taken)
+        found[name] = next(choice for choice in choices if labels.key(choice) not in taken)
         taken.add(labels.key(found[name]))
     return found
 
 
 def _safe(name: str) -> str:
-    name = _UNSAFE.sub("_", name.encode()[:_MOST_BYTES].decode(errors="ignore"))
+    name = _UNSAFE.sub("_", name.encode()[:_MAX_BYTES].decode(errors="ignore"))
     return f"_{name}" if is_system_file(name) or _DEVICE.fullmatch(name) else name

@@ -11,20 +11,24 @@ import time
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import numpy as np
 
 from owcl_stream.domain.errors import DiskFull, reason
 from owcl_stream.head.base import Head
+from owcl_stream.head.kinds import HEADS
+from owcl_stream.head.neighbours import SampleIndex
 from owcl_stream.storage.state import private
 
 _FileMark = tuple[int, int, int] | None  # tells one file from the next at its path
 Mark = tuple[_FileMark, _FileMark]  # of the head's file and of its amendment
 
+_HEADER = ("version", "names", "roles", "threshold", "strictness")
+_INDEX = [field.name for field in fields(SampleIndex)]
+_STORED_AS = {"class_bias": "leeway", "held_out_weights": "held_out_shares"}
 _RETRY_S, _REPORT_EVERY_S = 1.0, 60.0  # after a file could not be read
 
 log = logging.getLogger(__name__)
@@ -47,7 +51,7 @@ def write(path: Path, head: Head) -> None:
 
 @contextmanager
 def writing(path: Path, head: Head, has_same_arrays: bool = False) -> Iterator[None]:
-    """The head has its room on the disk before the block, and takes its place after it.
+    """Write the head to a temporary file before the block, and put it in place after.
 
     There is no fsync, as this is a cache: the learner writes it again if it is damaged.
     """
@@ -71,10 +75,16 @@ def writing(path: Path, head: Head, has_same_arrays: bool = False) -> Iterator[N
 
 
 def _write_archive(path: Path, head: Head) -> None:
-    fields = np.frombuffer(msgspec.json.encode(replace(head, arrays={})), np.uint8)
-    arrays: dict[str, Any] = {"fields": fields, **head.arrays}
-    if "factor" in arrays:  # most of the file; inference computes in single precision anyway
-        arrays["factor"] = arrays["factor"].astype(np.float32)
+    values = {field.name: getattr(head, field.name) for field in fields(head)}
+    header = {"kind": head.kind} | {name: values.pop(name) for name in _HEADER}
+    if index := values.pop("index", None):
+        values |= {name: getattr(index, name) for name in _INDEX}
+    if "factor" in values:  # most of the file; inference computes in single precision anyway
+        values["factor"] = values["factor"].astype(np.float32)
+    arrays = {
+        _STORED_AS.get(name, name): array for name, array in values.items() if array is not None
+    }
+    arrays["fields"] = np.frombuffer(msgspec.json.encode(header), np.uint8)
     with zipfile.ZipFile(path, "w") as archive:
         for name, array in arrays.items():  # NumPy 1's `savez` leaves it open on a full disk
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
@@ -94,19 +104,23 @@ def _file_mark(path: Path) -> _FileMark:
 
 def read(path: Path) -> Head | None:
     """None if the file is missing or damaged."""
-    with suppress(Exception):  # damage meets the reader with errors of every class
+    with suppress(Exception):  # a damaged file raises errors of many classes
         return _amended(_read_archive(path), path)
     return None
 
 
 def _read_archive(path: Path) -> Head:
     with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
-        arrays = dict(archive)
-    fields = msgspec.json.decode(arrays.pop("fields").tobytes())
-    if "factor" in arrays:  # once, and not in each product
-        arrays["factor"] = arrays["factor"].astype(np.float64)
-    lists = {"names": tuple(fields["names"]), "roles": tuple(fields["roles"])}
-    return Head(**fields | lists | {"arrays": arrays})
+        names = {stored: name for name, stored in _STORED_AS.items()}
+        values = {names.get(name, name): array for name, array in archive.items()}
+    header = msgspec.json.decode(values.pop("fields").tobytes())
+    header |= {"names": tuple(header["names"]), "roles": tuple(header["roles"])}
+    if "factor" in values:  # converted once, and not in each product
+        values["factor"] = values["factor"].astype(np.float64)
+    if "sketches" in values:
+        values["index"] = SampleIndex(*map(values.pop, _INDEX))
+    kind = HEADS[header["kind"]] if header["names"] else Head
+    return kind(**{name: header[name] for name in _HEADER}, **values)
 
 
 def _version(path: Path) -> int | None:
@@ -124,7 +138,7 @@ def _amended(head: Head, path: Path) -> Head:
 
 
 class HeadFileReader:
-    """The newest good head that has been written to a file. It never changes the file's content."""
+    """Reloads a head when its file changes, and keeps the last good one. It deletes nothing."""
 
     def __init__(self, path: Path) -> None:
         self.head = self._archived = Head()
@@ -142,11 +156,11 @@ class HeadFileReader:
                 if found[0] != self._seen[0]:
                     self._archived = _read_archive(self._path)
                 head = _amended(self._archived, self._path)
-            except Exception as error:  # damage, or a passing lack of memory
+            except Exception as error:  # damage, or a temporary lack of memory
                 self._failed, self._retry_at = found, time.monotonic() + _RETRY_S
                 self._report(error)
             else:
-                if mark(self._path)[0] == found[0]:  # or its amendment may have gone meanwhile
+                if mark(self._path)[0] == found[0]:  # else its amendment may have been deleted
                     self.head, self._seen = head, found
         return self.head
 
@@ -154,5 +168,5 @@ class HeadFileReader:
         if time.monotonic() >= self._report_at:
             self._report_at = time.monotonic() + _REPORT_EVERY_S
             log.warning("%s cannot be read (%s); trying again", self._path, reason(error))
-            with suppress(OSError):  # a new time is what makes the learner write it again
+            with suppress(OSError):  # a new modification time makes the learner write it again
                 os.utime(self._path)

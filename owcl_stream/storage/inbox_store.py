@@ -1,4 +1,4 @@
-"""The inbox's tables, and the sightings in view, whose changes are kept in memory for a while."""
+"""The inbox's tables. Changes to a sighting that is still in view are buffered in memory."""
 
 import time
 from collections import defaultdict
@@ -16,7 +16,7 @@ _MAX_GROUP_IDS = 20_000
 
 
 class Answer(msgspec.Struct, frozen=True):
-    """That a lesson answered a sighting."""
+    """The record that a lesson answered a sighting."""
 
     lesson: str
     left_out: list[str]  # views, which wait for an answer of their own
@@ -30,12 +30,12 @@ class InboxStore:
         self._unsaved: dict[str, tuple[SightingInfo, float]] = {}  # each with when it is due
 
     def sightings(self) -> list[SightingInfo]:
-        """The first seen first."""
+        """The sightings, in the order in which they were first seen."""
         saved = self._store.decoded(SightingInfo, "SELECT json FROM sightings ORDER BY rowid")
         return [self._unsaved.get(sighting.id, (sighting,))[0] for sighting in saved]
 
     def answers(self) -> dict[str, list[Answer]]:
-        """By sighting, the earliest first."""
+        """The answers to each sighting, the earliest first."""
         found = defaultdict(list)
         for id, text in self._store.run("SELECT sighting, json FROM answers ORDER BY rowid"):
             found[id].append(msgspec.json.decode(text, type=Answer))
@@ -45,7 +45,7 @@ class InboxStore:
         return self._store.run("SELECT evicted FROM inbox")[0][0]
 
     def put(self, sighting: SightingInfo, views: dict[str, Sample]) -> None:
-        """`views` has all of its views that are not stored."""
+        """Add or update a sighting. `views` must hold all of its views that are not stored."""
         self._store.unsaved_views |= views
         try:
             saved = self._saved_views(sighting.id)
@@ -69,19 +69,19 @@ class InboxStore:
                 self._release_views()
 
     def add_answer(self, sighting: SightingInfo, answer: Answer) -> None:
-        """Within a transaction."""
+        """Store a sighting with an answer to it. Call it within a transaction."""
         self._write(sighting)
         self._store.run("INSERT INTO answers VALUES (?, ?)", sighting.id, as_json(answer))
 
     def delete(self, sightings: Iterable[str], unanswered: int = 0) -> None:
-        """Within a transaction, after which `release` follows."""
+        """Delete sightings. Call it within a transaction, and call `release` after that."""
         for id in sightings:
             self._store.run("DELETE FROM sightings WHERE id = ?", id)
         if unanswered:
             self._store.run("UPDATE inbox SET evicted = evicted + ?", unanswered)
 
     def erase_views(self, sighting: SightingInfo) -> None:
-        """Likewise. The row stays, so that a sighting that goes on is not filed again."""
+        """Like `delete`, but the row stays, so that a sighting in view is not stored again."""
         self._write(msgspec.structs.replace(sighting, views=[]))
 
     def release(self, sightings: Iterable[str]) -> None:
@@ -91,7 +91,7 @@ class InboxStore:
         self._release_views()
 
     def remember_groups(self, groups: dict[str, list[str]]) -> None:
-        """So that a group's id keeps its meaning when the group has grown."""
+        """Store each group's sightings, so that its id keeps its meaning when it grows."""
         with self._store.transaction():
             for id, sightings in groups.items():
                 self._store.run(

@@ -1,4 +1,4 @@
-"""Looking into a store without changing it, whether or not a learner is writing it."""
+"""Checking a store without changing it, whether or not a learner is writing it."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -11,13 +11,14 @@ import msgspec
 
 from owcl_stream.domain.errors import OwclError, reason
 from owcl_stream.domain.lessons import Lesson
-from owcl_stream.storage.store import FORMAT, Setup
+from owcl_stream.storage.schema import FORMAT
+from owcl_stream.storage.store import Setup
 
 Row = TypeVar("Row")
 
 
 class DamagedStore(OwclError):
-    """Its text is the cause alone, as the cure depends on whose store it is."""
+    """It has no hint, as that depends on whether the store is a state's or a backup's."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ def reading(store: Path) -> Iterator[sqlite3.Connection]:
 
 
 def check(store: Path) -> StoreSummary | None:
-    """Reads every page and every lesson. None if the store has yet to be set up."""
+    """Read every page and every lesson. Returns None if the store has not been set up."""
     if not store.stat().st_size:
         return None
     with reading(store) as db:

@@ -1,7 +1,7 @@
 """Moving a state to another bundle.
 
-New embeddings gather on the shelf, where they change nothing. One transaction then swaps them with
-those in use, which stay on the shelf for the way back. Samples keep their ids, and so lessons too.
+New embeddings are collected in the table `shelf`, where they have no effect. One transaction then
+swaps them with those in use, which are kept for migrating back. Ids do not change.
 """
 
 import io
@@ -12,21 +12,18 @@ import msgspec
 from filelock import Timeout
 
 from owcl_stream.domain.arrays import Image
+from owcl_stream.domain.embeddings import as_blob, as_embedding, checked
 from owcl_stream.domain.errors import OwclError
-from owcl_stream.domain.lessons import as_blob
 from owcl_stream.perception.crops import crop
 from owcl_stream.perception.encoder import Encoder
-from owcl_stream.services.learner import binding
-from owcl_stream.services.learner.batches import checked
-from owcl_stream.services.learner.learner import Learner
 from owcl_stream.sources import images
 from owcl_stream.storage.state import State
-from owcl_stream.storage.store import Setup, Store, as_embedding
+from owcl_stream.storage.store import Setup, Store
 
 Track = Callable[[Sequence[list[str]]], Iterable[list[str]]]  # shows progress through the batches
 
 _BATCH = 32
-_SHELVED = "SELECT embedding FROM shelf WHERE id = {}.id AND fingerprint = ?"
+_OTHER_EMBEDDING = "SELECT embedding FROM shelf WHERE id = {}.id AND fingerprint = ?"
 
 
 class Migrated(msgspec.Struct, frozen=True):
@@ -36,12 +33,16 @@ class Migrated(msgspec.Struct, frozen=True):
     set_aside: int  # those with no image to embed
 
 
-def migrate(state: State, encoder: Encoder, track: Track = iter) -> Migrated:
+def migrate(
+    state: State, encoder: Encoder, fit_head: Callable[[State], None], track: Track = iter
+) -> Migrated:
     state.check_exists()
     try:
         if not state.is_running():
             with state.store_lock().acquire(timeout=5), closing(Store(state.store)) as store:
-                return _migrate(state, store, encoder, track)
+                migrated = _migrate(state, store, encoder, track)
+                fit_head(state)
+                return migrated
     except Timeout:
         pass
     raise OwclError(
@@ -55,19 +56,18 @@ def _migrate(state: State, store: Store, encoder: Encoder, track: Track) -> Migr
         raise OwclError(
             f"{state.store} is empty", "teach first, or restore it from a backup", "damaged"
         )
-    new = binding.rebound(old, encoder.bundle)
+    new = old.changed(encoder.bundle)
     if new.manifest.fingerprint == old.manifest.fingerprint:
         store.set_setup(new)
     else:
-        _shelve(store, encoder, track)
+        _embed_all(store, encoder, track)
         _swap(store, old, new)
-    Learner(state).store.close()  # which fits the head, and writes its file
     ((samples,),), set_aside = store.run("SELECT count(*) FROM samples"), len(store.set_aside())
     return Migrated(new.bundle_folder, old.bundle_folder, samples - set_aside, set_aside)
 
 
-def _shelve(store: Store, encoder: Encoder, track: Track) -> None:
-    """Embed the samples and the inbox's views, but for those that an earlier try has done."""
+def _embed_all(store: Store, encoder: Encoder, track: Track) -> None:
+    """Embed the samples and the inbox's views, except those that an earlier try has done."""
     fingerprint = encoder.bundle.manifest.fingerprint
     for id, blob in store.run("SELECT id, embedding FROM shelf WHERE fingerprint = ?", fingerprint):
         try:  # another robot's could not be checked while its bundle was not here
@@ -79,7 +79,7 @@ def _shelve(store: Store, encoder: Encoder, track: Track) -> None:
     for batch in track([ids[at : at + _BATCH] for at in range(0, len(ids), _BATCH)]):
         crops: dict[str, Image] = {}
         for sample in filter(None, map(store.sample, batch)):
-            with suppress(OwclError):  # it came with no image, or with one that is none
+            with suppress(OwclError):  # it has no image, or an unreadable one
                 image = images.decode(io.BytesIO(sample.image or b""), sample.id)
                 crops[sample.id] = crop(image, encoder.size)
         if not crops:
@@ -91,7 +91,7 @@ def _shelve(store: Store, encoder: Encoder, track: Track) -> None:
 
 
 def _swap(store: Store, old: Setup, new: Setup) -> None:
-    """A sample with no new embedding is left with an empty one. Such a sighting is dismissed."""
+    """Put the new embeddings in use. A sighting with a view that has none is deleted."""
     leaving, coming = old.manifest.fingerprint, new.manifest.fingerprint
     with store.transaction():
         in_use = "SELECT id, ?, embedding FROM samples WHERE length(embedding)"
@@ -99,11 +99,11 @@ def _swap(store: Store, old: Setup, new: Setup) -> None:
         first = "UPDATE samples SET taught_by = ? WHERE taught_by IS NULL AND length(embedding)"
         store.run(first, leaving)
         for table in ("samples", "views"):
-            shelved = _SHELVED.format(table)
-            store.run(f"UPDATE {table} SET embedding = coalesce(({shelved}), x'')", coming)
+            other = _OTHER_EMBEDDING.format(table)
+            store.run(f"UPDATE {table} SET embedding = coalesce(({other}), x'')", coming)
         store.run("DELETE FROM shelf WHERE fingerprint = ?", coming)
-        blind = "SELECT sighting FROM views WHERE NOT length(embedding)"
-        store.run(f"DELETE FROM sightings WHERE id IN ({blind})")
+        unembedded = "SELECT sighting FROM views WHERE NOT length(embedding)"
+        store.run(f"DELETE FROM sightings WHERE id IN ({unembedded})")
         store.set_setup(new)
-        store.prune_shelf()
+        store.prune_other_embeddings()
     store.truncate_log()

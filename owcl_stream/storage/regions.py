@@ -53,11 +53,11 @@ class Regions:
             log.warning("%s cannot be used (%s); set the regions again", path, reason(error))
 
     def digest(self, text: str) -> str:
-        """Without the key, nobody can test a guess of the text against it."""
+        """A keyed hash, so that nobody without the key can test a guess of the text."""
         return hmac.new(self._key.encode(), text.encode(), "sha256").hexdigest()
 
     def recall(self, source: str, given: Region, formerly: Sequence[str] = ()) -> Region:
-        """A region that is stored under one of the source's `formerly` used names is moved."""
+        """The source's stored region, or `given`. One stored under a former name is moved."""
         own = self.digest(source)
         for former in map(self.digest, formerly):
             if former != own and former in self._choices:
@@ -71,7 +71,7 @@ class Regions:
         self._write()
 
     def save(self) -> None:
-        """Write what the file lacks, if anything. A full disk must not stop a pipeline's start."""
+        """Write the file if it is out of date. A full disk is only logged."""
         try:
             if not self._is_saved:
                 self._write()

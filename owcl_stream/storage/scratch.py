@@ -36,7 +36,7 @@ def folder(state: State, parent: Path) -> Iterator[Path]:
 
 
 def clear(state: State) -> list[str]:
-    """Delete the abandoned ones. Gives a line for each of this state's that is still there."""
+    """Delete abandoned scratch folders. Returns a line for each of this state's that remains."""
     left = []
     for link in state.folder.glob(f"{_PREFIX}*.link"):
         if link.is_symlink() and (path := link.resolve()).name == link.stem:
@@ -57,7 +57,7 @@ def clear(state: State) -> list[str]:
 
 
 def _delete(path: Path) -> str | None:
-    """What prevents it, if anything."""
+    """Delete a scratch folder. Returns what prevented that, if anything."""
     try:
         with _locked(path):
             shutil.rmtree(path)

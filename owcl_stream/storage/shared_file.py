@@ -10,11 +10,11 @@ import msgspec
 from msgspec.structs import replace
 
 from owcl_stream.domain import labels
+from owcl_stream.domain.embeddings import unpacked
 from owcl_stream.domain.errors import OwclError, reason
 from owcl_stream.protocol import records
 from owcl_stream.protocol.replies import ClassContents
 from owcl_stream.protocol.requests import Id, SharedSample
-from owcl_stream.services.learner import batches
 from owcl_stream.storage.backup import ZIP_DAMAGE
 
 FORMAT = 1
@@ -36,15 +36,15 @@ class SharedManifest(msgspec.Struct, frozen=True):
 def write(
     file: IO[bytes], model: str, classes: list[ClassContents], samples: Iterable[SharedSample]
 ) -> list[ClassContents]:
-    """Gives the classes as they were written: a sample may have been purged meanwhile."""
+    """Write the file. Returns the classes as written, as a sample may be purged meanwhile."""
     written, fingerprint = set(), "none"
     with zipfile.ZipFile(file, "w") as archive:
-        for one in samples:
-            archive.writestr(f"samples/{one.id}.f32", one.embedding)
-            if one.image:
-                archive.writestr(f"samples/{one.id}.jpg", one.image)
-            written.add(one.id)
-            fingerprint = one.fingerprint
+        for sample in samples:
+            archive.writestr(f"samples/{sample.id}.f32", sample.embedding)
+            if sample.image:
+                archive.writestr(f"samples/{sample.id}.jpg", sample.image)
+            written.add(sample.id)
+            fingerprint = sample.fingerprint
         classes = only(classes, written)
         manifest = SharedManifest(FORMAT, model, fingerprint, classes)
         archive.writestr(_MANIFEST, msgspec.json.encode(manifest), zipfile.ZIP_DEFLATED)
@@ -52,20 +52,20 @@ def write(
 
 
 def only(classes: list[ClassContents], samples: set[str]) -> list[ClassContents]:
-    """The classes cut to these samples, without the sightings and classes that this empties."""
+    """The classes with only these samples. Empty sightings and classes are left out."""
     kept = []
-    for one in classes:
-        sightings = ([id for id in sighting if id in samples] for sighting in one.sightings)
-        kept.append(replace(one, sightings=list(filter(None, sightings))))
-    return [one for one in kept if one.sightings]
+    for contents in classes:
+        sightings = ([id for id in sighting if id in samples] for sighting in contents.sightings)
+        kept.append(replace(contents, sightings=list(filter(None, sightings))))
+    return [contents for contents in kept if contents.sightings]
 
 
 class SharedFile:
-    """It is read through once as it opens, so that a damaged file changes nothing."""
+    """An open shared file. It is checked whole first, so that a damaged one changes nothing."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        with self._explained():
+        with self._translating_errors():
             self._zip = zipfile.ZipFile(path)
             text = self._read(_MANIFEST, _MAX_MANIFEST_BYTES)
             if (found := msgspec.json.decode(text, type=_SharedFormat).format) > FORMAT:
@@ -75,18 +75,18 @@ class SharedFile:
             self.manifest = msgspec.json.decode(text, type=SharedManifest)
         self._names = set(self._zip.namelist())
         size = None
-        for one in self.manifest.classes:
-            for blob in (self.sample(id).embedding for id in one.samples):
-                with self._explained(OwclError):
-                    size = len(batches.unpacked(blob, size))
-            with self._explained(OwclError):
-                labels.clean(one.name if one.role == "named" else one.role)
+        for contents in self.manifest.classes:
+            for blob in (self.sample(id).embedding for id in contents.samples):
+                with self._translating_errors(OwclError):
+                    size = len(unpacked(blob, size))
+            with self._translating_errors(OwclError):
+                labels.clean(contents.name if contents.role == "named" else contents.role)
 
     def has_image(self, sample: str) -> bool:
         return f"samples/{sample}.jpg" in self._names
 
     def sample(self, id: str) -> SharedSample:
-        with self._explained():
+        with self._translating_errors():
             image = self._read(f"samples/{id}.jpg") if self.has_image(id) else None
             embedding = self._read(f"samples/{id}.f32")
         return SharedSample(id, self.manifest.fingerprint, embedding, image)
@@ -94,13 +94,13 @@ class SharedFile:
     def close(self) -> None:
         self._zip.close()
 
-    def _read(self, name: str, most_bytes: int = records.MAX_BYTES) -> bytes:
-        if self._zip.getinfo(name).file_size > most_bytes:
-            raise ValueError(f"{name} is over the limit of {most_bytes >> 20} MiB")
+    def _read(self, name: str, max_bytes: int = records.MAX_BYTES) -> bytes:
+        if self._zip.getinfo(name).file_size > max_bytes:
+            raise ValueError(f"{name} is over the limit of {max_bytes >> 20} MiB")
         return self._zip.read(name)
 
     @contextmanager
-    def _explained(self, *also: type[Exception]) -> Iterator[None]:
+    def _translating_errors(self, *also: type[Exception]) -> Iterator[None]:
         causes: tuple[type[Exception], ...] = (*ZIP_DAMAGE, *also)
         try:
             yield

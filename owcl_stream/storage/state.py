@@ -1,4 +1,4 @@
-"""The state folder: where the store, the current head, the locks and the sockets lie."""
+"""The state folder: the store, the current head, the locks and the sockets."""
 
 import hashlib
 import os
@@ -39,16 +39,17 @@ class State:
         """Make the folder private if it is new or empty. One that holds things keeps its mode."""
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if self.folder.stat().st_uid == os.getuid() and not any(self.folder.iterdir()):
-            _close(self.folder)
+            _make_private(self.folder)
 
     def create(self) -> None:
-        """Each file is private by itself, as the folder may be one that holds other things."""
+        """Create the folder and the store. Each file is private, as the folder may not be."""
         self.create_folder()
         private(self.store)  # SQLite gives its -wal and -shm the same mode
         journals = (Path(f"{self.store}-{kind}") for kind in ("wal", "shm"))
-        for path in (*journals, self.head, self.regions, self.token):  # a copy's may be open
+        # In a copied state they may be public.
+        for path in (*journals, self.head, self.regions, self.token):
             with suppress(FileNotFoundError):
-                _close(path)
+                _make_private(path)
 
     def check_exists(self) -> None:
         if not self.store.exists():
@@ -57,7 +58,7 @@ class State:
             )
 
     def store_lock(self) -> BaseFileLock:
-        """Held by whoever writes the store: the learner, or a verb while there is no learner."""
+        """The lock of the store's writer: the learner, or a command while there is no learner."""
         return FileLock(self.folder / "store.lock", mode=0o600, thread_local=False)
 
     def pipeline_lock(self) -> BaseFileLock:
@@ -86,10 +87,10 @@ class State:
 
 
 def private(path: Path) -> Path:
-    """The path, which now has a file that no other user can open."""
+    """Create the file if it is missing, make it private, and return its path."""
     with suppress(FileExistsError):  # to open and close a store would drop SQLite's locks on it
         path.touch(mode=0o600, exist_ok=False)
-    _close(path)
+    _make_private(path)
     return path
 
 
@@ -109,7 +110,7 @@ def create_private_folder(folder: Path) -> None:
     folder.mkdir(mode=0o700, exist_ok=True)
 
 
-def _close(path: Path) -> None:
+def _make_private(path: Path) -> None:
     if (mode := path.stat().st_mode) & 0o077:
         path.chmod(mode & 0o700)
 
@@ -123,5 +124,5 @@ def _private_folder(name: str) -> Path:
         raise OwclError(
             f"{folder} is not a folder of yours", "remove it, or use a shorter --state", "conflict"
         )
-    _close(folder)
+    _make_private(folder)
     return folder

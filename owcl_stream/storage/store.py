@@ -10,44 +10,18 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from owcl_stream.domain.arrays import Floats
+from owcl_stream.domain.embeddings import as_blob, as_embedding
 from owcl_stream.domain.errors import DiskFull, OwclError, reason
-from owcl_stream.domain.lessons import Lesson, Sample, as_blob
+from owcl_stream.domain.lessons import Lesson, Sample
 from owcl_stream.head.base import DEFAULT_STRICTNESS, Kind
+from owcl_stream.protocol.requests import SharedSample
 from owcl_stream.runtime.bundle import Bundle, Manifest
-from owcl_stream.sources.logins import without_secrets
+from owcl_stream.storage import schema
 
-FORMAT = 2
-_LEAST_ROOM = 2**16  # bytes, that SQLite needs to open a store at all
-_SAMPLE = "embedding BLOB NOT NULL, file TEXT, image BLOB"
-_TABLES = (
-    "setup (json TEXT NOT NULL)",
-    "lessons (id TEXT PRIMARY KEY, json TEXT NOT NULL)",
-    f"samples (id TEXT PRIMARY KEY, {_SAMPLE})",
-    "sightings (id TEXT PRIMARY KEY, json TEXT NOT NULL)",
-    "views (id TEXT NOT NULL, sighting TEXT NOT NULL REFERENCES sightings ON DELETE CASCADE, "
-    f"{_SAMPLE}, UNIQUE (sighting, id), UNIQUE (id, sighting))",
-    "groups (id TEXT PRIMARY KEY, json TEXT NOT NULL)",
-    # Embeddings by other bundles than the one in use; see `migration`.
-    "shelf (id TEXT, fingerprint TEXT, embedding BLOB NOT NULL, PRIMARY KEY (id, fingerprint))",
-)
-# A new store is made in format 1 and then upgraded, so that there is one way to each format.
-_TO_FORMAT_2 = (
-    # The bundle of a sample's first embedding; NULL for the one in use.
-    "ALTER TABLE samples ADD COLUMN taught_by TEXT",
-    "UPDATE samples SET taught_by = (SELECT fingerprint FROM shelf WHERE shelf.id = samples.id "
-    "AND embedding_id(shelf.embedding) = samples.id)",
-    "UPDATE sightings SET json = without_secrets(json)",  # a source's name held its address's path
-    "CREATE TABLE answers (sighting TEXT NOT NULL REFERENCES sightings ON DELETE CASCADE, "
-    "json TEXT NOT NULL)",
-    "CREATE INDEX answers_by_sighting ON answers (sighting)",
-    # The ids under which another robot's copy of a stored picture has come.
-    "CREATE TABLE copies (id TEXT PRIMARY KEY, sample TEXT NOT NULL)",
-    "CREATE TABLE inbox (evicted INTEGER NOT NULL)",
-    "INSERT INTO inbox VALUES (0)",
-    "PRAGMA user_version = 2",
-)
+_MIN_FREE_BYTES = 2**16  # bytes, that SQLite needs to open a store at all
 _ADD_SAMPLE = (
     "INSERT INTO samples VALUES (?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET embedding = "
     "excluded.embedding, file = coalesce(file, excluded.file), image = coalesce(image, "
@@ -58,7 +32,7 @@ _BUSY_TIMEOUT_MS = 5000
 
 
 class Setup(msgspec.Struct, frozen=True):
-    """What a state remembers of itself."""
+    """A state's settings."""
 
     origin: str
     bundle_folder: str
@@ -77,8 +51,17 @@ class Setup(msgspec.Struct, frozen=True):
     def bundle(self) -> Bundle:
         return Bundle(Path(self.bundle_folder), self.manifest)
 
+    def changed(self, bundle: Bundle, **choices: Any) -> "Setup":
+        """The setup with this bundle and these settings; its head version rises if they differ."""
+        chosen = replace(self, **choices)
+        if chosen.head == "pro-kt" and not bundle.manifest.has_classifier:
+            chosen = replace(chosen, head="weighed")
+        is_new = chosen != self or bundle.manifest.fingerprint != self.manifest.fingerprint
+        folder, version = str(bundle.folder), self.head_version + is_new
+        return replace(chosen, bundle_folder=folder, manifest=bundle.manifest, head_version=version)
+
     def check_bundle(self, opened: Bundle) -> None:
-        """For a program that outlives a migration, whose embeddings would mean nothing."""
+        """Refuse a program that was opened before a migration, as its embeddings are invalid."""
         if opened.manifest.fingerprint != self.manifest.fingerprint:
             raise OwclError(
                 f"the state has moved to {self.bundle_folder}", "open it again", "conflict"
@@ -86,8 +69,8 @@ class Setup(msgspec.Struct, frozen=True):
 
 
 class Store:
-    def __init__(self, path: Path, as_it_lies: bool = False) -> None:
-        """`as_it_lies` only reads, and leaves out the write-ahead log, so it needs no room."""
+    def __init__(self, path: Path, immutable: bool = False) -> None:
+        """`immutable` only reads, and skips the write-ahead log, so it needs no room."""
         self._path = path
         self.unsaved_views: dict[str, Sample] = {}  # see `InboxStore`
         self.foreign_samples: dict[str, Sample] = {}  # another state's, which a purge compares with
@@ -95,12 +78,12 @@ class Store:
             not path.stat().st_size and path.with_name("head.npz").exists()
         ):  # SQLite would start anew
             raise self._damaged("it is empty")
-        address = path.absolute().as_uri() + "?immutable=1" * as_it_lies
-        with self._explained():
+        address = path.absolute().as_uri() + "?immutable=1" * immutable
+        with self._translating_errors():
             self._db = sqlite3.connect(
                 address, uri=True, isolation_level=None, check_same_thread=False
             )
-        if (found := self._format()) > FORMAT:
+        if (found := self._format()) > schema.FORMAT:
             raise OwclError(f"{path} has the newer format {found}", "upgrade owcl", "newer_format")
         for pragma in ("synchronous = FULL", "secure_delete = ON", "foreign_keys = ON"):
             self.run(f"PRAGMA {pragma}")
@@ -109,14 +92,14 @@ class Store:
         self._db.close()
 
     def run(self, statement: str, *values: object) -> list[Any]:
-        with self._explained():
+        with self._translating_errors():
             return self._db.execute(statement, values).fetchall()
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """All or nothing, and on the disk when it ends."""
+        """A transaction, which is on the disk when it ends."""
         self.run("BEGIN IMMEDIATE")
-        with self._explained(), self._db:
+        with self._translating_errors(), self._db:
             yield
 
     def create(self, setup: Setup) -> None:
@@ -124,23 +107,23 @@ class Store:
             raise self._damaged("it has no format number")
         self.run("PRAGMA journal_mode = WAL")
         with self.transaction():
-            for table in _TABLES:
+            for table in schema.TABLES:
                 self.run(f"CREATE TABLE {table}")
             self.run("INSERT INTO setup VALUES (?)", as_json(setup))
             self._to_format_2()
 
     def upgrade(self) -> None:
-        """Bring an older store to this format. Lessons and the setup can be read without."""
+        """Upgrade an older store. Its lessons and its setup can be read without that."""
         if self._format() == 1 and (setup := self.setup()):
             with self.transaction():
                 self._to_format_2()
                 # The head's file was fitted to only some of each class, and is out of date.
-                self.set_setup(msgspec.structs.replace(setup, head_version=setup.head_version + 1))
+                self.set_setup(replace(setup, head_version=setup.head_version + 1))
 
     def _to_format_2(self) -> None:
-        self._db.create_function("embedding_id", 1, _embedding_id)
-        self._db.create_function("without_secrets", 1, _without_secrets)
-        for statement in _TO_FORMAT_2:
+        for function in schema.FUNCTIONS:
+            self._db.create_function(function.__name__, 1, function)
+        for statement in schema.TO_FORMAT_2:
             self.run(statement)
 
     def setup(self) -> Setup | None:
@@ -155,8 +138,13 @@ class Store:
     def lessons(self) -> list[Lesson]:
         return self.decoded(Lesson, "SELECT json FROM lessons")
 
+    def lessons_after(self, position: int, limit: int) -> list[tuple[int, str]]:
+        """The position and id of lessons, in the order in which they were stored."""
+        page = "SELECT rowid, id FROM lessons WHERE rowid > ? ORDER BY rowid LIMIT ?"
+        return self.run(page, position, limit)
+
     def add(self, lessons: Iterable[Lesson], samples: Iterable[Sample]) -> None:
-        """A sample that is there already stays as it is, unless it has no embedding."""
+        """Add lessons and samples. A stored sample is only replaced if it has no embedding."""
         for lesson in lessons:
             self.run("INSERT INTO lessons VALUES (?, ?)", lesson.id, as_json(lesson))
         for sample in samples:
@@ -166,6 +154,26 @@ class Store:
 
     def is_embedded(self, sample: str) -> bool:
         return bool(self.run("SELECT 1 FROM samples WHERE id = ? AND length(embedding)", sample))
+
+    def has_other_embedding(self, sample: str) -> bool:
+        return bool(self.run("SELECT 1 FROM shelf WHERE id = ?", sample))
+
+    def file_and_has_image(self, sample: str) -> tuple[str | None, bool]:
+        file, length = self.run("SELECT file, length(image) FROM samples WHERE id = ?", sample)[0]
+        return file, bool(length)
+
+    def shared(self, id: str, fingerprint: str, as_taught: bool) -> SharedSample | None:
+        """A sample with its embedding by the bundle in use, or by the one it was taught with.
+
+        One that is set aside has the embedding that it came with.
+        """
+        found = self.run("SELECT embedding, image, taught_by FROM samples WHERE id = ?", id)
+        for embedding, image, taught_by in found:
+            choices = {fingerprint: embedding} if embedding else {}
+            choices |= self.run("SELECT fingerprint, embedding FROM shelf WHERE id = ?", id)
+            for chosen in [taught_by] if as_taught and taught_by in choices else choices:
+                return SharedSample(id, chosen, choices[chosen], image)
+        return None
 
     def add_copies(self, copies: dict[str, str]) -> None:
         for id, sample in copies.items():
@@ -184,7 +192,7 @@ class Store:
         """The samples that have no embedding by the bundle in use."""
         return [id for (id,) in self.run("SELECT id FROM samples WHERE NOT length(embedding)")]
 
-    def prune_shelf(self) -> None:
+    def prune_other_embeddings(self) -> None:
         """Delete the embeddings of views that an interrupted migration has left."""
         self.run("DELETE FROM shelf WHERE id NOT IN (SELECT id FROM samples)")
 
@@ -197,7 +205,7 @@ class Store:
             self.run(f"PRAGMA busy_timeout = {_BUSY_TIMEOUT_MS}")
 
     def embeddings(self, samples: Sequence[str]) -> Floats:
-        """Of samples, or of views in the inbox."""
+        """The embeddings (N, D) of samples, or of views in the inbox."""
         return np.stack([as_embedding(self._find("embedding", id)[0][0]) for id in samples])
 
     def sample(self, id: str) -> Sample | None:
@@ -211,7 +219,7 @@ class Store:
         return self.run("PRAGMA data_version")[0][0]
 
     def decoded(self, kind: Any, statement: str, *values: object) -> list[Any]:
-        with self._explained():
+        with self._translating_errors():
             return [
                 msgspec.json.decode(text, type=kind) for (text,) in self.run(statement, *values)
             ]
@@ -226,14 +234,14 @@ class Store:
         return self.run("PRAGMA user_version")[0][0]
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         try:
             yield
         except (sqlite3.Error, msgspec.DecodeError) as error:
             if type(error) is sqlite3.DatabaseError:  # it is damaged, and writing would add to that
                 with suppress(sqlite3.Error):
                     self._db.execute("PRAGMA query_only = ON")
-            elif "is full" in str(error) or shutil.disk_usage(self._path).free < _LEAST_ROOM:
+            elif "is full" in str(error) or shutil.disk_usage(self._path).free < _MIN_FREE_BYTES:
                 raise DiskFull(self._path.parent) from None
             raise self._damaged(reason(error)) from None
 
@@ -246,32 +254,19 @@ class Store:
 
 
 def read_setup(path: Path) -> Setup | None:
-    """None if there is no store yet. Safe beside a running learner."""
+    """A store's setup, or None if there is no store yet. Safe while a learner runs."""
     if not path.exists():
         return None
     try:
         with closing(Store(path)) as store:
             return store.setup()
     except DiskFull:
-        with closing(Store(path, as_it_lies=True)) as store:
+        with closing(Store(path, immutable=True)) as store:
             return store.setup()
-
-
-def _embedding_id(blob: bytes) -> str:
-    return Sample(as_embedding(blob)).id
-
-
-def _without_secrets(sighting: str) -> str:
-    fields = msgspec.json.decode(sighting)
-    return as_json(fields | {"source": without_secrets(fields["source"])})
 
 
 def as_json(value: object) -> str:
     return msgspec.json.encode(value).decode()
-
-
-def as_embedding(blob: bytes) -> Floats:
-    return np.frombuffer(blob, "<f4")
 
 
 def row(sample: Sample) -> tuple[bytes, str | None, bytes | None]:

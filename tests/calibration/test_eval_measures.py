@@ -18,7 +18,7 @@ from owcl_calibration.evaluation.openmax import OpenMax
 from owcl_calibration.evaluation.protocols import Case
 from owcl_calibration.evaluation.trial import Answers, Trial
 from owcl_stream import OwclError
-from owcl_stream.head import checked, published
+from owcl_stream.head import published
 from owcl_stream.head.statistics import Statistics
 
 
@@ -46,7 +46,7 @@ def trial_of(data, case):
 
 
 def answer(name, trial):
-    return methods.chosen([name], False)[name](trial, Statistics(checked.WIDTH))
+    return methods.chosen([name], False)[name](trial, Statistics())
 
 
 def test_in_a_split_the_next_tasks_classes_are_the_unknowns():

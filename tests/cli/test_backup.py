@@ -11,6 +11,7 @@ import pytest
 
 from owcl_stream import OwclError, Recognizer
 from owcl_stream.api.local_client import LocalClient
+from owcl_stream.services.learner.learner import fit_head
 from owcl_stream.storage.backup import back_up, restore
 from owcl_stream.storage.state import State
 from owcl_stream.storage.store import read_setup
@@ -32,7 +33,7 @@ def taught(folder, bundle, name):
     scratch = folder.with_name(f"{folder.name}-open")
     Recognizer(scratch, model=bundle.folder).teach(name, views(name))
     back_up(State(scratch), file := scratch.with_suffix(".zip"))
-    restore(State(folder), file)
+    restore(State(folder), file, fit_head)
     return State(folder)
 
 
@@ -103,10 +104,10 @@ def test_a_backup_amid_lessons_has_all_that_were_acknowledged(
 def test_a_state_is_replaced_only_when_told_and_is_kept_with_its_log(blue, red):
     version = read_setup(blue.store).head_version
     with pytest.raises(OwclError, match="--replace"):
-        restore(blue, red)
+        restore(blue, red, fit_head)
     with writer(blue), pytest.raises(OwclError, match="another program is using"):
-        restore(blue, red, may_replace=True)
-    kept = State(restore(blue, red, may_replace=True).replaced)
+        restore(blue, red, fit_head, may_replace=True)
+    kept = State(restore(blue, red, fit_head, may_replace=True).replaced)
     assert read_setup(blue.store).head_version == version  # so the old head would have passed
     assert Recognizer(blue.folder).classify(view("red")).nearest == "red"
     assert blue.regions.read_text() == REGIONS
@@ -123,7 +124,7 @@ def test_a_damaged_store_is_not_backed_up_but_can_be_restored_over(blue, red, tm
         with pytest.raises(OwclError, match="is damaged"):
             back_up(blue, good, overwrite=True)
         assert good.read_bytes() == red.read_bytes()
-        kept = State(restore(blue, good, may_replace=True).replaced)
+        kept = State(restore(blue, good, fit_head, may_replace=True).replaced)
         assert kept.store.read_bytes() == damaged
     assert names(blue.folder) == ["red"]
 
@@ -135,7 +136,7 @@ def test_a_backup_overwrites_nothing_unasked_and_never_the_state(blue, tmp_path)
     assert file.read_text() == "mine"
     for wrong, cause in (
         (blue.store, "the state's own folder"),
-        (tmp_path, "no plain file"),
+        (tmp_path, "not a regular file"),
         (tmp_path / "no" / "such.zip", "such.zip was not written"),
     ):
         with pytest.raises(OwclError, match=cause):
@@ -158,15 +159,15 @@ def test_a_bad_backup_is_refused_and_changes_nothing(blue, red, tmp_path):
             file.write_bytes(data)
         for state in (blue, State(tmp_path / "new")):
             with pytest.raises(OwclError) as refused:
-                restore(state, file, may_replace=True)
+                restore(state, file, fit_head, may_replace=True)
         return str(refused.value)
 
     at = whole.index(b"JFIF") + 200  # in a picture, where SQLite would not notice
     for data in (b"", whole[:-100], store, whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :]):
-        assert "is damaged, or is no backup" in refusal(data)
+        assert "is damaged, or is not a backup" in refusal(data)
     for member in (b"", store[:8192]):
         assert "is damaged" in refusal(backup_json=index, store_sqlite=member)
-    assert "is no backup" in refusal(holiday_jpg=b"")
+    assert "is not a backup" in refusal(holiday_jpg=b"")
     assert "upgrade owcl" in refusal(backup_json=json.dumps({"format": 2}))
     newer = store[:60] + (99).to_bytes(4, "big") + store[64:]  # SQLite's user_version
     assert "upgrade owcl" in refusal(backup_json=index, store_sqlite=newer)
@@ -177,5 +178,7 @@ def test_a_bad_backup_is_refused_and_changes_nothing(blue, red, tmp_path):
 def test_the_bundle_may_lie_elsewhere_but_not_be_another(red, bundle, other_bundle, tmp_path):
     moved = bundle.open(shutil.copytree(bundle.folder, tmp_path / "moved"))
     for name, given, taken in (("one", moved, moved), ("two", other_bundle, bundle)):
-        assert restore(state := State(tmp_path / name), red, given).bundle == str(taken.folder)
+        assert restore(state := State(tmp_path / name), red, fit_head, given).bundle == str(
+            taken.folder
+        )
         assert read_setup(state.store).bundle == taken

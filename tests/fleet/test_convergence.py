@@ -17,6 +17,7 @@ from owcl_stream.domain.lessons import Lesson
 from owcl_stream.perception.encoder import Encoder
 from owcl_stream.protocol import records, replies, requests
 from owcl_stream.services.learner.handler import RequestHandler
+from owcl_stream.services.learner.learner import fit_head
 from owcl_stream.sources import images
 from owcl_stream.storage import migration
 from owcl_stream.storage.state import State
@@ -134,7 +135,7 @@ def test_a_recall_takes_back_one_robots_lessons_since_a_time(fleet):
     recall = a.undo(robot="B", since=since)
     meet(a, b)
     assert a.holds() == b.holds() == {"old": 1, "ours": 1}
-    with pytest.raises(OwclError, match="no lesson of b since then stands"):
+    with pytest.raises(OwclError, match="no lesson of b since then is in effect"):
         a.undo(robot="b", since=since)
     assert a.undo(recall.lesson).summary == "restored: 3 lessons"
     assert a.holds() == {"bad": 1, "old": 1, "ours": 1}
@@ -214,5 +215,5 @@ def test_another_bundles_embeddings_are_passed_on_and_checked_before_use(
     assert (robot.holds(), robot.status().set_aside) == ({"mug": 1}, 2)
     again = requests.GetSamples([pictured, bare, short], as_taught=True)
     assert robot.send(again, replies.Shared).samples == samples
-    migration.migrate(State(tmp_path), Encoder(bundle))
+    migration.migrate(State(tmp_path), Encoder(bundle), fit_head)
     assert Robot(tmp_path, bundle, "a").holds() == {"mug": 2}

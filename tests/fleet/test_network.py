@@ -134,8 +134,8 @@ def test_three_robots_converge_through_partitions_restarts_and_kills(robot, stac
     ours, *theirs = (head_file.read(one.folder / "head.npz") for one in fleet)
     for head in theirs:
         assert (head.names, head.threshold) == (ours.names, ours.threshold)
-        for name, array in ours.arrays.items():
-            np.testing.assert_allclose(head.arrays[name], array, atol=1e-6)
+        for name in ("weights", "factor", "class_bias", "gains", "held_out"):
+            np.testing.assert_allclose(getattr(head, name), getattr(ours, name), atol=1e-6)
 
 
 def test_another_bundle_embeds_the_images_and_says_when_there_are_none(

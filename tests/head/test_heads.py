@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from owcl_stream.domain.examples import Examples
 from owcl_stream.head import checked, projection, published, weighed
 from owcl_stream.head.base import Head
-from owcl_stream.head.statistics import Statistics
+from owcl_stream.head.statistics import WIDTH, Statistics
 
 SIZE = 96
 
@@ -32,7 +32,7 @@ def photos(name, count):
 @pytest.fixture(params=[weighed, checked], ids=["weighed", "checked"])
 def fit(request):
     def fit(*classes, statistics=None, lookup=embed):
-        return request.param.fit(classes, lookup, statistics or Statistics(checked.WIDTH))
+        return request.param.fit(classes, lookup, statistics or Statistics())
 
     return fit
 
@@ -62,7 +62,7 @@ def test_a_class_that_varies_little_is_held_closer_than_one_that_varies_much(fit
 
     classes = [photos("cow", 10), photos("tomato", 10), Examples("", "ignored", (ids("wall", 9),))]
     head = fit(*classes, lookup=lookup)
-    leeway = dict(zip(head.names, head.arrays["leeway"], strict=True))
+    leeway = dict(zip(head.names, head.class_bias, strict=True))
     assert leeway["tomato"] < leeway[""] < leeway["cow"]
     assert head.kind == "weighed" or leeway[""] == 0
 
@@ -84,10 +84,10 @@ def test_classes_of_unlike_sightings_do_not_make_the_head_accept_everything(fit)
 
 def test_sums_that_were_added_to_and_taken_from_equal_fresh_ones(fit):
     """With samples enough for the Gram matrix to be what is solved."""
-    classes, used = [photos(f"c{number}", 120) for number in range(12)], Statistics(checked.WIDTH)
+    classes, used = [photos(f"c{number}", 120) for number in range(12)], Statistics()
     fit(*classes[:10], statistics=used)
     stepwise, fresh = fit(*classes[2:], statistics=used), fit(*classes[2:])
-    assert stepwise.arrays["factor"].shape == (checked.WIDTH, checked.WIDTH)
+    assert stepwise.factor.shape == (WIDTH, WIDTH)
     assert stepwise.threshold == pytest.approx(fresh.threshold, abs=1e-6)
     probes = embed(ids("c0", 5) + ids("c5", 5, 500))
     scores = ([one.score for one in head.classify(probes)] for head in (stepwise, fresh))
@@ -96,14 +96,14 @@ def test_sums_that_were_added_to_and_taken_from_equal_fresh_ones(fit):
 
 def test_many_small_lessons_and_their_undoing_leave_no_trace(fit):
     """Few enough rows change each time for the last factor to be carried on."""
-    classes, used = [photos(f"c{number}", 100) for number in range(4)], Statistics(checked.WIDTH)
+    classes, used = [photos(f"c{number}", 100) for number in range(4)], Statistics()
     for number in range(6):
         fit(*classes, photos(f"passing{number}", 16), statistics=used)
     classes[0] = photos("c0", 150)  # past the most that count, so that some make way
     stepwise, fresh = fit(*classes, statistics=used), fit(*classes)
-    assert np.triu(stepwise.arrays["factor"], 1).any()  # a fresh one is triangular
+    assert np.triu(stepwise.factor, 1).any()  # a fresh one is triangular
     assert stepwise.threshold == pytest.approx(fresh.threshold, abs=1e-6)
-    assert_allclose(*(one.arrays.get("held_out", 0) for one in (stepwise, fresh)), atol=1e-6)
+    assert_allclose(*(getattr(one, "held_out", 0) for one in (stepwise, fresh)), atol=1e-6)
     probes = embed(ids("passing0", 5) + ids("c0", 5) + ids("c1", 5, 500))
     scores = ([one.score for one in head.classify(probes)] for head in (stepwise, fresh))
     assert_allclose(*scores, atol=1e-6)
@@ -123,7 +123,7 @@ def in_a_scene(samples):
 
 def test_adapting_to_a_scene_parts_a_taught_thing_from_others():
     def misordered(views):
-        head = weighed.fit([photos("a", 5)], in_a_scene, Statistics(checked.WIDTH), views)
+        head = weighed.fit([photos("a", 5)], in_a_scene, Statistics(), views)
         strangers = [id for number in range(10) for id in ids(f"stranger{number}", 5)]
         own, others = (head.classify(in_a_scene(one)) for one in (ids("a", 50, 99), strangers))
         return np.mean([ours.score < theirs.score for ours in own for theirs in others])
@@ -133,10 +133,10 @@ def test_adapting_to_a_scene_parts_a_taught_thing_from_others():
 
 
 def test_strictness_moves_the_threshold_and_the_share_that_is_expected():
-    head = weighed.fit([photos("a", 30), photos("b", 30)], embed, Statistics(checked.WIDTH))
+    head = weighed.fit([photos("a", 30), photos("b", 30)], embed, Statistics())
     assert (head.at(0.5).threshold, head.at(0.9).threshold) == (0, pytest.approx(np.log(9)))
     assert head.at(0.9).at(0.2).threshold == pytest.approx(head.at(0.2).threshold)
-    middling = head.at(1 / (1 + np.exp(-np.median(head.arrays["held_out"]))))
+    middling = head.at(1 / (1 + np.exp(-np.median(head.held_out))))
     found = (share(middling, "a", "a") + share(middling, "b", "b")) / 2
     assert middling.expected_recognised == 0.5 == pytest.approx(found, abs=0.15)
     assert (head.at(0).expected_recognised, head.at(1).expected_recognised) == (1, 0)
@@ -146,7 +146,7 @@ def test_the_published_head_scores_by_its_greatest_output_within_the_training_ra
     classes = [photos("a", 20), photos("b", 20)]
     taught = [id for one in classes for id in one.samples]
     head = published.fit(classes, embed, taught)
-    training = (projection.project(embed(taught), 2500) @ head.arrays["weights"]).max(axis=1)
+    training = (projection.project(embed(taught), 2500) @ head.weights).max(axis=1)
     assert_allclose([one.score for one in head.classify(embed(taught))], training)
     assert training.min() <= head.threshold <= training.max()
     assert {one.nearest for one in head.classify(embed(ids("a", 20, 100)))} == {"a"}

@@ -34,7 +34,7 @@ def heads(bundle):
         names = list(COLOURS)[:count]
         return [Examples(n, "named", tuple((f"{n}/{at}",) for at in range(each))) for n in names]
 
-    sums = Statistics(checked.WIDTH)
+    sums = Statistics()
     return [
         Head(),
         weighed.fit(classes(1, 1), lookup, sums),

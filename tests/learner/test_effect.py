@@ -11,6 +11,7 @@ from owcl_stream.perception.encoder import Encoder
 from owcl_stream.protocol import requests
 from owcl_stream.services.learner import binding
 from owcl_stream.services.learner.handler import RequestHandler
+from owcl_stream.services.learner.learner import fit_head
 from owcl_stream.storage import head_file
 from owcl_stream.storage.migration import migrate
 from owcl_stream.storage.state import State
@@ -147,7 +148,7 @@ def test_a_picture_has_one_id_by_any_bundle_and_any_way_in(
 
 def test_photos_taught_again_after_a_migration_count_once(recognizer, state, other_bundle):
     recognizer.teach("old", views("red", 16))
-    migrate(State(state), Encoder(other_bundle))
+    migrate(State(state), Encoder(other_bundle), fit_head)
     (moved := Recognizer(state)).teach("new", views("red", 16))
     assert holds(moved) == {"new": 16}
 

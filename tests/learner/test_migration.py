@@ -12,6 +12,7 @@ from owcl_stream.perception.crops import crop
 from owcl_stream.perception.encoder import Encoder
 from owcl_stream.protocol import replies, requests
 from owcl_stream.services.learner.handler import RequestHandler
+from owcl_stream.services.learner.learner import fit_head
 from owcl_stream.sources import images
 from owcl_stream.storage import head_file
 from owcl_stream.storage.migration import migrate
@@ -29,7 +30,7 @@ def taught(recognizer):
 
 @pytest.fixture
 def move(state):
-    return lambda bundle, *track: migrate(State(state), Encoder(bundle), *track)
+    return lambda bundle, *track: migrate(State(state), Encoder(bundle), fit_head, *track)
 
 
 def embeddings(bundle, name):
@@ -58,7 +59,7 @@ def test_going_back_gives_the_same_head(taught, move, state, bundle, other_bundl
     move(bundle)
     after = head_file.read(state / "head.npz")
     assert after.version > before.version
-    np.testing.assert_allclose(after.arrays["weights"], before.arrays["weights"], atol=1e-9)
+    np.testing.assert_allclose(after.weights, before.weights, atol=1e-9)
 
 
 def test_bare_embeddings_are_set_aside_until_the_way_back(

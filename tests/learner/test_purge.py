@@ -14,6 +14,7 @@ from owcl_stream.api.local_client import LocalClient
 from owcl_stream.domain.errors import DiskFull
 from owcl_stream.protocol import requests
 from owcl_stream.services.learner.handler import RequestHandler
+from owcl_stream.services.learner.learner import fit_head
 from owcl_stream.sources import images
 from owcl_stream.storage import head_file, store
 from owcl_stream.storage.backup import back_up, restore
@@ -97,7 +98,7 @@ def closed(state, bundle, tmp_path):
     first = Recognizer(tmp_path / "first" / "state", model=bundle.folder)
     first.teach("alice", views("red")), first.teach("bob", views("blue"))
     back_up(State(tmp_path / "first" / "state"), tmp_path / "first" / "backup.zip")
-    restore(State(state), tmp_path / "first" / "backup.zip")
+    restore(State(state), tmp_path / "first" / "backup.zip", fit_head)
     return tmp_path / "first" / "backup.zip", pictures_of(first, "alice")
 
 
@@ -111,7 +112,7 @@ def test_the_copy_that_a_killed_command_leaves_is_deleted(closed, state, tmp_pat
     (left,) = (path for path in tmp_path.rglob(".owcl-scratch-????????"))
     assert found_in(left, pictures) == len(pictures)
     if command == "restore":
-        restore(State(state), backup, may_replace=True)
+        restore(State(state), backup, fit_head, may_replace=True)
     assert LocalClient(State(state)).purge("alice").unreached == []
     assert not list(tmp_path.rglob(".owcl-*"))
     assert found_in(state, pictures) == 0
@@ -119,7 +120,9 @@ def test_the_copy_that_a_killed_command_leaves_is_deleted(closed, state, tmp_pat
 
 def test_a_purge_reaches_replaced_states_and_names_one_that_is_damaged(owcl, closed, state):
     backup, pictures = closed
-    kept, damaged = (State(restore(State(state), backup, may_replace=True).replaced) for _ in "ab")
+    kept, damaged = (
+        State(restore(State(state), backup, fit_head, may_replace=True).replaced) for _ in "ab"
+    )
     damaged.store.write_bytes(b"rot" * 40 + damaged.store.read_bytes()[120:])
     (receipt,) = owcl("purge", "alice", status=3)
     assert [place.partition(" ")[0] for place in receipt["unreached"]] == [str(damaged.folder)]
@@ -133,7 +136,7 @@ def test_a_class_that_only_a_replaced_state_has_can_be_purged(owcl, closed, stat
     owcl("teach", "--label", "carol", save_folder(tmp_path / "carol", views("pink")))
     owcl("samples", "carol", "--export", tmp_path / "out")
     pictures = [file.read_bytes() for file in (tmp_path / "out").iterdir()]
-    restore(State(state), closed[0], may_replace=True)
+    restore(State(state), closed[0], fit_head, may_replace=True)
     assert LocalClient(State(state)).purge("carol").summary == "erased 6 samples for good"
     assert found_in(state, pictures) == 0
     with pytest.raises(OwclError, match="no samples are kept"):
@@ -170,8 +173,8 @@ def test_a_replaced_state_loses_the_sightings_of_a_class_that_it_never_knew(
     recognizer, watched, state, tmp_path
 ):
     back_up(State(state), tmp_path / "backup.zip")
-    restore(later := State(tmp_path / "later"), tmp_path / "backup.zip")
-    restore(later, tmp_path / "backup.zip", may_replace=True)
+    restore(later := State(tmp_path / "later"), tmp_path / "backup.zip", fit_head)
+    restore(later, tmp_path / "backup.zip", fit_head, may_replace=True)
     LocalClient(later).teach("alice", views("red", 8, first=900))
     assert LocalClient(later).purge("alice").unreached == []
     assert [found_in(later.folder, pictures) for pictures in watched] == [0, len(watched[1])]

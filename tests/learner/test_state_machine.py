@@ -15,6 +15,7 @@ from owcl_stream.perception.encoder import Encoder
 from owcl_stream.protocol import requests
 from owcl_stream.services.learner import binding
 from owcl_stream.services.learner.handler import RequestHandler
+from owcl_stream.services.learner.learner import fit_head
 from owcl_stream.sources import images
 from owcl_stream.storage import head_file
 from owcl_stream.storage.migration import migrate
@@ -172,7 +173,7 @@ class Robot(RuleBasedStateMachine):
         self.handler.learner.store.close()
         if migrates:
             self.backbones.reverse()
-            migrate(self.state, self.backbones[0])
+            migrate(self.state, self.backbones[0], fit_head)
         self.handler = RequestHandler(self.state)
 
     @invariant()

@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 
 from owcl_stream import OwclError, Recognizer
-from owcl_stream.storage.store import FORMAT
+from owcl_stream.storage.schema import FORMAT
 
 
 def test_a_newer_format_is_refused(recognizer, state):

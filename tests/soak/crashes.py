@@ -87,4 +87,4 @@ def _check_store_and_head(state):
     with closing((rebuilt := Learner(state)).store) as store:
         assert store.run("PRAGMA integrity_check") == [("ok",)]
     assert served.names == rebuilt.head.names
-    np.testing.assert_allclose(served.arrays["weights"], rebuilt.head.arrays["weights"], atol=1e-6)
+    np.testing.assert_allclose(served.weights, rebuilt.head.weights, atol=1e-6)

@@ -11,7 +11,6 @@ from owcl_calibration.evaluation.embedded import Embedded
 from owcl_calibration.evaluation.protocols import Task
 from owcl_calibration.evaluation.trial import Trial
 from owcl_calibration.training.split import ClassSplit
-from owcl_stream.head import checked
 from owcl_stream.head.base import Head
 from owcl_stream.head.statistics import Statistics
 from owcl_stream.perception.crops import crop
@@ -61,7 +60,7 @@ def _trial(data: Embedded, taught: list[str], asked: list[str]) -> Trial:
 
 
 def _figures(trials: list[Trial], method: methods.Method = methods.METHODS["weighed"]) -> Figures:
-    sums = Statistics(checked.WIDTH)
+    sums = Statistics()
     found = [
         metrics.figures([experiments.outcome(trial, answers)])
         for trial in trials

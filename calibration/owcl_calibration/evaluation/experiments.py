@@ -15,7 +15,6 @@ from owcl_calibration.evaluation.protocols import Case, Task
 from owcl_calibration.evaluation.trial import Answers, Flags, Trial
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.domain.words import count
-from owcl_stream.head import checked
 from owcl_stream.head.statistics import Statistics
 from owcl_stream.tools import output
 from owcl_stream.tools.jobs import EvaluationJob
@@ -84,7 +83,7 @@ def run(experiment: Experiment, chosen: Mapping[str, methods.Method]) -> Result:
     with output.progress() as bar:
         for name, method in chosen.items():  # one at a time, which keeps its projection cached
             progress = bar.add_task(name, total=sum(map(len, draws)))
-            statistics = Statistics(checked.WIDTH)
+            statistics = Statistics()
             found: list[list[Outcome]] = [[] for _ in draws]
             for trials, tasks in zip(draws, found, strict=True):
                 for trial in trials:

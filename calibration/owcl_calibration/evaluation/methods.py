@@ -15,6 +15,7 @@ from owcl_stream.domain.arrays import Floats, Ints
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.head import checked, published, weighed
 from owcl_stream.head.base import Head
+from owcl_stream.head.ridge_head import with_samples
 from owcl_stream.head.statistics import Statistics
 
 Method = Callable[[Trial, Statistics], Answers | None]  # the statistics only save work
@@ -44,7 +45,7 @@ def ask(head: Head, data: Embedded, asked: Ints) -> Answers:
 def _head(fit: Callable[[Trial, Statistics], Head]) -> Method:
     def answer(trial: Trial, statistics: Statistics) -> Answers:
         data, head = trial.data, fit(trial, statistics)
-        head = head.with_samples(trial.classes, data.sketches, data.unrelated_cosine)
+        head = with_samples(head, trial.classes, data.sketches, data.unrelated_cosine)
         return ask(head, data, trial.task.asked)
 
     return answer

@@ -20,6 +20,7 @@ from owcl_calibration.training import adapters, loop
 from owcl_stream.domain.arrays import Floats, Ints
 from owcl_stream.domain.examples import Role
 from owcl_stream.head.base import Head
+from owcl_stream.head.pro_kt import ProKtHead
 from owcl_stream.tools.jobs import Recipe
 
 PROMPTS_A_TASK = 25
@@ -49,9 +50,11 @@ class Bank:
 
     def head(self) -> Head:
         """For a robot, which has no task identifiers: the latest threshold serves every class."""
-        arrays = {"weights": self.weights.T.cpu().numpy(), "bias": self.bias.cpu().numpy()}
+        weights, bias = self.weights.T.cpu().numpy(), self.bias.cpu().numpy()
         roles: tuple[Role, ...] = tuple("named" for _ in self.names)
-        return Head("pro-kt", 0, self.names, roles, self.thresholds[-1], arrays)
+        return ProKtHead(
+            names=self.names, roles=roles, threshold=self.thresholds[-1], weights=weights, bias=bias
+        )
 
 
 class Prompted(nn.Module):

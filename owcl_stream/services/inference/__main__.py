@@ -7,7 +7,7 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from owcl_stream.head import checked
+from owcl_stream.head import statistics
 from owcl_stream.perception.encoder import Encoder
 from owcl_stream.perception.tracker import Tracker
 from owcl_stream.protocol import process, requests, sockets
@@ -35,7 +35,7 @@ def infer(settings: InferenceSettings, stopping: threading.Event) -> None:
     feeds = Feeds(settings.sources, bundle.manifest.preprocessing.size)
     backlog = len(feeds.all) if all(spec.is_live for spec in settings.sources) else None
     size = bundle.manifest.embedding_size
-    threading.Thread(target=checked.prepare, args=(size,)).start()  # while the model loads
+    threading.Thread(target=statistics.prepare, args=(size,)).start()  # while the model loads
     encoder = Encoder(bundle, settings.device, backlog)
     log.info("running %s in %s on %s", bundle.manifest.origin, encoder.precision, encoder.provider)
     resident = encoder.in_worker(OnnxHead, encoder.provider, size).result()

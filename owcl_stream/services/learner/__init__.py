@@ -1,1 +1,1 @@
-"""The learner process: lessons to store to heads."""
+"""The learner process: it stores lessons, fits heads to them, and keeps the inbox."""

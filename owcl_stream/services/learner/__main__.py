@@ -20,23 +20,25 @@ from owcl_stream.storage import scratch
 from owcl_stream.storage.state import State
 
 _POLL_MS = 20
-_REST_S, _QUIET_S = 2, 60  # after a chore has failed: until it is tried again, and reported again
+# After background work has failed: until a retry, and until the next log line.
+_RETRY_S, _LOG_EVERY_S = 2, 60
 
 log = logging.getLogger(__name__)
 
 
 def learn(settings: LearnerSettings, stopping: threading.Event) -> None:
     threadpool_limits(1)  # the other cores are inference's
-    state, pulse = State(settings.state), process.WatchdogPing()
+    state, ping = State(settings.state), process.WatchdogPing()
     background = ThreadPoolExecutor(1, initializer=process.lower_priority)
 
     def answer(request: requests.ToLearner) -> Message | sockets.Pending:
         if batches.is_slow(
-            request := handler.replication.news_in(request), handler.embedder.bundle
+            request := handler.replication.without_stored_samples(request), handler.embedder.bundle
         ):
             embedded = background.submit(handler.embedder.embed, request)
             return lambda: handler.answer(request, embedded.result()) if embedded.done() else None
-        if isinstance(request, requests.ListUnknowns | requests.GetStatus):  # they count the inbox
+        # They need a scored inbox.
+        if isinstance(request, requests.ListUnknowns | requests.GetStatus):
             return lambda: None if handler.inbox.work_ahead() else handler.answer(request)
         if isinstance(request, requests.GetLog) and request.wait_s:
             return handler.replication.wait_for_log(request)
@@ -48,39 +50,39 @@ def learn(settings: LearnerSettings, stopping: threading.Event) -> None:
         scratch.clear(state)
         inference = sockets.Receiver(state.address("sightings"), requests.Sighting)
         clients = sockets.Server(state.address("learner"), requests.ToLearner, answer)
-        chores = _Chores(handler, inference)
+        maintenance = _Maintenance(handler, inference)
         with closing(handler.learner.store), closing(inference), closing(clients):
             while not stopping.is_set():
-                pulse()
-                chores.file_sightings()
-                clients.serve(0 if chores.work_ahead() else _POLL_MS)
-            while chores.file_sightings():  # what inference sent as it stopped
+                ping()
+                maintenance.store_sightings()
+                clients.serve(0 if maintenance.work_ahead() else _POLL_MS)
+            while maintenance.store_sightings():  # what inference sent as it stopped
                 pass
-            chores.save_sightings()
+            maintenance.save_sightings()
     sockets.flush()
 
 
-class _Chores:
-    """Work that nobody waits for. A fault in it, such as a full disk, is only reported."""
+class _Maintenance:
+    """Background work. A failure in it, such as a full disk, is logged and tried again."""
 
     def __init__(self, handler: RequestHandler, inference: sockets.Receiver) -> None:
         self._handler, self._inference = handler, inference
         self._failed_at = self._reported_at = -float("inf")
 
-    def file_sightings(self) -> int:
+    def store_sightings(self) -> int:
         sightings = {sighting.id: sighting for sighting in self._inference.waiting()}
         for sighting in sightings.values():
-            with self._reporting("a sighting was not kept"):
+            with self._reporting("a sighting was not stored"):
                 self._handler.inbox.put(sighting)
         return len(sightings)
 
     def save_sightings(self) -> None:
-        with self._reporting("the latest views of a sighting were not kept"):
+        with self._reporting("the latest views of a sighting were not stored"):
             self._handler.inbox.store.save()
 
     def work_ahead(self) -> bool:
-        if time.monotonic() - self._failed_at >= _REST_S:
-            with self._reporting("the learner is hindered"):
+        if time.monotonic() - self._failed_at >= _RETRY_S:
+            with self._reporting("the learner's background work failed"):
                 self._handler.learner.maintain()
                 return self._handler.inbox.work_ahead()
         return False
@@ -91,7 +93,7 @@ class _Chores:
             yield
         except (OwclError, OSError) as error:
             self._failed_at = time.monotonic()
-            if self._failed_at - self._reported_at >= _QUIET_S:
+            if self._failed_at - self._reported_at >= _LOG_EVERY_S:
                 self._reported_at = self._failed_at
                 log.warning("%s: %s", outcome, describe(error))
 

@@ -1,4 +1,4 @@
-"""From what a client sent to samples that are safe to learn from."""
+"""Checking and embedding the images and samples that a client sends."""
 
 import io
 from collections.abc import Iterable
@@ -6,10 +6,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import zip_longest
 
-import numpy as np
-from numpy.typing import ArrayLike
-
-from owcl_stream.domain.arrays import Floats, Image
+from owcl_stream.domain.arrays import Image
+from owcl_stream.domain.embeddings import checked, unpacked
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.domain.lessons import NO_EMBEDDING, Sample
 from owcl_stream.perception.crops import crop, picture_id
@@ -18,33 +16,12 @@ from owcl_stream.protocol import requests
 from owcl_stream.runtime.bundle import Bundle
 from owcl_stream.runtime.selection import Device
 from owcl_stream.sources import images
-from owcl_stream.storage.store import Setup, as_embedding
-
-_LEAST_SIZE, _MOST_SIZE = 1e-12, 1e12  # of an embedding's numbers; their squares must fit a float32
+from owcl_stream.storage.store import Setup
 
 
 def samples(views: Iterable[requests.View], setup: Setup) -> list[Sample]:
     size = setup.manifest.embedding_size
-    return [Sample(checked(one.embedding, size), one.image, one.file, one.id) for one in views]
-
-
-def checked(numbers: ArrayLike, size: int) -> Floats:
-    embedding = np.asarray(numbers, np.float64)
-    if len(embedding) != size:
-        raise OwclError(
-            f"an embedding has {len(embedding)} numbers, but its bundle's have {size}",
-            "embed with the state's bundle",
-        )
-    if not _LEAST_SIZE < np.abs(embedding).max() < _MOST_SIZE:
-        raise OwclError("an embedding holds NaN or infinity, or is zero", "send the model's own")
-    return embedding.astype(np.float32)
-
-
-def unpacked(blob: bytes, size: int | None) -> Floats:
-    """A shared sample's embedding. Another bundle's may have any size."""
-    if not blob or len(blob) % 4:
-        raise OwclError("an embedding is no row of float32")
-    return checked(as_embedding(blob), size or len(blob) // 4)
+    return [Sample(checked(view.embedding, size), view.image, view.file, view.id) for view in views]
 
 
 @dataclass
@@ -58,12 +35,14 @@ class EmbeddedBatch:
     refused: dict[str, str] = field(default_factory=dict)  # the cause, by a shared sample's id
 
     def usable(self, sighting: list[requests.SharedSample]) -> list[Sample]:
-        return [self.shared[one.id] for one in sighting if len(self.shared[one.id].embedding)]
+        return [
+            self.shared[sample.id] for sample in sighting if len(self.shared[sample.id].embedding)
+        ]
 
 
 def is_slow(request: requests.ToLearner, bundle: Bundle) -> bool:
-    """Whether the model has to run for it."""
-    is_foreign = (one.fingerprint != bundle.manifest.fingerprint for one in _shared(request))
+    """Whether the encoder has to run for this request."""
+    is_foreign = (sample.fingerprint != bundle.manifest.fingerprint for sample in _shared(request))
     return bool(isinstance(request, requests.Batch) and request.images) or any(is_foreign)
 
 
@@ -74,7 +53,7 @@ def _shared(request: requests.ToLearner) -> list[requests.SharedSample]:
 
 
 class Embedder:
-    """Opens the model only when an image needs it."""
+    """Embeds a request's images. The encoder is loaded when the first image needs it."""
 
     def __init__(self, bundle: Bundle, device: Device) -> None:
         self.bundle, self._device = bundle, device
@@ -87,8 +66,8 @@ class Embedder:
         embedded = EmbeddedBatch()
         if isinstance(request, requests.Batch):
             self._embed_images(request, embedded)
-        for one in _shared(request):
-            self._adopt(one, embedded)
+        for sample in _shared(request):
+            self._take_shared(sample, embedded)
         return embedded
 
     def _embed_images(self, batch: requests.Batch, embedded: EmbeddedBatch) -> None:
@@ -107,21 +86,21 @@ class Embedder:
             jpegs = map(images.encode, crops)
             embedded.samples = list(map(Sample, self.encoder.embed(crops), jpegs, names, ids))
 
-    def _adopt(self, one: requests.SharedSample, embedded: EmbeddedBatch) -> None:
-        """Another bundle's embedding never counts here. It is kept, for a migration to that one."""
+    def _take_shared(self, sample: requests.SharedSample, embedded: EmbeddedBatch) -> None:
+        """Take in a shared sample. Another bundle's embedding is only kept, for a migration."""
         manifest, foreign, square = self.bundle.manifest, None, None
         try:
-            is_own = one.fingerprint == manifest.fingerprint
-            embedding = unpacked(one.embedding, manifest.embedding_size if is_own else None)
+            is_own = sample.fingerprint == manifest.fingerprint
+            embedding = unpacked(sample.embedding, manifest.embedding_size if is_own else None)
             if not is_own:
-                embedding, foreign = NO_EMBEDDING, (one.fingerprint, one.embedding)
-                square = self._crop(one.image, "its image") if one.image else None
+                embedding, foreign = NO_EMBEDDING, (sample.fingerprint, sample.embedding)
+                square = self._crop(sample.image, "its image") if sample.image else None
         except OwclError as error:
-            embedded.refused[one.id] = str(error)
+            embedded.refused[sample.id] = str(error)
             return
         if square is not None:
             (embedding,) = self.encoder.embed([square])
-        embedded.shared[one.id] = Sample(embedding, one.image, None, one.id, foreign)
+        embedded.shared[sample.id] = Sample(embedding, sample.image, None, sample.id, foreign)
 
     def _crop(self, file: bytes, name: str) -> Image:
         return crop(images.decode(io.BytesIO(file), name), self.bundle.manifest.preprocessing.size)

@@ -1,4 +1,4 @@
-"""Binding a state to its bundle, to a kind of head and to a strictness."""
+"""Creating a state, and setting its bundle, its kind of head and its strictness."""
 
 import logging
 from contextlib import closing
@@ -12,7 +12,7 @@ from owcl_stream.head.base import Kind, check_strictness
 from owcl_stream.protocol.requests import new_id
 from owcl_stream.runtime import locate
 from owcl_stream.runtime.bundle import DEFAULT_MODEL, Bundle
-from owcl_stream.services.learner.learner import Learner, own_classifier
+from owcl_stream.services.learner.learner import fit_head, own_classifier
 from owcl_stream.storage.state import State
 from owcl_stream.storage.store import Setup, Store, read_setup
 
@@ -57,22 +57,22 @@ def bind(
     with state.store_lock(), closing(Store(state.store)) as store:
         if setup := store.setup():
             _check(state, store, setup, bundle)
-            if (changed := rebound(setup, bundle, **choices)) != setup:
+            if (changed := setup.changed(bundle, **choices)) != setup:
                 store.set_setup(changed)
         else:
             new = Setup(new_id(), str(bundle.folder), bundle.manifest, "weighed", 0)
             store.create(replace(new, **choices))
             log.info("there was no state at %s, so a new one has been made", state.folder)
-        Learner(state).store.close()
+        fit_head(state)
 
 
 def bind_if_room(state: State, bundle: Bundle, **choices: Any) -> None:
-    """A robot that starts on a full disk can still watch, with the head that it has."""
+    """Bind the state. On a full disk, go on with its present head if no setting changes."""
     try:
         bind(state, bundle, **choices)
     except DiskFull as error:
         setup, choices = read_setup(state.store), _choices(**choices)
-        if not (setup and state.head.exists() and rebound(setup, bundle, **choices) == setup):
+        if not (setup and state.head.exists() and setup.changed(bundle, **choices) == setup):
             raise
         log.warning("%s", error)
 
@@ -91,19 +91,6 @@ def _choices(
         "fleet_images": fleet_images,
     }
     return {key: value for key, value in given.items() if value is not None}
-
-
-def rebound(setup: Setup, bundle: Bundle, **choices: Any) -> Setup:
-    chosen = replace(setup, **choices)
-    if chosen.head == "pro-kt" and not bundle.manifest.has_classifier:
-        chosen = replace(chosen, head="weighed")
-    is_new = chosen != setup or bundle.manifest.fingerprint != setup.manifest.fingerprint
-    return replace(
-        chosen,
-        bundle_folder=str(bundle.folder),
-        manifest=bundle.manifest,
-        head_version=setup.head_version + is_new,
-    )
 
 
 def _check(state: State, store: Store, setup: Setup, bundle: Bundle) -> None:

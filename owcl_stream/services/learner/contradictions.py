@@ -1,7 +1,7 @@
-"""Which samples a correction contradicts: those of other classes that show the same object.
+"""Finding the samples of other classes that show the same object as a correction's views.
 
-No fixed similarity tells one object from its look-alike, so distances are set against the spacing
-of the views. Distance is 1 − similarity. `tests/test_quality.py` checks the limits on real objects.
+No fixed similarity tells an object from its look-alike, so distances (1 − similarity) are compared
+with the spacing of the views. `tests/test_quality.py` checks the limits on real objects.
 """
 
 from collections import defaultdict
@@ -28,7 +28,7 @@ def contradicted(views: Floats, class_id: str, learner: Learner) -> list[str]:
     for sample, owner in known.owners.items():
         if owner != class_id:
             taught[owner, known.by_id[known.sighting_of(sample)[0]].whole].append(sample)
-    for _ in range(2):  # what has been found shows more sides, which other lessons may have too
+    for _ in range(2):  # the samples found show more sides, which may match other lessons
         queries, before = sketch(views), len(found)
         for key, samples in list(taught.items()):
             cosines = nearest(learner.sketches.of(samples), queries)[1][:, 0]
@@ -47,7 +47,7 @@ def contradicted(views: Floats, class_id: str, learner: Learner) -> list[str]:
 
 
 def same_object(views: Floats, samples: Floats, sightings: Sequence[str], bundle: Bundle) -> Ints:
-    """The places of the samples that match a view, and of those that short steps lead to."""
+    """The indices of the samples that match a view, or are linked to one by short steps."""
     between = 1 - bundle.similarity(samples, samples)
     spacing = _spacing(between)
     limits = np.minimum.outer(spacing, _spacing(1 - bundle.similarity(views, views)))

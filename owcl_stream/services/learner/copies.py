@@ -1,7 +1,7 @@
-"""Finding the stored samples that are the same picture as a given one, under another id.
+"""Finding stored samples that are the same picture as a given one, but have another id.
 
-Ids differ where the pixels did: a picture was saved again, was exported, came as a camera's crop,
-or was stored in format 1, whose ids are hashes of embeddings.
+That happens when a picture was saved again, exported, cropped by the pipeline, or stored in format
+1, whose ids are hashes of embeddings.
 """
 
 import io
@@ -29,7 +29,7 @@ _MAX_LUMA, _MAX_CHROMA, _MAX_MEAN = 8, 16, 1.0
 def find_copies(
     samples: Sequence[Sample], among: Sequence[str], learner: Learner, sketches: Sketches
 ) -> dict[str, list[str]]:
-    """By the id of each sample that has any: its copies among these samples or views."""
+    """The copies among these stored samples or views, by the id of each sample that has any."""
     samples = [sample for sample in samples if sample.image and len(sample.embedding)]
     if not (samples and among):
         return {}
@@ -43,7 +43,7 @@ def find_copies(
         exact(sketches.of(among)),
         _CANDIDATES,
     )
-    skip = 0  # a sample that has found a copy is asked again, for the next nearest
+    skip = 0  # for a sample with a copy, the search goes on with the next nearest
     while samples and skip < len(among):
         queries = sketch(np.stack([sample.embedding for sample in samples]))
         places, cosines = nearest(queries, stored_sketches, count)

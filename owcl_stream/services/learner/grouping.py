@@ -1,4 +1,4 @@
-"""Gathering the sightings that look like one thing."""
+"""Clustering the sightings that show the same object into groups."""
 
 import hashlib
 import math
@@ -14,26 +14,26 @@ from owcl_stream.services.learner.learner import Learner
 from owcl_stream.services.learner.scorer import InboxEntry
 from owcl_stream.storage.store import as_json
 
-_SAME_THING = 0.92  # the mean likeness of two groups' sightings at which they are one
+_SAME_OBJECT = 0.92  # the mean similarity at which two groups are joined
 _VOTES = (9, 3, 1)  # of a view, for its closest classes in turn
 
 _Views = tuple[str, ...]
 
 
 class Grouping:
-    """Keeps the likenesses of the last call, as few sightings change from one to the next."""
+    """Caches the similarities, as few sightings change from one call to the next."""
 
     def __init__(self, learner: Learner) -> None:
         self._learner = learner
         self._means: dict[_Views, Floats] = {}
         self._similarity: Floats = np.empty((0, 0), np.float32)  # in the order of `_means`
 
-    def gather(self, cases: list[InboxEntry]) -> list[list[InboxEntry]]:
-        """The most seen first."""
+    def gather(self, entries: list[InboxEntry]) -> list[list[InboxEntry]]:
+        """The groups, the most often seen first."""
         members = defaultdict(list)
-        numbers = self._cluster(list(dict.fromkeys(tuple(case.listed) for case in cases)))
-        for case in cases:
-            members[numbers[tuple(case.listed)]].append(case)
+        numbers = self._cluster(list(dict.fromkeys(tuple(entry.listed) for entry in entries)))
+        for entry in entries:
+            members[numbers[tuple(entry.listed)]].append(entry)
         return sorted(members.values(), key=lambda group: (-_frames(group), group[0].sighting.id))
 
     def _cluster(self, sightings: list[_Views]) -> dict[_Views, int]:
@@ -42,7 +42,7 @@ class Grouping:
         self._update(sightings)
         similarity = scipy.spatial.distance.squareform(self._similarity, checks=False)
         tree = scipy.cluster.hierarchy.linkage(np.maximum(1 - similarity, 0), "average")
-        numbers = scipy.cluster.hierarchy.fcluster(tree, 1 - _SAME_THING, "distance")
+        numbers = scipy.cluster.hierarchy.fcluster(tree, 1 - _SAME_OBJECT, "distance")
         return dict(zip(sightings, numbers.tolist(), strict=True))
 
     def _update(self, sightings: list[_Views]) -> None:
@@ -61,25 +61,26 @@ class Grouping:
         return unit(self._learner.store.embeddings(views)).mean(0)
 
 
-def as_group(cases: list[InboxEntry]) -> Group:
-    """A sighting that is taught in part shows its other views alone."""
-    sightings = [replace(case.sighting, views=case.listed) for case in cases]
+def as_group(entries: list[InboxEntry]) -> Group:
+    """A group as it is listed, with only the views that wait for an answer."""
+    sightings = [replace(entry.sighting, views=entry.listed) for entry in entries]
     votes = Counter[str]()
-    for verdict in (verdict for case in cases for verdict in case.verdicts.values()):
+    for verdict in (verdict for entry in entries for verdict in entry.verdicts.values()):
         votes.update(dict(zip(verdict.closest, _VOTES, strict=False)))
     suggestions = [name for name, _ in votes.most_common(len(_VOTES))]
     nearest = next(iter(suggestions), None)
-    return Group(group_id(cases), _frames(cases), nearest, suggestions, sightings)
+    return Group(group_id(entries), _frames(entries), nearest, suggestions, sightings)
 
 
-def group_id(cases: list[InboxEntry]) -> str:
-    """It changes with each answer to one of the sightings, which tells a stale request."""
-    ids = sorted(id for case in cases for id in (case.sighting.id, *case.answers))
+def group_id(entries: list[InboxEntry]) -> str:
+    """A group's id. It changes when a sighting is answered, which reveals a stale request."""
+    ids = sorted(id for entry in entries for id in (entry.sighting.id, *entry.answers))
     return hashlib.sha256(as_json(ids).encode()).hexdigest()[:10]
 
 
-def _frames(cases: list[InboxEntry]) -> int:
-    """The frames that the listed views stand for."""
+def _frames(entries: list[InboxEntry]) -> int:
+    """The number of frames that the listed views represent."""
     return sum(
-        math.ceil(one.sighting.frames * len(one.listed) / len(one.sighting.views)) for one in cases
+        math.ceil(entry.sighting.frames * len(entry.listed) / len(entry.sighting.views))
+        for entry in entries
     )

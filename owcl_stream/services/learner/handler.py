@@ -1,4 +1,4 @@
-"""The learner's answer to each request, whether it comes over a socket or from a verb."""
+"""The learner's reply to each request, whether it comes over a socket or from a command."""
 
 import hashlib
 from collections.abc import Iterable
@@ -22,7 +22,7 @@ from owcl_stream.services.learner.learner import Learner
 from owcl_stream.services.learner.replication import Replication
 from owcl_stream.storage.state import State
 
-_RECORDING_TIMEOUT_S = 4  # the learner waits for it, and must not be taken to hang
+_RECORDING_TIMEOUT_S = 4  # shorter than the watchdog's timeout, as the learner blocks on it
 _STILL_IN_THE_STORE = (
     "another program, such as a backup, is reading {}, which keeps the pictures until it has "
     "finished; they go when the state is next used, and that program's copy has them"
@@ -69,7 +69,7 @@ class RequestHandler:
                 return listings.similar(request.to, self.learner)
             case requests.GetImages():
                 found = filter(None, map(self.learner.store.sample, request.samples))
-                return replies.Images({one.id: one.image for one in found if one.image})
+                return replies.Images({sample.id: sample.image for sample in found if sample.image})
             case requests.ListLessons():
                 return listings.history(known, self.learner.setup)
             case requests.GetStatus():
@@ -153,7 +153,7 @@ class RequestHandler:
         known = self.learner.label_state
         answers = (answer for own in self.inbox.store.answers().values() for answer in own)
         return after.contents() != known.contents() or any(
-            known.stands(lesson := known.by_id[answer.lesson]) != after.stands(lesson)
+            known.is_in_effect(lesson := known.by_id[answer.lesson]) != after.is_in_effect(lesson)
             for answer in answers
         )
 
@@ -164,7 +164,7 @@ class RequestHandler:
                 raise OwclError(f"there is no sample {sample}", "see `owcl samples`", "not_found")
         erasure, unreached = purge.plan(samples, self.learner, self.inbox), None
         erased = len(erasure.samples)
-        if not erased:  # a restore may have put the class aside
+        if not erased:  # a replaced state may still hold the class
             erased, unreached = purge.clear_elsewhere(self._state, purge.Purged([], request.label))
             if not erased:
                 cause, hint = f"no samples are kept under {request.label!r}", "; ".join(unreached)
@@ -173,7 +173,7 @@ class RequestHandler:
             request, Intent(lessons.PurgeAction(erasure.samples), purge.summary(erased))
         )
         purged = purge.Purged.read(erasure, request.label, self._state, self.learner)
-        purge.carry_out(erasure, [lesson], self.learner, self.inbox)
+        purge.commit(erasure, [lesson], self.learner, self.inbox)
         if unreached is None:
             _, unreached = purge.clear_elsewhere(self._state, purged)
         return self._purge_receipt(lesson, unreached)
@@ -216,7 +216,7 @@ class RequestHandler:
             strictness=head.strictness,
             expected_recognised=head.expected_recognised,
             classes=len(classes),
-            samples=sum(one.samples for one in classes),
+            samples=sum(info.samples for info in classes),
             scene_samples=len(self.learner.label_state.scene),
             unknowns=len(self.inbox.waiting()),
             evicted=self.inbox.store.evicted(),
@@ -227,7 +227,7 @@ class RequestHandler:
 
 
 def _parts(first: Lesson, actions: Iterable[tuple[str, Action]]) -> list[Lesson]:
-    """Lessons that follow `first` at once, each a part of the lesson whose id it has."""
+    """Lessons that directly follow `first`. Each action is a part of the lesson with that id."""
     return [
         replace(first, id=requests.new_id(), counter=counter, action=action, part_of=whole)
         for counter, (whole, action) in enumerate(actions, first.counter + 1)

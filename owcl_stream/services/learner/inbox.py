@@ -19,7 +19,7 @@ from owcl_stream.services.learner.learner import Learner
 from owcl_stream.services.learner.scorer import InboxEntry, InboxScorer
 from owcl_stream.storage.inbox_store import Answer, InboxStore
 
-_BACKLOG = 16  # sightings that may go unscored until somebody asks
+_BACKLOG = 16  # sightings that may stay unscored until a listing is requested
 _MAX_EXCESS = 200  # sightings over the limit, while a new head scores the inbox
 _WARN_EVERY_S = 3600
 
@@ -36,7 +36,7 @@ class Choice:
 
 
 class Inbox:
-    """An answered sighting stays, out of sight, so that it waits again if its lesson is undone."""
+    """An answered sighting is kept but not listed, so that it waits again after an undo."""
 
     def __init__(self, learner: Learner) -> None:
         self.store = InboxStore(learner.store)
@@ -48,7 +48,7 @@ class Inbox:
         self._warn_at = 0.0
 
     def catch_up(self) -> None:
-        """Read it again if there is a new lesson, or another program has written the store."""
+        """Reload the inbox after a new lesson, or after another program has written the store."""
         learner, scorer = self._learner, self._scorer
         outside_writes = learner.store.outside_writes()
         is_current = scorer.head is learner.head and scorer.label_state is learner.label_state
@@ -58,7 +58,7 @@ class Inbox:
             self._changed()
 
     def work_ahead(self) -> bool:
-        """Do a slice of what a listing would have to, unless little is left. Tell if it did."""
+        """Score a batch of sightings ahead of the next listing. Returns whether any were scored."""
         self.catch_up()
         self.store.save(only_due=True)
         if len(self._scorer.unsettled) <= _BACKLOG:
@@ -70,7 +70,7 @@ class Inbox:
 
     def put(self, sighting: requests.Sighting) -> None:
         self.catch_up()
-        earlier = self._scorer.cases.get(sighting.id)
+        earlier = self._scorer.entries.get(sighting.id)
         if not sighting.views or (earlier and not earlier.sighting.views):  # it has been purged
             return
         views = {view.id: view for view in batches.samples(sighting.views, self._learner.setup)}
@@ -80,57 +80,59 @@ class Inbox:
         self._scorer.put(info)
         self._changed()
         slack = _MAX_EXCESS if len(self._scorer.unsettled) > _BACKLOG else 0
-        if len(self._scorer.cases) > eviction.MAX_SIGHTINGS + slack:
+        if len(self._scorer.entries) > eviction.MAX_SIGHTINGS + slack:
             self._evict()
 
     def sightings(self) -> list[SightingInfo]:
-        return [case.sighting for case in self._scorer.cases.values()]
+        return [entry.sighting for entry in self._scorer.entries.values()]
 
     def waiting(self) -> list[list[InboxEntry]]:
-        """What waits for a label, the most seen first."""
+        """The groups that wait for a label, the most often seen first."""
         if self._waiting is None:
             self._evict()
             self._waiting = self._groups()
         return self._waiting
 
     def listing(self, limit: int | None) -> replies.Unknowns:
-        groups = [as_group(cases) for cases in self.waiting()[:limit]]
+        groups = [as_group(entries) for entries in self.waiting()[:limit]]
         self.store.remember_groups({g.id: [each.id for each in g.sightings] for g in groups})
         return replies.Unknowns(groups, len(self.waiting()), self.store.evicted())
 
     def choose(self, request: requests.Batch | requests.Dismiss) -> list[Choice]:
-        """What a request answers. One that somebody else's answer has overtaken is refused."""
+        """The views that a request answers. It is refused if they have been answered already."""
         is_dismissal, known = isinstance(request, requests.Dismiss), self._learner.label_state
         for view in request.views or ():
             if view in known.owners:
                 raise self._answered(known.name_of(view) or known.owners[view])
-        cases = self._resolve(request.sightings, refuse_stale=is_dismissal)
-        self._scorer.settle(cases)
+        entries = self._resolve(request.sightings, refuse_stale=is_dismissal)
+        self._scorer.settle(entries)
         chosen, choices = set(request.views or ()), []
-        for case in cases:
-            if case.is_dismissed and not case.waits:
+        for entry in entries:
+            if entry.is_dismissed and not entry.waits:
                 raise OwclError(
                     "that has been dismissed already", "see `owcl history`", "already_answered"
                 )
-            if is_dismissal and case.answers and not case.waits:
-                raise self._answered(self._name_given(case))
-            views, left_out = case.listed if case.waits else case.sighting.views, []
+            if is_dismissal and entry.answers and not entry.waits:
+                raise self._answered(self._name_given(entry))
+            views, left_out = entry.listed if entry.waits else entry.sighting.views, []
             if request.views is not None:
-                if request.split is None or case.sighting.id in request.split:
-                    left_out = [view for view in case.listed if view not in chosen]
-                views = [view for view in case.sighting.views if view in chosen]
-            choices.append(Choice(case.sighting, views, left_out))
+                if request.split is None or entry.sighting.id in request.split:
+                    left_out = [view for view in entry.listed if view not in chosen]
+                views = [view for view in entry.sighting.views if view in chosen]
+            choices.append(Choice(entry.sighting, views, left_out))
         return choices
 
     def record(self, lesson: str, choices: Iterable[Choice]) -> None:
-        """Within the lesson's transaction."""
+        """Store which sightings a lesson answers. Call it within the lesson's transaction."""
         for choice in choices:
             self.store.add_answer(choice.sighting, Answer(lesson, choice.left_out))
 
     def scene(self) -> list[list[Sample]]:
-        """Views from all but the dismissed sightings: as many as can count in the head."""
-        cases = self._scorer.cases.values()
-        sightings = tuple(tuple(case.sighting.views) for case in cases if not case.is_dismissed)
+        """Views of all but the dismissed sightings, as many as an adaptation uses."""
+        entries = self._scorer.entries.values()
+        sightings = tuple(
+            tuple(entry.sighting.views) for entry in entries if not entry.is_dismissed
+        )
         cut = subsample(Examples("", "unknown", sightings), scene.MAX_SAMPLES)
         views = sorted(set(cut.samples))
         if len(views) < scene.MIN_SAMPLES:
@@ -142,15 +144,17 @@ class Inbox:
         return [[view] for view in map(self._learner.store.sample, views) if view]
 
     def _groups(self) -> list[list[InboxEntry]]:
-        return self._grouping.gather([case for case in self._scorer.cases.values() if case.waits])
+        return self._grouping.gather(
+            [entry for entry in self._scorer.entries.values() if entry.waits]
+        )
 
     def _evict(self) -> None:
-        """Settle every sighting, and drop those that there is no room for."""
+        """Score every sighting, and evict those that there is no room for."""
         scorer = self._scorer
-        scorer.settle(cases := list(scorer.cases.values()))
-        if not (evicted := eviction.evictions(cases, scorer.label_state, cache(self._groups))):
+        scorer.settle(entries := list(scorer.entries.values()))
+        if not (evicted := eviction.evictions(entries, scorer.label_state, cache(self._groups))):
             return
-        ids, unanswered = [case.sighting.id for case in evicted], sum(c.waits for c in evicted)
+        ids, unanswered = [entry.sighting.id for entry in evicted], sum(c.waits for c in evicted)
         with self._learner.store.transaction():
             self.store.delete(ids, unanswered)
         self.store.release(ids)
@@ -167,22 +171,26 @@ class Inbox:
         self._waiting = None
 
     def _resolve(self, ids: Iterable[str], refuse_stale: bool) -> list[InboxEntry]:
-        cases, found = self._scorer.cases, dict[str, InboxEntry]()
+        entries, found = self._scorer.entries, dict[str, InboxEntry]()
         for id in ids:
             members = self.store.group(id) or [id]
-            held = [cases[each] for each in members if each in cases and cases[each].sighting.views]
+            held = [
+                entries[each]
+                for each in members
+                if each in entries and entries[each].sighting.views
+            ]
             if not held:
                 raise OwclError(
                     f"the inbox has no group or sighting {id}", "see `owcl unknowns`", "not_found"
                 )
-            answered = [case for case in held if case.answers and not case.is_dismissed]
+            answered = [entry for entry in held if entry.answers and not entry.is_dismissed]
             if refuse_stale and answered and members != [id] and group_id(held) != id:
                 raise self._answered(self._name_given(answered[0]))
-            found |= {case.sighting.id: case for case in held}
+            found |= {entry.sighting.id: entry for entry in held}
         return list(found.values())
 
-    def _name_given(self, case: InboxEntry) -> str:
-        action = self._learner.label_state.by_id[case.answers[-1]].action
+    def _name_given(self, entry: InboxEntry) -> str:
+        action = self._learner.label_state.by_id[entry.answers[-1]].action
         return getattr(action, "name", None) or getattr(action, "class_id", "dismissed")
 
     @staticmethod

@@ -1,4 +1,4 @@
-"""From a request, which speaks in labels, to an action, which speaks in ids; or to a refusal."""
+"""Turning a request, which names labels, into an action, which names ids; and describing it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -48,7 +48,7 @@ def correct(request: requests.LessonRequest, known: LabelState, origin: str) -> 
     match request:
         case requests.Relabel(samples=samples, label=label):
             class_id, name = _class_for(label, known)
-            action = lessons.RelabelAction(class_id, name, _counting(samples, known))
+            action = lessons.RelabelAction(class_id, name, _in_a_class(samples, known))
             return Intent(action, f"relabelled {count(len(action.samples), 'sample')} as {name}")
         case requests.Rename(label=label, to=to):
             class_id, name = existing(label, known), labels.clean(to)
@@ -68,12 +68,12 @@ def correct(request: requests.LessonRequest, known: LabelState, origin: str) -> 
             class_id = existing(label, known)
             return Intent(lessons.ForgetAction(class_id, []), f"forgot {known.names[class_id]}")
         case requests.Forget(label=None, samples=[_, *_] as samples):
-            samples = _counting(samples, known)
+            samples = _in_a_class(samples, known)
             return Intent(
                 lessons.ForgetAction(None, samples), f"forgot {count(len(samples), 'sample')}"
             )
         case requests.Undo(robot=str(robot), since=float(since)):
-            return _recall(robot, since, known)
+            return _undo_robot(robot, since, known)
         case requests.Undo(lesson=id):
             lesson = _undoable(id, known, origin)
             return Intent(lessons.UndoAction(lesson.id), _describe_undoing(lesson, known))
@@ -86,7 +86,7 @@ def purge(request: requests.Purge, known: LabelState) -> list[str]:
         case requests.Purge(label=str(label), samples=[], lesson=None):
             return known.kept_under(labels.clean(label))  # a replaced state may have some
         case requests.Purge(label=None, samples=[], lesson=str(id)):
-            samples = _only_in(_lesson(id, known), known)
+            samples = _exclusive_samples(_lesson(id, known), known)
             if kept := [sample for sample in dict.fromkeys(samples) if sample not in known.erased]:
                 return kept
             raise OwclError(f"the lesson {id} holds no samples", "see `owcl history`", "not_found")
@@ -96,15 +96,15 @@ def purge(request: requests.Purge, known: LabelState) -> list[str]:
 
 
 def describe(lesson: Lesson, known: LabelState) -> str:
-    """A lesson, with all its parts."""
+    """A description of a lesson with all its parts."""
     parts = known.taught_by(lesson.id) if isinstance(lesson.action, lessons.TeachAction) else []
     return describe_teaching(parts) if parts else lesson.summary
 
 
 def describe_effects(lesson: Lesson, known: LabelState) -> str:
-    """To follow a lesson's description: what it took from other classes, or why it must wait."""
+    """The end of a lesson's description: what it took from other classes, or why it waits."""
     is_adaptation = getattr(lesson.action, "class_id", None) == lessons.SCENE
-    if is_adaptation and known.stands(lesson) and not scene.is_helpful(known.classes()):
+    if is_adaptation and known.is_in_effect(lesson) and not scene.is_helpful(known.classes()):
         return "; it takes effect once over two thirds of the classes have two samples"
     effects = [
         f"took {count(taken.samples, 'sample')} from {taken.name or f'the {id} class'}"
@@ -127,10 +127,10 @@ def _describe_undoing(lesson: Lesson, known: LabelState) -> str:
     return f"{'restored' if restores else 'undid'}: {what}"
 
 
-def _recall(robot: str, since: float, known: LabelState) -> Intent:
-    """Its undos are undone too, and so are the lessons that they would bring back."""
+def _undo_robot(robot: str, since: float, known: LabelState) -> Intent:
+    """Undo a robot's lessons since a time, including its undos and what those undid."""
     names = known.robots()
-    origin = next((one for one in names if labels.key(names[one]) == labels.key(robot)), None)
+    origin = next((id for id in names if labels.key(names[id]) == labels.key(robot)), None)
     if not origin:
         some = ", ".join(sorted(names.values())[:8]) or "none"
         raise OwclError(
@@ -139,17 +139,19 @@ def _recall(robot: str, since: float, known: LabelState) -> Intent:
             "not_found",
         )
     given = [
-        one
-        for one in known.log
-        if (one.origin, one.part_of) == (origin, None)
-        and one.time >= since
-        and not isinstance(one.action, lessons.PurgeAction)
+        lesson
+        for lesson in known.log
+        if (lesson.origin, lesson.part_of) == (origin, None)
+        and lesson.time >= since
+        and not isinstance(lesson.action, lessons.PurgeAction)
     ]
-    if not any(map(known.stands, given)):
+    if not any(map(known.is_in_effect, given)):
         raise OwclError(
-            f"no lesson of {names[origin]} since then stands", "see `owcl history`", "not_found"
+            f"no lesson of {names[origin]} since then is in effect",
+            "see `owcl history`",
+            "not_found",
         )
-    first, *others = (one.id for one in given)
+    first, *others = (lesson.id for lesson in given)
     summary = f"undid: {count(len(given), 'lesson')} of {names[origin]}"
     return Intent(lessons.UndoAction(first, others), summary)
 
@@ -165,9 +167,9 @@ def whole_of(request: requests.Batch, known: LabelState) -> str | None:
     if not request.part_of:
         return None
     lesson = _lesson(request.part_of, known)
-    if not isinstance(lesson.action, lessons.TeachAction) or not known.stands(lesson):
+    if not isinstance(lesson.action, lessons.TeachAction) or not known.is_in_effect(lesson):
         raise OwclError(
-            f"the lesson {lesson.id} is undone or is no batch", "start a new one", "conflict"
+            f"the lesson {lesson.id} is undone, or teaches nothing", "start a new one", "conflict"
         )
     return lesson.id
 
@@ -178,7 +180,7 @@ def _class_for(label: str, known: LabelState) -> tuple[str, str]:
     return class_id, known.names.get(class_id, name)
 
 
-def _counting(samples: list[str], known: LabelState) -> list[str]:
+def _in_a_class(samples: list[str], known: LabelState) -> list[str]:
     if not samples:
         raise OwclError("no samples were named", "see `owcl samples`")
     for sample in samples:
@@ -187,15 +189,15 @@ def _counting(samples: list[str], known: LabelState) -> list[str]:
     return list(dict.fromkeys(samples))
 
 
-def _only_in(lesson: Lesson, known: LabelState) -> list[str]:
-    """A lesson's samples, if no other lesson needs them. A picture taught twice is kept once."""
+def _exclusive_samples(lesson: Lesson, known: LabelState) -> list[str]:
+    """A lesson's samples. It is an error if another lesson teaches the same pictures."""
     samples = [sample for part in known.taught_by(lesson.id) for sample in part.samples]
     counting = known.owners.keys() & samples
     for other in known.log:
         if (
             isinstance(other.action, lessons.TeachAction)
             and other.whole != lesson.id
-            and known.stands(other)
+            and known.is_in_effect(other)
             and not counting.isdisjoint(other.action.samples)
         ):
             raise OwclError(
@@ -213,8 +215,14 @@ def _lesson(id: str, known: LabelState) -> Lesson:
 
 
 def _undoable(id: str | None, known: LabelState, origin: str) -> Lesson:
-    own = (one for one in reversed(known.log) if one.origin == origin and known.stands(one))
-    id = id or next((one.id for one in own if not isinstance(one.action, lessons.UndoAction)), None)
+    own = (
+        lesson
+        for lesson in reversed(known.log)
+        if lesson.origin == origin and known.is_in_effect(lesson)
+    )
+    id = id or next(
+        (lesson.id for lesson in own if not isinstance(lesson.action, lessons.UndoAction)), None
+    )
     if not id:
         raise OwclError(
             "there is no lesson to undo that was given here", "see `owcl history`", "not_found"
@@ -224,6 +232,6 @@ def _undoable(id: str | None, known: LabelState, origin: str) -> Lesson:
         raise OwclError(
             "a purge cannot be undone", "name another lesson from `owcl history`", "conflict"
         )
-    if not known.stands(lesson):
+    if not known.is_in_effect(lesson):
         raise OwclError(f"the lesson {id} is undone already", "see `owcl history`", "conflict")
     return lesson

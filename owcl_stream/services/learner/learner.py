@@ -1,13 +1,15 @@
-"""The one way that knowledge changes: a lesson is committed, and a head is published."""
+"""The only way that a state learns: a lesson is committed, and a head is published."""
 
 import time
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from typing import cast
 
 import msgspec
 
 from owcl_stream.domain.errors import DiskFull, OwclError
+from owcl_stream.domain.examples import Examples
 from owcl_stream.domain.label_state import LabelState
 from owcl_stream.domain.lessons import (
     NO_EMBEDDING,
@@ -17,20 +19,21 @@ from owcl_stream.domain.lessons import (
     Sample,
     TeachAction,
 )
-from owcl_stream.head import checked, published, weighed
+from owcl_stream.head import kinds, ridge_head, statistics
 from owcl_stream.head.base import Head
 from owcl_stream.head.neighbours import Sketches
 from owcl_stream.head.statistics import Statistics
+from owcl_stream.head.weighed import WeighedHead
 from owcl_stream.runtime.bundle import CLASSIFIER, Bundle
 from owcl_stream.storage import head_file
 from owcl_stream.storage.state import State
 from owcl_stream.storage.store import Setup, Store, read_setup
 
-_MAX_FIT_DELAY_S = 30  # after a part of a lesson whose next part does not come
+_MAX_FIT_DELAY_S = 30  # after a part of a lesson, if the next part does not come
 
 
 class Learner:
-    """Whoever calls its methods holds the store's lock."""
+    """The store, the labels and the head, kept in step. The caller holds the store's lock."""
 
     def __init__(self, state: State) -> None:
         setup = read_setup(state.store)
@@ -42,16 +45,16 @@ class Learner:
         self.store.upgrade()
         self.label_state = LabelState([])
         self.head = self._weighed = Head(version=-1)
-        self.statistics, self.sketches = Statistics(checked.WIDTH), Sketches(self.store.embeddings)
+        self.statistics, self.sketches = Statistics(), Sketches(self.store.embeddings)
         self.is_log_clear = False  # of purged samples; a purge may have been cut short
         self._head_path = state.head
         self._head_mark: head_file.Mark | None = None
-        self._version = -1  # of the knowledge, which the head lags while a lesson's parts come
+        self._version = -1  # of the labels; the head is older while a lesson's parts arrive
         self._fit_at = 0.0
         self.catch_up()
 
     def catch_up(self) -> None:
-        """Take in what others wrote while they had the lock, and do what has been put off."""
+        """Reload if another program has written the store, and do any deferred work."""
         self.setup = self.store.setup() or self.setup
         if self._version != self.setup.head_version:
             self.label_state = LabelState(self.store.lessons(), self.store.set_aside())
@@ -74,20 +77,25 @@ class Learner:
     def warm_up(self) -> None:
         """Build the statistics now, so that the first lesson is as quick as the rest."""
         if self.setup.head in ("weighed", "checked"):
-            checked.prepare(self.setup.manifest.embedding_size)
+            statistics.prepare(self.setup.manifest.embedding_size)
             self._fit(self.label_state, self.setup)
 
-    def weighed_head(self) -> Head:
-        """The head, or the weighed one for the same lessons, which classes are reviewed by."""
-        if (self.head.kind, self.head.version) == ("weighed", self._version):
-            return self.head
-        if self._weighed.version != self._version:
-            as_weighed = msgspec.structs.replace(self.setup, head="weighed")
-            self._weighed = self._fit(self.label_state, as_weighed)
-        return self._weighed
+    def weighed_head(self) -> WeighedHead:
+        """The head, or a weighed one for the same lessons, to review a class with."""
+        for head in (self.head, self._weighed):
+            if isinstance(head, WeighedHead) and head.version == self._version:
+                return head
+        self._weighed = self._fit(
+            self.label_state, msgspec.structs.replace(self.setup, head="weighed")
+        )
+        return cast(WeighedHead, self._weighed)
+
+    def with_samples(self, head: Head, classes: list[Examples]) -> Head:
+        unrelated_cosine = self.setup.manifest.unrelated_cosine
+        return ridge_head.with_samples(head, classes, self.sketches, unrelated_cosine)
 
     def new_lesson(self, id: str, action: Action, summary: str, digest: str = "") -> Lesson:
-        """One that is given here and now. It is not yet learnt."""
+        """A lesson of this robot, at the present time. It is not yet learnt."""
         counter, origin, robot = (
             self.label_state.next_counter(),
             self.setup.origin,
@@ -102,22 +110,31 @@ class Learner:
         also_write: Callable[[], None] = lambda: None,
         defer_fit: bool = False,
     ) -> None:
-        """Lessons and samples may come in any order, and more than once.
+        """Commit lessons and samples. They may come in any order, and more than once.
 
-        What `also_write` writes is committed with them, or not at all.
+        `also_write` is called within the same transaction.
         """
         before, store = self.label_state, self.store
-        new = list({one.id: one for one in lessons if one.id not in before.by_id}.values())
+        new = list(
+            {lesson.id: lesson for lesson in lessons if lesson.id not in before.by_id}.values()
+        )
         named = {
-            id for one in new if isinstance(one.action, TeachAction) for id in one.action.samples
+            id
+            for lesson in new
+            if isinstance(lesson.action, TeachAction)
+            for id in lesson.action.samples
         }
-        given = [one for one in samples if one.id in named or one.id not in before.erased]
+        given = [
+            sample for sample in samples if sample.id in named or sample.id not in before.erased
+        ]
         setup = msgspec.structs.replace(self.setup, head_version=self.setup.head_version + 1)
         head = self.head
         # A lesson is not kept unless its head can be fitted, and has room on the disk.
         with ExitStack() as after_commit, store.transaction():
             store.add(new, given)
-            found = before.set_aside.intersection(one.id for one in given if len(one.embedding))
+            found = before.set_aside.intersection(
+                sample.id for sample in given if len(sample.embedding)
+            )
             if not (new or found):
                 return
             missing = {id for id in named if not store.is_embedded(id)}
@@ -141,7 +158,7 @@ class Learner:
                 self.is_log_clear = store.truncate_log(may_wait=True)
 
     def _renamed(self, after: LabelState, setup: Setup) -> Head | None:
-        """The head for this knowledge, if it differs from the present one by names at most."""
+        """The head for these labels, if only class names differ from the present head."""
         before = self.label_state
         if (
             self.head.version != self._version
@@ -156,18 +173,17 @@ class Learner:
         return replace(self.head, version=setup.head_version, names=renamed)
 
     def _fit(self, label_state: LabelState, setup: Setup) -> Head:
-        classes, lookup = label_state.classes(), self.store.embeddings
-        match setup.head:
-            case "weighed":
-                head = weighed.fit(classes, lookup, self.statistics, label_state.scene)
-            case "checked":
-                head = checked.fit(classes, lookup, self.statistics)
-            case "published":
-                head = published.fit(classes, lookup, label_state.newest_task())
-            case "pro-kt":
-                head = own_classifier(setup.bundle)
-        head = head.with_samples(classes, self.sketches, setup.manifest.unrelated_cosine)
+        if setup.head == "pro-kt":
+            head = own_classifier(setup.bundle)
+        else:
+            head = kinds.fit(setup.head, label_state, self.store.embeddings, self.statistics)
+        head = self.with_samples(head, label_state.classes())
         return replace(head, version=setup.head_version).at(setup.strictness)
+
+
+def fit_head(state: State) -> None:
+    """Bring a state's head and its file up to date. The caller holds the store's lock."""
+    Learner(state).store.close()
 
 
 def own_classifier(bundle: Bundle) -> Head:

@@ -1,4 +1,4 @@
-"""What the learner tells about the things that it has been taught."""
+"""The listings of classes, samples and lessons."""
 
 from natsort import natsorted
 
@@ -26,7 +26,7 @@ def classes(known: LabelState) -> replies.Classes:
         if id not in RESERVED
     ]
     return replies.Classes(
-        natsorted(named, key=lambda one: labels.key(one.name)),
+        natsorted(named, key=lambda item: labels.key(item.name)),
         ignored=len(known.members.get("ignored", ())),
         unknown=len(known.members.get("unknown", ())),
     )
@@ -35,28 +35,22 @@ def classes(known: LabelState) -> replies.Classes:
 def samples(request: requests.ListSamples, learner: Learner) -> replies.Samples:
     known = learner.label_state
     members = known.members.get(request.role or intents.existing(request.label or "", known), {})
-    facts = "SELECT file, length(image) > 0 FROM samples WHERE id = ?"
-    return replies.Samples(
-        [
-            replies.SampleInfo(id, file, bool(has_image))
-            for id in members
-            for file, has_image in learner.store.run(facts, id)
-        ]
-    )
+    found = (replies.SampleInfo(id, *learner.store.file_and_has_image(id)) for id in members)
+    return replies.Samples(list(found))
 
 
 def review(label: str, learner: Learner) -> replies.ClassReview:
     known = learner.label_state
     examples = known.examples(intents.existing(label, known))
     found = review_class(learner.weighed_head(), examples, learner.store.embeddings)
-    suspects = [replies.Suspect(*one) for one in found.suspects]
+    suspects = [replies.Suspect(*suspect) for suspect in found.suspects]
     return replies.ClassReview(
         found.readiness, found.held_out, found.recognised, found.confused_with, suspects
     )
 
 
 def similar(to: str | list[float], learner: Learner) -> replies.Similar:
-    """Among the samples that are in a class."""
+    """The samples of any class that are most similar to a sample, a view or an embedding."""
     if isinstance(to, str):
         if to in learner.label_state.set_aside or not (query := learner.store.sample(to)):
             raise OwclError(f"there is no sample or view {to}", "see `owcl samples`", "not_found")
@@ -80,31 +74,34 @@ def similar(to: str | list[float], learner: Learner) -> replies.Similar:
 
 
 def contents(known: LabelState, copies: dict[str, str]) -> replies.Contents:
-    classes = natsorted(known.classes(), key=lambda one: labels.key(one.name))
+    classes = natsorted(known.classes(), key=lambda item: labels.key(item.name))
     found = [
-        replies.ClassContents(one.name, one.role, list(map(list, one.sightings))) for one in classes
+        replies.ClassContents(examples.name, examples.role, list(map(list, examples.sightings)))
+        for examples in classes
     ]
     if known.scene:
-        found.append(replies.ClassContents("", "scene", [[one] for one in sorted(known.scene)]))
+        found.append(replies.ClassContents("", "scene", [[id] for id in sorted(known.scene)]))
     return replies.Contents(found, sorted(known.erased), copies)
 
 
 def history(known: LabelState, setup: Setup) -> replies.History:
     robots = known.robots()
-    found = [_lesson(one, robots[one.origin], known) for one in known.log if not one.part_of]
+    found = [
+        _lesson(lesson, robots[lesson.origin], known) for lesson in known.log if not lesson.part_of
+    ]
     return replies.History(found, robots.get(setup.origin, setup.robot))
 
 
 def _lesson(lesson: Lesson, robot: str, known: LabelState) -> replies.LessonInfo:
-    named = [one for one in getattr(lesson.action, "samples", ()) if known.is_held(one)]
-    stands = known.stands(lesson)
+    named = [id for id in getattr(lesson.action, "samples", ()) if known.is_held(id)]
+    is_in_effect = known.is_in_effect(lesson)
     return replies.LessonInfo(
         lesson.id,
         lesson.time,
         robot,
         intents.describe(lesson, known) + intents.describe_effects(lesson, known),
-        undone=not stands,
-        undone_by=None if stands else known.undone[lesson.id],
-        can_undo=stands and not isinstance(lesson.action, lessons.PurgeAction),
+        undone=not is_in_effect,
+        undone_by=None if is_in_effect else known.undone[lesson.id],
+        can_undo=is_in_effect and not isinstance(lesson.action, lessons.PurgeAction),
         pictures=named[:: max(len(named) // _PICTURES, 1)][:_PICTURES],
     )

@@ -1,4 +1,4 @@
-"""Erasing samples for good, with all else in a state that shows the same thing."""
+"""Erasing samples permanently, with everything else in a state that shows the same object."""
 
 import shutil
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -31,7 +31,7 @@ _BLOCK = 512  # samples read at a time, to bound memory
 class Erasure:
     samples: list[str]
     sightings: list[SightingInfo]
-    classes: dict[str, list[str]]  # the samples of each class that goes as a whole, by its id
+    classes: dict[str, list[str]]  # the samples of each class that is wholly erased, by its id
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Purged:
 
     @classmethod
     def read(cls, erasure: Erasure, label: str | None, state: State, learner: Learner) -> "Purged":
-        """Before they are erased."""
+        """Read the samples, before they are erased."""
         ids = filter(learner.label_state.is_held, erasure.samples) if _replaced(state) else ()
         samples = {sample.id: sample for sample in filter(None, map(learner.store.sample, ids))}
         fingerprint = learner.setup.manifest.fingerprint
@@ -59,10 +59,11 @@ def plan(
     inbox: Inbox,
     classes: dict[str, list[str]] | None = None,
 ) -> Erasure:
-    """These samples and their copies; the sightings that hold any, or that look like a class which
-    goes as a whole; and the views of the scene that are from those sightings or look like it.
+    """Find all that a purge of these samples erases.
 
-    `classes` has more classes to look for.
+    That is the samples and their copies; the sightings that hold one, or resemble a class that is
+    wholly erased; and the scene's views from those sightings or like that class. `classes` adds the
+    classes that another state has erased.
     """
     inbox.store.save()  # the disk may hold views that a sighting in view has since replaced
     known, sightings = learner.label_state, inbox.sightings()
@@ -73,32 +74,34 @@ def plan(
     chosen |= dict.fromkeys(_copies(chosen, others, learner, learner.sketches))
     shown = {*chosen, *_copies(chosen, views, learner, Sketches(learner.store.embeddings))}
     unlabelled = set(held).difference(*kept.values())
-    going = (classes or {}) | {
+    erased_classes = (classes or {}) | {
         id: [sample for sample in own if known.is_held(sample)]
         for id, own in kept.items()
         if id not in RESERVED and chosen.keys() >= set(own)
     }
-    shown.update(_recognised(going, sorted({*unlabelled, *views} - shown), learner))
+    shown.update(_recognised(erased_classes, sorted({*unlabelled, *views} - shown), learner))
     touched = [sighting for sighting in sightings if not shown.isdisjoint(sighting.views)]
     shown.update(view for sighting in touched for view in sighting.views)
-    return Erasure([*chosen, *sorted((shown & unlabelled) - chosen.keys())], touched, going)
+    return Erasure(
+        [*chosen, *sorted((shown & unlabelled) - chosen.keys())], touched, erased_classes
+    )
 
 
-def carry_out(
+def commit(
     erasure: Erasure,
     given: Iterable[Lesson],
     learner: Learner,
     inbox: Inbox,
     samples: Iterable[Sample] = (),
 ) -> None:
-    """Learn these lessons, which purge the samples, and erase the sightings: all or nothing."""
+    """Commit the lessons that purge the samples, and erase the sightings, in one transaction."""
 
     def erase_sightings() -> None:
         inbox.store.delete(sighting.id for sighting in erasure.sightings if sighting.ended)
         for sighting in erasure.sightings:
             if not sighting.ended:
                 inbox.store.erase_views(sighting)
-        learner.store.prune_shelf()
+        learner.store.prune_other_embeddings()
 
     learner.learn(given, samples, erase_sightings)
     inbox.store.release(sighting.id for sighting in erasure.sightings)
@@ -153,9 +156,7 @@ def _erase_from(state: State, purged: Purged, unreached: list[str]) -> int:
                 unreached.append(f"{state.folder} {cause}; delete that folder")
         if erased or erasure.sightings:
             action, text = lessons.PurgeAction(erased), summary(len(erased))
-            carry_out(
-                erasure, [learner.new_lesson(requests.new_id(), action, text)], learner, inbox
-            )
+            commit(erasure, [learner.new_lesson(requests.new_id(), action, text)], learner, inbox)
         if not learner.is_log_clear:
             raise OwclError("another program is reading it", code="in_use")
     return len(erased)
@@ -170,19 +171,23 @@ def _copies(
             yield from copies
 
 
-def _recognised(going: dict[str, list[str]], views: list[str], learner: Learner) -> Iterator[str]:
-    """By a head that knows these classes, even if they were forgotten, and is not too strict."""
+def _recognised(
+    erased_classes: dict[str, list[str]], views: list[str], learner: Learner
+) -> Iterator[str]:
+    """The views that resemble these classes, even forgotten ones, at default strictness or less."""
     known, lookup = learner.label_state, learner.store.embeddings
-    if not (views and any(going.values())):
+    if not (views and any(erased_classes.values())):
         return
-    classes = [replace(known.examples(id), name=id) for id in known.names if id not in going]
-    classes += [Examples(id, "named", tuple(zip(own))) for id, own in going.items() if own]
+    classes = [
+        replace(known.examples(id), name=id) for id in known.names if id not in erased_classes
+    ]
+    classes += [Examples(id, "named", tuple(zip(own))) for id, own in erased_classes.items() if own]
     head = weighed.fit(classes, lookup, learner.statistics, known.scene)
-    head = head.with_samples(classes, learner.sketches, learner.setup.manifest.unrelated_cosine)
+    head = learner.with_samples(head, classes)
     head = head.at(min(learner.setup.strictness, DEFAULT_STRICTNESS))
     for block in _blocks(views):
         verdicts = zip(block, head.classify(lookup(block)), strict=True)
-        yield from (view for view, verdict in verdicts if verdict.label in going)
+        yield from (view for view, verdict in verdicts if verdict.label in erased_classes)
 
 
 def _blocks(ids: list[str]) -> Iterator[list[str]]:

@@ -1,4 +1,4 @@
-"""The learner's side of a fleet: it hands out what it holds, and takes in what others hold."""
+"""The learner's side of a fleet: giving out its lessons and samples, and receiving others'."""
 
 import hashlib
 import logging
@@ -43,16 +43,15 @@ class Replication:
     def log(self, request: requests.GetLog) -> replies.Log:
         if request.fleet:
             self._report = time.monotonic(), request.fleet
-        page = "SELECT rowid, id FROM lessons WHERE rowid > ? ORDER BY rowid LIMIT ?"
         known = (label_state := self._learner.label_state).by_id
 
-        def outward(id: str) -> str:
+        def to_fleet_id(id: str) -> str:
             return _fleet_id(known[id]) if id in known else id
 
         position, found = request.after, list[bytes]()
-        while not found and (rows := self._store.run(page, position, _LOG_PAGE)):
+        while not found and (rows := self._store.lessons_after(position, _LOG_PAGE)):
             shared = (known[id] for _, id in rows if not label_state.is_local(known[id]))
-            found = [records.encode(_with_ids(lesson, outward)) for lesson in shared]
+            found = [records.encode(_with_ids(lesson, to_fleet_id)) for lesson in shared]
             position = rows[-1][0]
         setup = self._learner.setup
         return replies.Log(
@@ -73,34 +72,35 @@ class Replication:
         return finish
 
     def samples(self, request: requests.GetSamples) -> replies.Shared:
-        """Those that are held. One that is set aside has the embedding that it came with."""
-        found, own = [], self._learner.setup.manifest.fingerprint
-        for id in request.samples:
-            held = self._store.run(
-                "SELECT embedding, image, taught_by FROM samples WHERE id = ?", id
-            )
-            shelved = self._store.run("SELECT fingerprint, embedding FROM shelf WHERE id = ?", id)
-            for embedding, image, taught_by in held:
-                choices = [*[(own, embedding)] * bool(embedding), *shelved]
-                if request.as_taught:
-                    choices.sort(key=lambda choice: choice[0] != (taught_by or own))
-                for fingerprint, blob in choices[:1]:
-                    image = image if request.with_images else None
-                    found.append(requests.SharedSample(id, fingerprint, blob, image))
-        return replies.Shared(found)
+        fingerprint = self._learner.setup.manifest.fingerprint
+        found = (self._store.shared(id, fingerprint, request.as_taught) for id in request.samples)
+        return replies.Shared(
+            [
+                sample if request.with_images else replace(sample, image=None)
+                for sample in found
+                if sample
+            ]
+        )
 
-    def news_in(self, request: requests.ToLearner) -> requests.ToLearner:
-        """The request without the samples that are here already, which need no embedding again."""
+    def without_stored_samples(self, request: requests.ToLearner) -> requests.ToLearner:
+        """The request without the samples that are stored already, which need no embedding."""
         if not isinstance(request, requests.Receive):
             return request
-        news = [one for one in request.samples if not self._store.is_embedded(one.id)]
+        news = [sample for sample in request.samples if not self._store.is_embedded(sample.id)]
         return replace(request, samples=news)
 
     def receive(self, request: requests.Receive, embedded: EmbeddedBatch) -> replies.Received:
         before, refused = self._learner.label_state, dict(embedded.refused)
-        new = [one for one in self._inward(request.lessons, refused) if one.id not in before.by_id]
+        new = [
+            lesson
+            for lesson in self._decode_lessons(request.lessons, refused)
+            if lesson.id not in before.by_id
+        ]
         purged = {
-            id for one in new if isinstance(one.action, PurgeAction) for id in one.action.samples
+            id
+            for lesson in new
+            if isinstance(lesson.action, PurgeAction)
+            for id in lesson.action.samples
         }
         if purged and (
             purged := purged & LabelState([*before.log, *new]).erased
@@ -109,8 +109,9 @@ class Replication:
         else:
             self._learner.learn(new, embedded.shared.values())
         known = self._learner.label_state
-        came = "SELECT 1 FROM shelf WHERE id = ?"
-        unusable = {id for id in known.set_aside - before.set_aside if self._store.run(came, id)}
+        unusable = {
+            id for id in known.set_aside - before.set_aside if self._store.has_other_embedding(id)
+        }
         if unusable:
             log.warning(
                 "%s came from another bundle with no image, and cannot count here; `owcl import` "
@@ -118,26 +119,31 @@ class Replication:
                 count(len(unusable), "sample"),
             )
         asked = () if request.samples else known.set_aside
-        return replies.Received(refused, [id for id in asked if not self._store.run(came, id)])
+        return replies.Received(
+            refused, [id for id in asked if not self._store.has_other_embedding(id)]
+        )
 
     def _purge(self, samples: set[str], new: list[Lesson], embedded: EmbeddedBatch) -> None:
-        """Copies and views of the scene that the other robot lacked get a purge from this one."""
+        """Apply another robot's purge, and add one for related samples that only this robot has."""
         learner = self._learner
         erasure = purge.plan(samples, learner, self._inbox)
         taught = {
-            id for one in new if isinstance(one.action, TeachAction) for id in one.action.samples
+            id
+            for lesson in new
+            if isinstance(lesson.action, TeachAction)
+            for id in lesson.action.samples
         }
         if more := [id for id in erasure.samples if id not in samples and id not in taught]:
             own = learner.new_lesson(requests.new_id(), PurgeAction(more), purge.summary(len(more)))
             new = [*new, own]
         purged = purge.Purged.read(erasure, None, self._state, learner)
-        purge.carry_out(erasure, new, learner, self._inbox, embedded.shared.values())
+        purge.commit(erasure, new, learner, self._inbox, embedded.shared.values())
         for place in purge.clear_elsewhere(self._state, purged)[1]:
             log.warning("a purge came from the fleet, but %s", place)
 
-    def _inward(self, given: list[bytes], refused: dict[str, str]) -> list[Lesson]:
+    def _decode_lessons(self, given: list[bytes], refused: dict[str, str]) -> list[Lesson]:
         known, found = self._learner.label_state, []
-        own_ids = {_fleet_id(one): one.id for one in known.log} if given else {}
+        own_ids = {_fleet_id(lesson): lesson.id for lesson in known.log} if given else {}
         for number, data in enumerate(given):
             try:
                 lesson = records.decode(data, Lesson)
@@ -149,7 +155,7 @@ class Replication:
 
 
 def _fleet_id(lesson: Lesson) -> str:
-    """An id that a client chose, such as `mug-1`, may have been chosen on another robot as well."""
+    """A lesson's id in the fleet. One that a client chose, such as `mug-1`, may not be unique."""
     if records.LESSON_ID.fullmatch(lesson.id):
         return lesson.id
     return hashlib.sha256(f"{lesson.origin} {lesson.time!r} {lesson.id}".encode()).hexdigest()[:32]

@@ -10,14 +10,18 @@ from owcl_stream.domain.lessons import SCENE, Action, Lesson
 
 
 def repeats(undo: Lesson, known: LabelState, after: LabelState) -> Iterator[tuple[str, Action]]:
-    """What to give again, and as a part of which lesson, for the lessons that `undo` restores.
+    """The actions to repeat for the lessons that `undo` restores, each with its lesson's id.
 
-    A restored lesson returns to its place in the order, where later ones would override it. Only
-    what it still did when it was undone is repeated. `after` is the knowledge with `undo`.
+    A restored lesson returns to its place in the order, where later ones override it. Only what was
+    still in effect when it was undone is repeated. `after` includes `undo`.
     """
     assert isinstance(undo.action, lessons.UndoAction)
     undone = known.by_id[undo.action.lesson]
-    restored = [lesson for lesson in known.log if after.stands(lesson) and not known.stands(lesson)]
+    restored = [
+        lesson
+        for lesson in known.log
+        if after.is_in_effect(lesson) and not known.is_in_effect(lesson)
+    ]
     if not (restored and isinstance(undone.action, lessons.UndoAction)):
         return
     then = LabelState(known.log[: known.log.index(undone)])

@@ -52,8 +52,8 @@ def identify(
 ) -> tuple[list[list[str]], dict[str, str]]:
     """The samples' ids by sighting, and the stored sample that each shared one is a copy of.
 
-    A picture that is stored under other ids goes by those.
-    Another robot's copy of a picture leaves ours in its class, which may have been corrected.
+    A picture that is stored under other ids takes those. Another robot's copy leaves ours in its
+    class, which may have been corrected.
     """
     known, samples = learner.label_state, [sample for clip in clips for sample in clip]
     new = [sample for sample in samples if not learner.store.is_embedded(sample.id)]
@@ -65,7 +65,8 @@ def identify(
         found = copies.get(sample.id, [])
         if sample.id in shared and any(id in settled for id in found):
             return []
-        is_in_inbox = found and learner.store.sample(sample.id)  # and waits until its own id counts
+        # It waits until its own id is taught.
+        is_in_inbox = found and learner.store.sample(sample.id)
         return [sample.id, *found] if is_in_inbox else found or [sample.id]
 
     sightings = (dict.fromkeys(id for sample in clip for id in ids(sample)) for clip in clips)
@@ -76,8 +77,11 @@ def identify(
 def corrections(
     action: lessons.TeachAction, samples: list[Sample], learner: Learner
 ) -> Iterator[Action]:
-    """The samples that these contradict join their class. If that has no name they are forgotten,
-    as a record in format 1 cannot move samples there."""
+    """The action that moves contradicted samples to this class.
+
+    For the ignored or the marked-unknown class they are forgotten, as a fleet's record in format 1
+    cannot move samples there.
+    """
     if action.class_id == SCENE:
         return
     views, named = np.stack([sample.embedding for sample in samples]), set(action.samples)

@@ -1,0 +1,85 @@
+"""What the weighed and the checked head share: a ridge regression, and the nearest samples."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from owcl_stream.domain.arrays import Floats
+from owcl_stream.domain.examples import MAX_CLASS_WEIGHT, Examples
+from owcl_stream.head import scene
+from owcl_stream.head.base import Head, Verdict, log_odds
+from owcl_stream.head.neighbours import SampleIndex, Sketches
+from owcl_stream.head.ridge import Ridge
+from owcl_stream.head.statistics import features
+
+# A frame this similar to a sample is the same view, unless another class is nearly as close.
+_SAME_VIEW, _CLEARLY_CLOSER = 0.97, 3
+_SAME_VIEW_LOG_ODDS = 5.0
+# Hundreds of ignored objects would match every new one too, so a frame must resemble one of them.
+_SAME_OBJECT = 0.75
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RidgeHead(Head):
+    penalty: ClassVar[float]  # λ
+
+    factor: Floats  # see `Ridge`
+    class_bias: Floats  # (K,) added to the score
+    directions: Floats | None = None  # (R, D) that the scene's whitening shrinks
+    index: SampleIndex | None = None
+
+    @property
+    def ridge(self) -> Ridge:
+        return Ridge(self.weights, self.factor, self.penalty)
+
+    def rows(self, embeddings: Floats) -> Floats:
+        """The regression's input: (N, D) → (N, M)."""
+        return features(scene.whiten(embeddings, self.directions))
+
+    def score(self, outputs: Floats, variance: Floats) -> Floats:
+        """From the regression's outputs (N, K) and variances (N,)."""
+        raise NotImplementedError
+
+    def classify(self, embeddings: Floats) -> list[Verdict]:
+        rows = self.rows(embeddings)
+        return self.judge(rows @ self.weights, self.ridge.variance(rows), embeddings)
+
+    def judge(
+        self, outputs: Floats, variance: Floats, embeddings: Floats | None = None
+    ) -> list[Verdict]:
+        """By the regression; and, given the embeddings (N, D), by the nearest samples too."""
+        scores = self.score(outputs, variance)
+        if embeddings is None or not self.index:
+            return self._verdicts(outputs, scores)
+        distances, rows = self.index.distances(embeddings), np.arange(len(outputs))
+        nearest, to_nearest, best = distances.argmin(1), distances.min(1), outputs.argmax(1)
+        to_best = distances[rows, best]
+        rejected = np.minimum(scores, self.threshold - self.scale)
+        scores = np.where(to_best > self.index.reach[best], rejected, scores)
+        is_closer = to_best > _CLEARLY_CLOSER * to_nearest + 1e-6
+        decides = (to_nearest <= 1 - _SAME_VIEW) & (is_closer | (scores < self.threshold))
+        outputs = outputs.copy()
+        outputs[rows[decides], nearest[decides]] = np.inf
+        certain = self.threshold + self.scale * (_SAME_VIEW_LOG_ODDS - log_odds(self.strictness))
+        return self._verdicts(outputs, np.where(decides, certain, scores))
+
+
+def with_samples(
+    head: Head, classes: Sequence[Examples], sketches: Sketches, unrelated_cosine: float
+) -> Head:
+    """The head with an index of all its samples, if it is of a kind that uses one."""
+    if not isinstance(head, RidgeHead):
+        return head
+    samples = {(examples.name, examples.role): sorted(examples.samples) for examples in classes}
+    columns = [samples[key] for key in zip(head.names, head.roles, strict=True)]
+    sizes = np.array(list(map(len, columns)))
+    is_many_objects = (np.array(head.roles) != "named") & (sizes > MAX_CLASS_WEIGHT)
+    index = SampleIndex(
+        sketches.of([sample for column in columns for sample in column]),
+        np.cumsum(sizes) - sizes,
+        np.array(1 - unrelated_cosine),
+        np.where(is_many_objects, 1 - _SAME_OBJECT, np.inf),
+    )
+    return replace(head, index=index)
