@@ -3,6 +3,7 @@
 import numpy as np
 
 from owcl_stream import Recognizer
+from owcl_stream.head import weighed
 from owcl_stream.protocol import requests
 from owcl_stream.services.learner import learner
 from owcl_stream.services.learner.handler import RequestHandler
@@ -31,8 +32,8 @@ def test_an_import_fits_one_head(recognizer, owcl, tmp_path, monkeypatch, bundle
     for name in COLOURS:
         recognizer.teach(name, views(name))
     owcl("share", file := tmp_path / "all.owcl")
-    other, fits, fit = Recognizer(tmp_path / "other", model=bundle.folder), [], learner.weighed.fit
-    monkeypatch.setattr(learner.weighed, "fit", lambda *given: fits.append(given) or fit(*given))
+    other, fits, fit = Recognizer(tmp_path / "other", model=bundle.folder), [], weighed.fit
+    monkeypatch.setattr(weighed, "fit", lambda *given: fits.append(given) or fit(*given))
     import_(file, state=tmp_path / "other")
     assert len(fits) == 1
     assert [other.classify(view(name, 9)).label for name in COLOURS] == list(COLOURS)
