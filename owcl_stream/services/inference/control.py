@@ -24,6 +24,7 @@ from owcl_stream.storage.regions import Regions
 
 MAX_RECORDED_VIEWS = 64
 _MOST_CAPTURED_VIEWS = 32
+_MAX_KEPT_CAPTURES, _MAX_PREVIEWS = 8, 6
 _PREVIEW_QUALITY = 75
 _HEARTBEAT_S = 1.0
 _RATE_WINDOW_S = 5.0
@@ -53,6 +54,7 @@ class Control:
         self._encoder, self._heads, self._regions = encoder, heads, regions
         self._lock = threading.Lock()
         self._next_heartbeat = 0.0
+        self._captures = deque[tuple[str, replies.Recording]](maxlen=_MAX_KEPT_CAPTURES)
 
     def note(self, feed: Feed, moment: Moment, picture: Image) -> None:
         with self._lock:
@@ -87,6 +89,8 @@ class Control:
                 return self._preview(self._feed(request.source))
             case requests.Capture():
                 return self._capture(request)
+            case requests.GetRecording():
+                return self._kept_capture(request.id)
             case requests.SetRegion():
                 feed = self._feed(request.source)
                 self._regions.keep(
@@ -141,7 +145,17 @@ class Control:
         views = Views(self._encoder.bundle, _MOST_CAPTURED_VIEWS)
         for moment in reversed(moments):  # the last is the one that the operator was looking at
             views.offer(moment.shot, moment.embedding)
-        return _recording(views)
+        recording = _recording(views)
+        if not (request.keep and recording.clips):
+            return recording
+        self._captures.append((id := requests.new_id(), recording))
+        previews = [view.image for view in recording.clips[0][:_MAX_PREVIEWS] if view.image]
+        return replies.Recording([], id, previews)
+
+    def _kept_capture(self, id: str) -> replies.Recording:
+        if recording := dict(self._captures).get(id):
+            return recording
+        raise OwclError(f"the recording {id} is no longer kept", "record it again", "not_found")
 
     def _record(self, request: requests.Record) -> Pending:
         recordings = self._tallies[self._feed(request.source)].recordings
