@@ -1,4 +1,4 @@
-"""owcl: names what it has been taught, says "unknown" about the rest, and learns as it runs.
+"""owcl: recognises the objects that it was taught, reports others as unknown, and learns live.
 
 These names are the Python API. Everything else in the package may change between releases.
 """
@@ -16,13 +16,13 @@ if TYPE_CHECKING:
 
 __all__ = ["Client", "OwclError", "Prediction", "Recognizer", "Stale"]
 
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or ONNX Runtime calls home
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # otherwise ONNX Runtime sends usage data
 
-_HOMES = {"Client": "api.client", "Prediction": "domain.events", "Recognizer": "api.recognizer"}
+_MODULES = {"Client": "api.client", "Prediction": "domain.events", "Recognizer": "api.recognizer"}
 
 
 def __getattr__(name: str) -> object:
-    """Imports on first use, so that a client does not load ONNX Runtime."""
-    if name not in _HOMES:
+    """Import a class on first use, so that a client does not load ONNX Runtime."""
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)

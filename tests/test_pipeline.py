@@ -8,6 +8,8 @@ import subprocess
 import pytest
 
 from owcl_stream import OwclError, Stale
+from owcl_stream.protocol import replies, requests, sockets
+from owcl_stream.storage.state import State
 from tests.command import eventually, processes
 from tests.things import save_folder, save_video, views
 
@@ -25,7 +27,7 @@ def is_alive(pid):
     return found.stdout.strip()[:1] not in ("", "Z")
 
 
-def test_flagged_labelled_named_and_still_named_after_a_restart(owcl, camera, client):
+def test_an_unknown_that_is_labelled_is_recognised_also_after_a_restart(owcl, camera, client):
     with owcl.running("run", "--source", camera.address) as supervisor:
         assert eventually(client.latest).unknown
         group = eventually(lambda: owcl("unknowns", status=0))[0]
@@ -109,6 +111,22 @@ def test_teaching_what_the_pipelines_camera_sees(owcl, supervisor, camera, clien
     assert status["sources"][0]["provider"] == client.sources()[0].provider
 
 
+def test_inference_keeps_the_last_eight_captures(supervisor, client, state):
+    def ask(request):
+        return sockets.ask(State(state).address("control"), request, replies.Recording, 30)
+
+    latest = eventually(client.latest)
+    period = (latest.source, 0, latest.captured_at)
+    clips = ask(requests.Capture(*period)).clips
+    dropped, kept, *_ = [ask(requests.Capture(*period, keep=True)) for _ in range(9)]
+    assert (kept.clips, kept.previews) == ([], [view.image for view in clips[0][:6]])
+    assert ask(requests.GetRecording(kept.id)).clips == clips
+    with pytest.raises(OwclError) as error:
+        ask(requests.GetRecording(dropped.id))
+    assert error.value.code == "not_found"
+    assert ask(requests.Capture(latest.source, 0, 1, keep=True)) == replies.Recording([])
+
+
 def test_a_paced_file_is_not_played_twice_when_inference_dies(owcl, client, tmp_path):
     video = save_video(tmp_path / "a.mp4", views("red", 10) * 30)
     with owcl.running("run", "--source", video, "--fps", 10) as supervisor:
@@ -124,7 +142,9 @@ def test_a_supervisor_that_is_killed_leaves_no_orphan(supervisor):
     eventually(lambda: not any(map(is_alive, children.values())))
 
 
-def test_silence_is_not_taken_for_the_last_verdict(supervisor, camera, client):
+def test_a_silent_camera_raises_stale_instead_of_repeating_its_last_verdict(
+    supervisor, camera, client
+):
     camera.sees = None
     with pytest.raises(Stale):
         list(client.predictions(stale_after_s=1))
@@ -135,8 +155,8 @@ def test_silence_is_not_taken_for_the_last_verdict(supervisor, camera, client):
 
 
 def test_a_live_camera_does_not_hide_a_silent_one(owcl, camera, client, tmp_path):
-    film = save_video(tmp_path / "a.mp4", views("red", 10) * 100)
-    with owcl.running("run", "--source", film, "--source", camera.address, "--fps", 5):
+    video = save_video(tmp_path / "a.mp4", views("red", 10) * 100)
+    with owcl.running("run", "--source", video, "--source", camera.address, "--fps", 5):
         eventually(lambda: client.latest(camera.address))
         camera.sees = None
         with pytest.raises(Stale, match=f"no prediction from {camera.address} for 2 s"):

@@ -15,7 +15,7 @@ def names(recognizer):
     return {one.name: one.samples for one in recognizer.classes()}
 
 
-def outlook(recognizer):
+def verdicts(recognizer):
     predictions = [recognizer.classify(view(name, 99)) for name in ("red", "green", "blue")]
     return [(one.label, round(one.score, 6), round(one.threshold, 6)) for one in predictions]
 
@@ -28,8 +28,8 @@ def taught(recognizer):
 
 
 @pytest.fixture
-def twin(tmp_path, bundle):
-    return Recognizer(tmp_path / "twin", model=bundle.folder)
+def other(tmp_path, bundle):
+    return Recognizer(tmp_path / "other", model=bundle.folder)
 
 
 def test_nothing_is_known_at_first(recognizer):
@@ -37,21 +37,21 @@ def test_nothing_is_known_at_first(recognizer):
     assert (prediction.unknown, prediction.label, prediction.nearest) == (True, None, None)
 
 
-def test_one_class_is_told_from_other_things(recognizer):
+def test_other_objects_are_unknown_when_one_class_is_taught(recognizer):
     receipt = recognizer.teach("red", views("red"))
-    assert [label for label, *_ in outlook(recognizer)] == ["red", None, None]
+    assert [label for label, *_ in verdicts(recognizer)] == ["red", None, None]
     assert recognizer.classify(view("red")).head_version == receipt.head_version
 
 
 def test_a_state_remembers_its_bundle_and_its_lessons(taught, state):
-    assert outlook(Recognizer(state)) == outlook(taught)
+    assert verdicts(Recognizer(state)) == verdicts(taught)
 
 
 @pytest.mark.parametrize("damage", [b"", b"PK\x03\x04 and no more"])
 def test_a_damaged_head_is_rebuilt(taught, state, damage):
-    before = outlook(taught)
+    before = verdicts(taught)
     (state / "head.npz").write_bytes(damage)
-    assert outlook(Recognizer(state)) == before
+    assert verdicts(Recognizer(state)) == before
 
 
 def test_labels_that_differ_in_case_form_or_space_are_one_class(recognizer):
@@ -76,12 +76,12 @@ def test_numpys_and_pillows_own_types_are_taken(recognizer):
 
 
 def test_a_picture_taught_twice_counts_once(taught):
-    before = outlook(taught)
+    before = verdicts(taught)
     taught.teach("red", views("red"))
-    assert (names(taught)["red"], outlook(taught)) == (6, before)
+    assert (names(taught)["red"], verdicts(taught)) == (6, before)
 
 
-def test_corrections_equal_having_taught_it_rightly(recognizer, twin):
+def test_corrections_equal_having_taught_it_correctly(recognizer, other):
     recognizer.teach("rde", views("red", 3))
     recognizer.teach("crimson", views("red", 3, first=3))
     recognizer.teach("green", [*views("green"), view("red", 6)])
@@ -90,23 +90,23 @@ def test_corrections_equal_having_taught_it_rightly(recognizer, twin):
     recognizer.merge("crimson", into="red")
     recognizer.relabel(recognizer.samples("green")[-1].id, "red")
     recognizer.forget("blue")
-    twin.teach("red", views("red", 7))
-    twin.teach("green", views("green"))
-    assert (names(recognizer), outlook(recognizer)) == (names(twin), outlook(twin))
+    other.teach("red", views("red", 7))
+    other.teach("green", views("green"))
+    assert (names(recognizer), verdicts(recognizer)) == (names(other), verdicts(other))
 
 
-def test_undo_walks_back_and_can_be_undone(taught):
-    both = outlook(taught)
+def test_undo_reverts_the_last_lesson_and_can_be_undone(taught):
+    both = verdicts(taught)
     taught.forget("red")
     taught.undo()
-    assert outlook(taught) == both
+    assert verdicts(taught) == both
     undo = taught.undo()
     assert names(taught) == {"red": 6}
     taught.undo(undo.lesson)
-    assert outlook(taught) == both
+    assert verdicts(taught) == both
 
 
-def test_ignored_things_and_confirmed_unknowns_are_no_classes(taught):
+def test_ignored_things_and_confirmed_unknowns_are_not_classes(taught):
     taught.ignore(views("blue"))
     taught.mark_unknown(views("pink"))
     statuses = [taught.classify(view(name, 99)).status for name in ("red", "blue", "pink")]
@@ -150,14 +150,14 @@ def test_purge_follows_a_class_through_its_names(taught):
     assert not list(taught.images(forgotten))
 
 
-def test_purging_a_mistake_spares_the_lesson_that_mended_it(recognizer):
+def test_purging_a_mistake_spares_the_lesson_that_corrected_it(recognizer):
     mistake = recognizer.teach("rde", views("red")).lesson
     recognizer.undo()
-    mended = recognizer.teach("red", views("red")).lesson
-    with pytest.raises(OwclError, match=f"{mended} teaches some of the same pictures"):
+    corrected = recognizer.teach("red", views("red")).lesson
+    with pytest.raises(OwclError, match=f"{corrected} teaches some of the same pictures"):
         recognizer.purge(lesson=mistake)
     assert names(recognizer) == {"red": 6}
-    assert recognizer.purge(lesson=mended).samples == 6
+    assert recognizer.purge(lesson=corrected).samples == 6
 
 
 def test_pictures_are_private_in_an_open_folder(state, bundle):
@@ -184,9 +184,9 @@ def test_pictures_are_private_in_an_open_folder(state, bundle):
         (lambda it: it.teach("x", np.zeros((8, 8, 1), np.uint8)), r"\(8, 8, 1\)"),
         (lambda it: it.teach("x", np.zeros((3, 8, 8), np.uint8)), r"\(3, 8, 8\)"),
         (lambda it: it.teach("\u200b \u200d", view("red")), "empty"),
-        (lambda it: it.relabel(it.samples("red"), "x"), "no id"),
-        (lambda it: it.dismiss(7), "7 is no id"),
-        (lambda it: it.undo("the last"), "no id"),
+        (lambda it: it.relabel(it.samples("red"), "x"), "not an id"),
+        (lambda it: it.dismiss(7), "7 is not an id"),
+        (lambda it: it.undo("the last"), "not an id"),
         (lambda it: it.teach("x", sightings="0123456789"), "no group or sighting"),
         (lambda it: it.teach(" ", view("red")), "empty"),
         (lambda it: it.teach("x" * 101, view("red")), "limit of 100"),
@@ -211,16 +211,16 @@ def test_a_mistake_gets_one_line_and_changes_nothing(taught, mistake, cause):
 def test_a_state_refuses_another_bundle(taught, state, other_bundle):
     with pytest.raises(OwclError, match="made with another bundle"):
         Recognizer(state, model=other_bundle.folder)
-    assert outlook(Recognizer(state)) == outlook(taught)
+    assert verdicts(Recognizer(state)) == verdicts(taught)
 
 
 def test_the_kind_of_head_can_change_without_teaching_again(taught, state):
-    before = outlook(taught)
+    before = verdicts(taught)
     published = Recognizer(state, head="published")
     assert published.status().head == "published"
     assert published.classify(view("red", 99)).nearest == "red"
-    assert outlook(published) != before
-    assert outlook(Recognizer(state, head="weighed")) == before
+    assert verdicts(published) != before
+    assert verdicts(Recognizer(state, head="weighed")) == before
 
 
 def test_torch_is_never_loaded(taught, state):

@@ -1,4 +1,4 @@
-"""Live sources read as inference reads them, with a pause where the model would be."""
+"""Live sources read as inference reads them, with a function in place of the model."""
 
 import threading
 import time
@@ -16,13 +16,13 @@ class Watched:
     def next_frame(self):
         """The picture of a frame that arrives from now on."""
         now = time.monotonic()
-        eventually(lambda: self.taken and self.taken[-1].shot.captured_monotonic > now)
+        eventually(lambda: self.taken and self.taken[-1].captured_monotonic > now)
         return self.taken[-1].picture
 
 
 @contextmanager
-def watching(*wheres, model=lambda frame: None):
-    feeds = Feeds([SourceSpec(where) for where in wheres], 32)
+def watching(*addresses, model=lambda frame: None):
+    feeds = Feeds([SourceSpec(address) for address in addresses], 32)
     watched, stopping = {feed: Watched(feed) for feed in feeds.all}, threading.Event()
     for feed in feeds.all:
         feed._source = _Stoppable(feed._source, stopping)
@@ -32,8 +32,8 @@ def watching(*wheres, model=lambda frame: None):
             feeds.wait(feeds.any_waiting, 0.1)
             for frame in feeds.cropped(1):
                 model(frame)
-                watched[frame.feed].taken.append(frame)
-                frame.done()
+                watched[feeds.of(frame)].taken.append(frame)
+                feeds.of(frame).in_progress -= 1
 
     feeds.start()
     (consumer := threading.Thread(target=consume)).start()
@@ -46,7 +46,7 @@ def watching(*wheres, model=lambda frame: None):
 
 
 class _Stoppable:
-    """A feed lasts as long as its process, and this one must not go on into other tests."""
+    """A feed normally runs until its process ends; this stops it before the next test."""
 
     def __init__(self, source, stopping):
         self.name, self._source, self._stopping = source.name, source, stopping

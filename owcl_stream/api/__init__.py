@@ -1,1 +1,1 @@
-"""What a Python program calls."""
+"""The Python API, and the operations that the commands are built on."""

@@ -24,8 +24,8 @@ class LearnerApi(ABC):
     @abstractmethod
     def _ask(self, request: requests.ToLearner, reply: type[Reply]) -> Reply: ...
 
-    def _pictures(self, pictures: Iterable[Picture]) -> dict[str, Any]:
-        """The fields of a batch that carry these."""
+    def _image_fields(self, pictures: Iterable[Picture]) -> dict[str, Any]:
+        """The fields of a batch request that carry these images."""
         files = (p if isinstance(p, bytes) else encode(check_array(p), True) for p in pictures)
         return {"images": list(files)}
 
@@ -46,7 +46,7 @@ class LearnerApi(ABC):
         return self._ask(requests.Teach(label, **batch, correct=correct), Learned)
 
     def ignore(self, images: Picture | Iterable[Picture] = (), *, sightings: Ids = ()) -> Learned:
-        """Teach that these are of no interest, as a background or a hand is."""
+        """Teach that these show something to ignore, such as the background or a hand."""
         return self._ask(requests.Ignore(**self._batch(images, sightings)), Learned)
 
     def mark_unknown(
@@ -69,21 +69,21 @@ class LearnerApi(ABC):
         return self._ask(requests.Merge(label, into), Learned)
 
     def forget(self, label: str | None = None, *, samples: Ids = ()) -> Learned:
-        """Take a class, or some samples, out of the head. They stay on disk, for `undo`."""
+        """Remove a class or some samples from the head. They stay on disk, for `undo`."""
         return self._ask(requests.Forget(label, checked_ids(samples)), Learned)
 
     def undo(
         self, lesson: str | None = None, *, robot: str | None = None, since: float | None = None
     ) -> Learned:
-        """Take back a lesson, by default this robot's last; or all of one robot's since a time."""
-        return self._ask(requests.Undo(lesson and _id(lesson), robot, since), Learned)
+        """Undo a lesson (by default this robot's last), or a robot's lessons since a time."""
+        return self._ask(requests.Undo(lesson and _checked_id(lesson), robot, since), Learned)
 
     def purge(
         self, label: str | None = None, *, samples: Ids = (), lesson: str | None = None
     ) -> Learned:
-        """Erase for good the images and embeddings of a class, of samples or of a lesson."""
+        """Permanently erase the images and embeddings of a class, of samples or of a lesson."""
         return self._ask(
-            requests.Purge(label, checked_ids(samples), lesson and _id(lesson)), Learned
+            requests.Purge(label, checked_ids(samples), lesson and _checked_id(lesson)), Learned
         )
 
     def dismiss(self, sightings: Ids) -> int:
@@ -98,14 +98,14 @@ class LearnerApi(ABC):
         return self._ask(requests.ListSamples(label), replies.Samples).samples
 
     def unknowns(self) -> list[replies.Group]:
-        """What waits for a label, the most often seen first."""
+        """The groups of sightings that wait for a label, the most often seen first."""
         return self._ask(requests.ListUnknowns(), replies.Unknowns).groups
 
     def history(self) -> list[replies.LessonInfo]:
         return self._ask(requests.ListLessons(), replies.History).lessons
 
     def images(self, samples: Ids) -> Iterator[tuple[str, bytes]]:
-        """The id and JPEG of each of these samples or views that has an image."""
+        """Yield the id and JPEG of each of these samples or views that has an image."""
         ids = checked_ids(samples)
         for start in range(0, len(ids), 256):
             request = requests.GetImages(ids[start : start + 256])
@@ -115,28 +115,28 @@ class LearnerApi(ABC):
         return self._ask(requests.GetStatus(), replies.LearnerStatus)
 
     def _batch(self, images: Any, sightings: Ids, embeddings: ArrayLike = ()) -> dict[str, Any]:
-        # An array of under four axes is one image, or a mistake: its rows are no images.
+        # An array with fewer than four axes is one image (or a mistake), never a list of images.
         is_several = _is_several(images) and getattr(images, "ndim", 4) >= 4
         try:
             rows = np.array(embeddings, np.float64, ndmin=2)
         except (TypeError, ValueError):
-            raise OwclError("embeddings are rows of numbers, all of one length") from None
+            raise OwclError("the embeddings are not valid", "give rows of equal length") from None
         return {
             "sightings": checked_ids(sightings),
             "embeddings": rows.tolist() if rows.size else [],
-            **self._pictures(images if is_several else [images]),
+            **self._image_fields(images if is_several else [images]),
         }
 
 
-def _is_several(things: object) -> bool:
-    return isinstance(things, Iterable) and not isinstance(things, bytes | str)
+def _is_several(value: object) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, bytes | str)
 
 
 def checked_ids(ids: Ids) -> list[str]:
-    return [_id(one) for one in (ids if _is_several(ids) else [ids])]
+    return [_checked_id(id) for id in (ids if _is_several(ids) else [ids])]
 
 
-def _id(id: object) -> str:
+def _checked_id(id: object) -> str:
     if not (isinstance(id, str) and re.match(requests.ID_PATTERN, id)):
-        raise OwclError(f"{reprlib.repr(id)} is no id; give the `id` that a listing shows")
+        raise OwclError(f"{reprlib.repr(id)} is not an id", "give the `id` that a listing shows")
     return id

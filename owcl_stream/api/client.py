@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from math import inf
 from pathlib import Path
 
 from owcl_stream.api.base import LearnerApi
@@ -17,11 +18,11 @@ from owcl_stream.storage.state import Folder, State
 
 @dataclass
 class _Silence:
-    """For how long a source has given no prediction. The caller's own pauses do not count."""
+    """How long a source has sent no prediction, not counting time spent in the caller's code."""
 
     waited_s: float = 0.0
-    heartbeats: int = 0  # one comes each second, and they tell the time to a caller that lags
-    cause: str | None = None
+    heartbeats: int = 0  # one arrives each second, so they measure time for a caller that lags
+    error: str | None = None
 
     @property
     def seconds(self) -> float:
@@ -29,7 +30,7 @@ class _Silence:
 
 
 class Client(LearnerApi):
-    """Reads the predictions of the pipeline on a state, and teaches it. Threads may share one.
+    """Reads the predictions of the pipeline on a state, and teaches it. It is thread-safe.
 
     For a pipeline on another machine, `state` is its `tcp://HOST:PORT`, `key` is the file of your
     secret key, and `server_key` is the file of its public key.
@@ -44,26 +45,26 @@ class Client(LearnerApi):
         server_key: Folder | None = None,
     ) -> None:
         self._remote = _remote(state, key, server_key)
-        self._place = self._remote or State(state)
+        self._location = self._remote or State(state)
         self._timeout_s = timeout_s
 
     def predictions(
         self, source: str | None = None, *, stale_after_s: float = 5.0
     ) -> Iterator[Prediction]:
-        """Every prediction from now until the sources end.
+        """Yield every prediction from now until the sources end.
 
-        Raises `Stale` if any one of them fails or falls silent.
+        Raises `Stale` if a source fails, or gives no prediction for `stale_after_s`.
         """
         self._check_running()
-        address = self._place.address("predictions")
+        address = self._location.address("predictions")
         with closing(sockets.Subscriber(address, remote=self._remote)) as subscriber:
-            beats = [_unless_failed(status.heartbeat) for status in self._sources(source)]
+            beats = [_check_not_failed(status.heartbeat) for status in self._sources(source)]
             alive = {beat.source: _Silence() for beat in beats if beat.state != "ended"}
             while alive:
                 name, longest = max(alive.items(), key=lambda item: item[1].seconds)
                 if longest.seconds > stale_after_s:
-                    cause = longest.cause or "see `owcl status`"
-                    raise Stale(f"no prediction from {name} for {stale_after_s:g} s; {cause}")
+                    hint = longest.error or "see `owcl status`"
+                    raise Stale(f"no prediction from {name} for {stale_after_s:g} s", hint)
                 start = time.monotonic()
                 event = subscriber.receive(stale_after_s - longest.seconds + 0.001)
                 for silence in alive.values():
@@ -73,36 +74,36 @@ class Client(LearnerApi):
                 if isinstance(event, Prediction):
                     alive[event.source] = _Silence()
                     yield event
-                elif _unless_failed(event).state == "ended":
+                elif _check_not_failed(event).state == "ended":
                     del alive[event.source]
                 else:
                     alive[event.source].heartbeats += 1
-                    alive[event.source].cause = event.error
+                    alive[event.source].error = event.error
 
     def latest(self, source: str | None = None, *, stale_after_s: float = 1.0) -> Prediction:
-        """The newest prediction. Raises `Stale` if there is none on a frame so recent."""
+        """The newest prediction. Raises `Stale` if its frame is older than `stale_after_s`."""
         try:
             sources = self._sources(source, timeout_s=max(stale_after_s, 1.0))
         except OwclError as error:
-            raise Stale(str(error)) from None
-        newest = min(sources, key=lambda one: float("inf") if one.age_s is None else one.age_s)
+            raise Stale(error.cause, error.hint) from None
+        newest = min(sources, key=lambda status: inf if status.age_s is None else status.age_s)
         if newest.latest is None or newest.age_s is None or newest.age_s > stale_after_s:
             cause = newest.heartbeat.error or f"the source is {newest.heartbeat.state}"
             raise Stale(f"no prediction in the last {stale_after_s:g} s: {cause}")
         return newest.latest
 
     def sources(self) -> list[Heartbeat]:
-        """How each source is doing, and on which provider."""
-        return [one.heartbeat for one in self._sources(None)]
+        """The state, counters and provider of each source."""
+        return [status.heartbeat for status in self._sources(None)]
 
     def _sources(
         self, name: str | None, timeout_s: float | None = None
     ) -> list[replies.SourceStatus]:
         sources = self._send("control", requests.GetSources(), replies.Sources, timeout_s).sources
-        if chosen := [one for one in sources if name in (None, one.heartbeat.source)]:
+        if chosen := [status for status in sources if name in (None, status.heartbeat.source)]:
             return chosen
-        names = ", ".join(repr(one.heartbeat.source) for one in sources)
-        raise OwclError(f"the pipeline has no source {name!r}; it has {names}")
+        names = ", ".join(repr(status.heartbeat.source) for status in sources)
+        raise OwclError(f"the pipeline has no source {name!r}", f"choose from {names}", "not_found")
 
     def _ask(self, request: requests.ToLearner, reply: type[Reply]) -> Reply:
         return self._send("learner", request, reply)
@@ -111,29 +112,30 @@ class Client(LearnerApi):
         self, socket: str, request: Message, reply: type[Reply], timeout_s: float | None = None
     ) -> Reply:
         self._check_running()
-        address, timeout_s = self._place.address(socket), timeout_s or self._timeout_s
+        address, timeout_s = self._location.address(socket), timeout_s or self._timeout_s
         return sockets.ask(address, request, reply, timeout_s, self._remote)
 
     def _check_running(self) -> None:
-        if isinstance(self._place, State) and not self._place.is_running():
-            raise OwclError(f"no pipeline is running on {self._place.folder}; start `owcl run`")
+        if isinstance(self._location, State) and not self._location.is_running():
+            cause = f"no pipeline is running on {self._location.folder}"
+            raise OwclError(cause, "start `owcl run`", "unavailable")
 
 
-def _unless_failed(beat: Heartbeat) -> Heartbeat:
+def _check_not_failed(beat: Heartbeat) -> Heartbeat:
     if beat.failed:
-        raise Stale(beat.error)
+        raise Stale(str(beat.error))
     return beat
 
 
 def _remote(where: Folder | None, key: Folder | None, server_key: Folder | None) -> Remote | None:
     if not (isinstance(where, str) and where.startswith(curve.SCHEME)):
         if key or server_key:
-            raise OwclError(f"keys are for an address, and {where} is none; write tcp://HOST:PORT")
+            raise OwclError(f"keys need a network address, not {where}", "write tcp://HOST:PORT")
         return None
     host, port = curve.split(where, len(SOCKETS))
     if host == "*":
-        raise OwclError(f"{where} names no machine; give the pipeline's name or address")
+        raise OwclError(f"{where} has no host", "give the host name or IP address of the robot")
     if not (key and server_key):
-        raise OwclError(f"{where} needs key, your secret key, and server_key, its public key")
+        raise OwclError(f"{where} needs key and server_key", "give the files of both keys")
     public = keys.read_public(Path(server_key).expanduser())
     return Remote(host, port, public, keys.read_secret(Path(key).expanduser()))

@@ -1,4 +1,4 @@
-"""The way to a state's learner: its socket while a pipeline runs, and otherwise its code."""
+"""A client of a state's learner: by socket if a pipeline runs, and otherwise in this process."""
 
 import threading
 import time
@@ -16,25 +16,24 @@ from owcl_stream.storage.state import State
 
 
 class LocalClient(LearnerApi):
-    """Holds the store's lock for one request at a time, so that it shuts nobody out."""
+    """Holds the store's lock for one request at a time, so that other programs can write too."""
 
     def __init__(self, state: State, embedder: Embedder | None = None) -> None:
         self.state, self._embedder = state, embedder
         self._handler: RequestHandler | None = None
-        self._one_thread = threading.Lock()
+        self._thread_lock = threading.Lock()
 
     def send(self, request: requests.ToLearner, reply: type[Reply], timeout_s: float = 60) -> Reply:
         self.state.check_exists()
         deadline = time.monotonic() + timeout_s
         while not self.state.is_running():
             try:
-                with self._one_thread, self.state.store_lock().acquire(timeout=0.2):
+                with self._thread_lock, self.state.store_lock().acquire(timeout=0.2):
                     return cast(Reply, self._answer(request))
             except Timeout:
                 if time.monotonic() > deadline:
-                    raise Unanswered(
-                        f"another program is writing {self.state.folder}; wait"
-                    ) from None
+                    cause = f"another program is writing to {self.state.folder}"
+                    raise Unanswered(cause, "try again when it has finished") from None
         return sockets.ask(self.state.address("learner"), request, reply, timeout_s)
 
     _ask = send

@@ -11,7 +11,7 @@ from owcl_stream.perception.crops import WHOLE_FRAME, check_region, parse_region
 from owcl_stream.sources.spec import SourceSpec, check_fps
 from owcl_stream.sources.tls import Trust
 
-_NAME = re.compile(r"[^\W\d][\w -]{0,63}(?<! )")  # no index, address or path can look like it
+_NAME = re.compile(r"[^\W\d][\w -]{0,63}(?<! )")  # never matches an index, address or path
 
 
 class SourceTable(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -31,18 +31,21 @@ def configure(tables: Mapping[str, Mapping[str, object]]) -> None:
     for name, table in tables.items():
         if not _NAME.fullmatch(name):
             raise OwclError(
-                "a source's name starts with a letter, and has up to 64 letters, digits, blanks, "
-                "_ and -; write [sources.NAME], and the address below it"
+                "a source's name starts with a letter, and has up to 64 letters, digits, spaces, "
+                "_ and -",
+                "write [sources.NAME], and the address below it",
             )
         try:
             _tables[name] = msgspec.convert(table, SourceTable, strict=False)
             resolve(name)
-        except (OwclError, msgspec.ValidationError) as error:
+        except OwclError as error:
+            raise OwclError(f"in [sources.{name}]: {error.cause}", error.hint) from None
+        except msgspec.ValidationError as error:
             raise OwclError(f"in [sources.{name}]: {error}") from None
 
 
 def resolve(source: str) -> SourceSpec:
-    """What `--source` stands for: a source of the configuration by its name, or an address."""
+    """Resolve a `--source`, which is an address or the name of a configured source."""
     if not (table := _tables.get(source)):
         return SourceSpec(source)
     region = WHOLE_FRAME if table.region is None else table.region
@@ -58,5 +61,5 @@ def resolve(source: str) -> SourceSpec:
 
 
 def sets(spec: SourceSpec, setting: str) -> bool:
-    """Whether the source has a table, and that gives this setting."""
+    """Whether the source's `[sources.NAME]` table has this setting."""
     return spec.name is not None and getattr(_tables[spec.name], setting) is not None

@@ -1,4 +1,4 @@
-"""Which of a running pipeline's sources a `--source` stands for."""
+"""Finding the source of a running pipeline that a `--source` refers to."""
 
 from owcl_stream.api.client import Client
 from owcl_stream.domain.errors import OwclError
@@ -12,8 +12,8 @@ _TIMEOUT_S = 30
 
 
 def reading(spec: SourceSpec, state: State) -> list[Heartbeat]:
-    """The sources that read from the same camera, stream or file."""
-    if spec.where.startswith(pushed.SCHEMES):  # it takes keys to open one that is on the network
+    """The heartbeats of the pipeline's sources that read this camera, stream or file."""
+    if spec.where.startswith(pushed.SCHEMES):  # opening a tcp:// source would need keys
         identity = spec.where
     else:
         identity = naming.identity(spec, naming.open_even_if_absent(spec))
@@ -23,18 +23,19 @@ def reading(spec: SourceSpec, state: State) -> list[Heartbeat]:
 
 
 def name_of(spec: SourceSpec, state: State) -> str | None:
-    """The source to record through, or None if the pipeline does not hold this one open."""
-    written = spec.name or spec.where
-    is_a_name = any(beat.source == written for beat in Client(state.folder).sources())
+    """The pipeline's name for this source, or None if the pipeline does not have it open."""
+    given = spec.name or spec.where
+    is_a_name = any(beat.source == given for beat in Client(state.folder).sources())
     if is_a_name and not (spec.name or spec.is_on_disk):
-        return written
+        return given
     beats = reading(spec, state)
-    if is_a_name and all(beat.source != written for beat in beats):
+    if is_a_name and all(beat.source != given for beat in beats):
         raise OwclError(
-            f"the pipeline's source {written} is not what that name stands for here; give the "
-            "address or the full path"
+            f"the pipeline has a different source with the name {given}",
+            "give the address or the full path",
+            "conflict",
         )
     names = [beat.source for beat in beats if beat.state != "ended" and not beat.failed]
-    if names[1:] and written not in names:
-        raise OwclError(f"the pipeline reads it as {' and '.join(names)}; give one of these names")
-    return written if written in names else next(iter(names), None)
+    if names[1:] and given not in names:
+        raise OwclError(f"the pipeline reads it as {' and '.join(names)}", "give one of these")
+    return given if given in names else next(iter(names), None)

@@ -1,4 +1,4 @@
-"""The whole loop inside one program, for one that has its own frames."""
+"""Recognition and teaching in a single process, for a program that has its own frames."""
 
 import itertools
 import os
@@ -11,8 +11,8 @@ from owcl_stream.api.local_client import LocalClient
 from owcl_stream.domain.arrays import Image
 from owcl_stream.domain.events import Prediction
 from owcl_stream.head.base import Kind
-from owcl_stream.perception.crops import crop, picture_id
-from owcl_stream.perception.tracker import Shot, Tracker
+from owcl_stream.perception.detections import Detections
+from owcl_stream.perception.pipeline import PerceptionPipeline
 from owcl_stream.protocol import requests
 from owcl_stream.protocol.sockets import Reply
 from owcl_stream.runtime.providers import Provider
@@ -26,7 +26,7 @@ from owcl_stream.storage.store import read_setup
 
 
 class Recognizer(LearnerApi):
-    """Teaches and classifies RGB arrays. It shares its state with the verbs and the pipeline."""
+    """Teaches and classifies RGB arrays. The `owcl` commands can use the same state."""
 
     def __init__(
         self,
@@ -37,42 +37,44 @@ class Recognizer(LearnerApi):
         head: Kind | None = None,
         strictness: float | None = None,
     ) -> None:
-        place = State(state)
-        bundle = binding.bundle_for(place, None if model is None else os.fspath(model))
+        self._state = State(state)
+        bundle = binding.bundle_for(self._state, None if model is None else os.fspath(model))
         embedder = Embedder(bundle, device)
-        self._encoder = embedder.encoder
-        binding.bind(place, bundle, head, strictness)
-        self._link, self._heads = LocalClient(place, embedder), HeadFileReader(place.head)
-        self._state, self._head = place, self._heads.head
-        self._watch, self._numbers = Tracker("recognizer", bundle), itertools.count()
+        self._pipeline, self._numbers = PerceptionPipeline(embedder.encoder), itertools.count()
+        binding.bind(self._state, bundle, head, strictness)
+        self._client = LocalClient(self._state, embedder)
+        self._heads = HeadFileReader(self._state.head)
+        self._head = self._heads.head
 
     @property
     def provider(self) -> Provider:
-        """`tensorrt`, `cuda` or `cpu`: the one really in use."""
-        return self._encoder.provider
+        """The provider in use: `tensorrt`, `cuda` or `cpu`."""
+        return self._pipeline.encoder.provider
 
     def classify(self, image: Image) -> Prediction:
-        """The prediction for one frame. Frames given one after another form sightings."""
-        picture = crop(images.check_array(image), self._encoder.size)
-        shot = Shot(next(self._numbers), picture, time.monotonic())
-        embeddings, head = self._encoder.embed([shot.crop]), self._heads.refresh()
+        """Return the prediction for one frame. Consecutive frames are tracked as sightings."""
+        image = images.check_array(image)
+        detections = Detections("recognizer", next(self._numbers), time.monotonic())
+        (detections,) = self._pipeline.embed([self._pipeline.cropper.crop(detections, image)])
+        head = self._heads.refresh()
         if head is not self._head and (setup := read_setup(self._state.store)):
-            setup.check_bundle(self._encoder.bundle)
+            setup.check_bundle(self._pipeline.encoder.bundle)
         self._head = head
-        return self._watch.predict(shot, embeddings[0], head.classify(embeddings)[0], head)
+        return self._pipeline.predict(detections, head)
 
     def _ask(self, request: requests.ToLearner, reply: type[Reply]) -> Reply:
-        return self._link.send(request, reply)
+        return self._client.send(request, reply)
 
-    def _pictures(self, pictures: Iterable[Picture]) -> dict[str, Any]:
-        """An array is sent as its crop, with the id that the learner would give the whole."""
+    def _image_fields(self, pictures: Iterable[Picture]) -> dict[str, Any]:
+        """Send an array as its crop, with the id that the learner would give the whole image."""
         files, ids = list[bytes](), list[str | None]()
         for picture in pictures:
             if isinstance(picture, bytes):
                 files.append(picture)
                 ids.append(None)
             else:
-                image = images.check_array(picture)
-                files.append(images.encode(crop(image, self._encoder.size), lossless=True))
-                ids.append(picture_id(image))
+                detections, image = Detections("recognizer", 0, 0), images.check_array(picture)
+                main = self._pipeline.cropper.crop(detections, image, with_ids=True).objects[0]
+                files.append(images.encode(main.crop, lossless=True))
+                ids.append(main.picture_id)
         return {"images": files, "picture_ids": ids}

@@ -23,11 +23,11 @@ def running(
     bridges: Mapping[str, object] | None = None,
     **settings: Any,
 ) -> Iterator[Supervisor]:
-    """`settings` are those that the state remembers; see `binding.bind`."""
+    """Run a pipeline. `settings` are stored in the state; see `binding.bind`."""
     if not state.is_running():  # if it is, `supervise` has the clearer error
         binding.bind_if_room(state, bundle, **settings)
     console_settings = console.settings if console else None
     with supervise(state, bundle, device, sources, console_settings, bridges) as supervisor:
         if console:
-            console.announce()  # before the first prediction is read, which starts the processes
+            console.announce()  # now, as reading the first prediction starts the processes
         yield supervisor

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from owcl_stream.api.file_reader import Reader
+from owcl_stream.api.frame_reader import FrameReader
 from owcl_stream.cli.options import (
     DeviceOption,
     JsonOption,
@@ -18,7 +18,7 @@ from owcl_stream.cli.options import (
 from owcl_stream.domain.events import Prediction
 from owcl_stream.perception.crops import parse_region
 from owcl_stream.perception.encoder import Encoder
-from owcl_stream.perception.tracker import Tracker
+from owcl_stream.perception.pipeline import PerceptionPipeline
 from owcl_stream.services.learner import binding
 from owcl_stream.sources import files
 from owcl_stream.storage.head_file import HeadFileReader
@@ -37,32 +37,31 @@ def classify(
     strictness: StrictnessOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Give one prediction for each image or video frame, in the order of the input."""
+    """Classify images and videos: one prediction for each frame, in the order given."""
     sources, region, place = files.named(paths), parse_region(roi), State(state)
-    if state or place.head.exists():  # a head alone does not say which bundle it is for
+    if state or place.head.exists():  # a head file without its store does not name its bundle
         place.check_exists()
     bundle = binding.bundle_for(place, model)
-    reader = Reader(Encoder(bundle, device), region)
+    reader = FrameReader(PerceptionPipeline(Encoder(bundle, device), region))
     if place.store.exists():
         binding.bind(place, bundle)
     head = HeadFileReader(place.head).head.at(strictness)
     if not head.names:
         log.warning("nothing has been taught in %s, so everything is unknown", place.folder)
-    watches = {source: Tracker(source.name, bundle) for source in sources}
-    predictions = 0
-    for source, shot, embedding in reader.frames(sources):
-        one = watches[source].predict(shot, embedding, head.classify(embedding[None])[0], head)
-        predictions += 1
+    prediction = None
+    for prediction in reader.predictions(sources, head):
         if output.is_for_people(as_json):
-            output.say(_line(one))
+            output.say(_line(prediction))
         else:
-            output.print_json(one)
-    if not predictions:
+            output.print_json(prediction)
+    if prediction is None:
         raise typer.Exit(1)
     output.finish(len(reader.skipped))
 
 
-def _line(one: Prediction) -> str:
-    verdict = output.verdict(one.status, one.label)
-    nearest = f", nearest {one.nearest}" if one.nearest and not one.label else ""
-    return f"{verdict:<20} {one.file}  (score {one.score:.2f} against {one.threshold:.2f}{nearest})"
+def _line(prediction: Prediction) -> str:
+    details = f"score {prediction.score:.2f}, threshold {prediction.threshold:.2f}"
+    if prediction.nearest and not prediction.label:
+        details += f", nearest {prediction.nearest}"
+    verdict = output.verdict(prediction.status, prediction.label)
+    return f"{verdict:<20} {prediction.file}  ({details})"

@@ -14,6 +14,7 @@ import typer
 from owcl_stream.api.local_client import LocalClient
 from owcl_stream.api.teaching import Lesson, TeachingSession
 from owcl_stream.cli.options import JsonOption, ModelOption, StateOption
+from owcl_stream.cli.teach import reporting
 from owcl_stream.domain import labels
 from owcl_stream.domain.errors import OwclError, Reported
 from owcl_stream.domain.words import count
@@ -150,8 +151,9 @@ def import_(
         if not classes:
             log.info("all that can be taken from %s is here already", path)
             return
-        session.copy([(_lesson(one), one.sightings) for one in classes], shared.sample)
-    session.report(as_json)
+        lessons = [(_lesson(contents), contents.sightings) for contents in classes]
+        with reporting(session, as_json):
+            session.teach_shared(lessons, shared.sample)
 
 
 def _with_copies(samples: Iterable[str], ours: replies.Contents) -> set[str]:

@@ -1,6 +1,8 @@
-"""The verbs that give examples: `teach`, `label`, `ignore`, `mark-unknown` and `adapt`."""
+"""The commands that give examples: `teach`, `label`, `ignore`, `mark-unknown` and `adapt`."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -25,7 +27,7 @@ from owcl_stream.sources import files
 from owcl_stream.storage.state import State
 from owcl_stream.tools import output
 
-Things = Annotated[
+IdsOrPaths = Annotated[
     list[str], typer.Argument(help="Ids from `owcl unknowns`, or images, videos and folders.")
 ]
 
@@ -43,12 +45,12 @@ def teach(
     source: Annotated[
         str | None, typer.Option(metavar="S", help="Teach what this source sees now.")
     ] = None,
-    seconds: Annotated[float, typer.Option(help="How long to watch --source.")] = 5.0,
+    seconds: Annotated[float, typer.Option(help="How long to record --source.")] = 5.0,
     correct: Annotated[
         bool,
         typer.Option(
             "--correct",
-            help="It was taught under a wrong name: move the samples that show the same object.",
+            help="Also move this object's samples from a class that it was wrongly taught as.",
         ),
     ] = False,
     roi: RoiOption = None,
@@ -58,19 +60,22 @@ def teach(
     head: HeadOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Teach classes from folders, images, videos or a camera. One `undo` takes it all back."""
+    """Teach classes from folders, images, videos or a camera. One `undo` reverts all of it."""
     if bool(paths) == (source is not None) or (source is not None and label is None):
-        raise OwclError("give a folder of classes; or --label NAME with either files or --source")
+        raise OwclError(
+            "it is not clear what to teach",
+            "give a folder of classes, or --label NAME with either files or --source",
+        )
     session = TeachingSession(State(state), model, device, head, parse_region(roi))
     teach_as = partial(requests.Teach, correct=correct)
-    if label is None:
-        classes = [one for folder in paths or [] for one in _class_folders(folder)]
-        session.show([(partial(teach_as, name), found) for name, found in classes])
-    elif source is None:
-        session.show([(partial(teach_as, labels.clean(label)), _media(paths or []))])
-    else:
-        session.watch(partial(teach_as, labels.clean(label)), source, seconds)
-    session.report(as_json)
+    with reporting(session, as_json):
+        if label is None:
+            classes = [found for folder in paths or [] for found in _class_folders(folder)]
+            session.teach_files([(partial(teach_as, name), media) for name, media in classes])
+        elif source is None:
+            session.teach_files([(partial(teach_as, labels.clean(label)), _media(paths or []))])
+        else:
+            session.teach_source(partial(teach_as, labels.clean(label)), source, seconds)
 
 
 def label(
@@ -79,29 +84,29 @@ def label(
     state: StateOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Name unknowns that the pipeline has flagged."""
+    """Give a name to unknown objects that are waiting in the inbox."""
     output.learned(LocalClient(State(state)).teach(name, sightings=ids), as_json)
 
 
 def ignore(
-    things: Things,
+    things: IdsOrPaths,
     state: StateOption = None,
     model: ModelOption = None,
     device: DeviceOption = "auto",
     as_json: JsonOption = False,
 ) -> None:
-    """Teach that something is of no interest, as a background or a hand is."""
+    """Teach something to be reported as `ignored`, such as the background or a hand."""
     _mark(requests.Ignore, things, TeachingSession(State(state), model, device), as_json)
 
 
 def mark_unknown(
-    things: Things,
+    things: IdsOrPaths,
     state: StateOption = None,
     model: ModelOption = None,
     device: DeviceOption = "auto",
     as_json: JsonOption = False,
 ) -> None:
-    """Teach that something belongs to none of the classes."""
+    """Teach that something is in no class: it stays `unknown`, and is not asked about again."""
     _mark(requests.MarkUnknown, things, TeachingSession(State(state), model, device), as_json)
 
 
@@ -116,21 +121,34 @@ def adapt(
     device: DeviceOption = "auto",
     as_json: JsonOption = False,
 ) -> None:
-    """Learn from unlabelled views what things here have in common, to tell them apart better."""
+    """Adapt the head to this scene from unlabelled images, to tell its objects apart better."""
     session = TeachingSession(State(state), model, device, region=parse_region(roi))
-    if paths:
-        session.show([(requests.Adapt, _media(paths))])
-    else:
-        session.send(requests.Adapt())
-    session.report(as_json)
+    with reporting(session, as_json):
+        if paths:
+            session.teach_files([(requests.Adapt, _media(paths))])
+        else:
+            session.send(requests.Adapt())
 
 
-def _mark(lesson: Lesson, things: list[str], session: TeachingSession, as_json: bool) -> None:
-    if all(_INBOX_ID.fullmatch(thing) and not Path(thing).exists() for thing in things):
-        session.send(lesson(sightings=things))
-    else:
-        session.show([(lesson, _media([Path(thing) for thing in things]))])
-    session.report(as_json)
+@contextmanager
+def reporting(session: TeachingSession, as_json: bool) -> Iterator[None]:
+    """Show the session's progress during the block, and print its receipt afterwards."""
+    with output.progress() as bar:
+        task = bar.add_task("learning", visible=False)
+        session.on_progress = lambda done, total: bar.update(
+            task, completed=done, total=total, visible=True
+        )
+        yield
+    output.learned(receipt := session.receipt(), as_json)
+    output.finish(len(receipt.skipped))
+
+
+def _mark(lesson: Lesson, targets: list[str], session: TeachingSession, as_json: bool) -> None:
+    with reporting(session, as_json):
+        if all(_INBOX_ID.fullmatch(target) and not Path(target).exists() for target in targets):
+            session.send(lesson(sightings=targets))
+        else:
+            session.teach_files([(lesson, _media([Path(target) for target in targets]))])
 
 
 def _media(paths: list[Path]) -> list[Path]:
@@ -139,7 +157,5 @@ def _media(paths: list[Path]) -> list[Path]:
 
 def _class_folders(folder: Path) -> list[tuple[str, list[Path]]]:
     if not (classes := files.class_folders(folder)):
-        raise OwclError(
-            f"{folder} has no subfolder for each class; name its one class with --label"
-        )
+        raise OwclError(f"{folder} has no class subfolders", "give its class name with --label")
     return [(labels.clean(name), media) for name, media in classes]

@@ -1,4 +1,4 @@
-"""What the model sees of a frame. Normalisation is part of the ONNX graph."""
+"""Cutting the model's input from a frame. Normalisation is part of the ONNX graph."""
 
 import hashlib
 
@@ -8,7 +8,7 @@ import numpy as np
 from owcl_stream.domain.arrays import Image
 from owcl_stream.domain.errors import OwclError
 
-Region = tuple[float, float, float, float]  # left, top, width, height, as shares of the frame
+Region = tuple[float, float, float, float]  # left, top, width, height, as fractions of the frame
 WHOLE_FRAME: Region = (0.0, 0.0, 1.0, 1.0)
 
 
@@ -18,14 +18,14 @@ def check_region(region: Region) -> Region:
         0 <= at < 1 and 0 < size <= 1.000001 - at for at, size in ((left, width), (top, height))
     ):
         raise OwclError(
-            f"the region {','.join(f'{number:g}' for number in region)} is not inside the frame; "
-            "give left,top,width,height as shares of it, such as 0.25,0.25,0.5,0.5"
+            f"the region {','.join(f'{number:g}' for number in region)} is not inside the frame",
+            "give left,top,width,height as fractions of the frame, such as 0.25,0.25,0.5,0.5",
         )
     return region
 
 
 def picture_id(image: Image, region: Region = WHOLE_FRAME) -> str:
-    """A hash of the pixels that are cropped, which no bundle or precision changes."""
+    """A hash of the crop's pixels before resizing, so it is the same for every bundle."""
     return hashlib.sha256(_centre_square(image, region).tobytes()).hexdigest()[:24]
 
 
@@ -42,7 +42,7 @@ def _centre_square(image: Image, region: Region) -> Image:
 def crop(image: Image, size: int, region: Region = WHOLE_FRAME) -> Image:
     """The region's centre square, resized to (size, size, 3)."""
     side = len(square := _centre_square(image, region))
-    # Averaging by exactly a half is many times quicker than by any other ratio.
+    # INTER_AREA is many times faster when it exactly halves the size, so halve repeatedly.
     interpolation = cv2.INTER_AREA if size < side < 2 * size else cv2.INTER_LINEAR
     while (half := len(square) // 2) >= size:
         square = _resized(square[: 2 * half, : 2 * half], half, cv2.INTER_AREA)
@@ -54,11 +54,11 @@ def _resized(square: Image, side: int, interpolation: int) -> Image:
 
 
 def parse_region(text: str | None) -> Region:
-    """From `LEFT,TOP,WIDTH,HEIGHT`; None is the whole frame."""
+    """Parse `LEFT,TOP,WIDTH,HEIGHT`. None means the whole frame."""
     if text is None:
         return WHOLE_FRAME
     try:
         left, top, width, height = map(float, text.split(","))
     except ValueError:
-        raise OwclError(f"--roi takes 4 numbers with commas between them, not {text!r}") from None
+        raise OwclError(f"{text!r} is not a region", "give 4 numbers separated by commas") from None
     return check_region((left, top, width, height))

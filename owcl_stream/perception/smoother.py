@@ -1,32 +1,57 @@
-"""The steady verdict: the evidence of a sighting's last frames, pooled."""
+"""A track's votes: the verdicts on its last frames, combined into one steady verdict."""
 
 import math
 from collections import defaultdict, deque
 
-from owcl_stream.domain.examples import Status
-from owcl_stream.head.base import Head, Verdict
+import numpy as np
 
-FRAMES = 9  # that are pooled
-_DECISIVE = 5  # frames in a row that agree outweigh all before them
-_INERTIA = 2.0  # a rival needs this many times the evidence of the verdict that stands
+from owcl_stream.domain.arrays import Floats
+from owcl_stream.domain.examples import Status
+from owcl_stream.head.base import Head, Verdict, needs_a_label
+from owcl_stream.perception.detections import Detection
+
+_WINDOW = 9  # frames
+_DECISIVE_RUN = 5  # this many equal verdicts in a row replace all earlier votes
+_HYSTERESIS = 2.0  # a new answer needs this many times the votes of the current one
 
 Answer = tuple[Status, str | None]
 
 
 class VerdictSmoother:
     def __init__(self) -> None:
-        self.answer: Answer = ("unknown", None)
-        self._votes: deque[tuple[Answer, float]] = deque(maxlen=FRAMES)
+        self._answer: Answer = ("unknown", None)
+        self._votes = deque[tuple[Answer, float]](maxlen=_WINDOW)
+        self._embeddings = deque[Floats](maxlen=_WINDOW)
+        self._questions = deque[bool](maxlen=_WINDOW)
+        self._head: Head | None = None
 
-    def add(self, verdict: Verdict, head: Head) -> None:
-        """A frame near the threshold has little say, and none has more than one vote."""
+    @property
+    def needs_a_label(self) -> bool:
+        return needs_a_label(sum(self._questions), len(self._questions))
+
+    def add(self, detection: Detection, head: Head) -> Answer:
+        """Count this frame's verdict, and return the steady status and label."""
+        if self._embeddings and head is not self._head:  # a lesson also changes the past votes
+            self._answer = ("unknown", None)
+            self._votes.clear()
+            self._questions.clear()
+            for verdict in head.classify(np.stack(self._embeddings)):
+                self._vote(verdict, head)
+        self._head = head
+        self._embeddings.append(detection.embedding)
+        self._vote(detection.verdict, head)
+        return self._answer
+
+    def _vote(self, verdict: Verdict, head: Head) -> None:
+        """A vote's weight is near 0 for a score at the threshold, and never over 1."""
         answer = (verdict.status, verdict.label)
         margin = abs(verdict.score - head.threshold) / head.scale
         self._votes.append((answer, math.tanh(margin / 2) + 1e-6))
-        run = list(self._votes)[-_DECISIVE:]
-        if answer != self.answer and all(earlier == answer for earlier, _ in run):
-            self._votes = deque(run, FRAMES)
-        evidence = defaultdict[Answer, float](float)
+        self._questions.append(verdict.is_question)
+        run = list(self._votes)[-_DECISIVE_RUN:]
+        if answer != self._answer and all(earlier == answer for earlier, _ in run):
+            self._votes = deque(run, _WINDOW)
+        totals = defaultdict[Answer, float](float)
         for vote, weight in self._votes:
-            evidence[vote] += weight * (_INERTIA if vote == self.answer else 1)
-        self.answer = max(evidence, key=evidence.__getitem__)
+            totals[vote] += weight * (_HYSTERESIS if vote == self._answer else 1)
+        self._answer = max(totals, key=totals.__getitem__)

@@ -1,4 +1,4 @@
-"""The head beside the model, on its device and in FP32. A lesson only swaps its inputs."""
+"""The head as an FP32 ONNX graph on the encoder's device. A lesson only changes its inputs."""
 
 from importlib.resources import as_file, files
 from typing import Any
@@ -15,10 +15,10 @@ from owcl_stream.runtime.providers import Provider
 
 
 class OnnxHead:
-    """Make it and call it in the model's lanes. Heads of other kinds stay in NumPy."""
+    """Create it and call it in the encoder's workers. A head with no ridge runs in NumPy."""
 
     def __init__(self, provider: Provider, embedding_size: int) -> None:
-        # TensorRT would build an engine for each number of classes, and TF32 is too coarse.
+        # TensorRT would build an engine for each number of classes, and TF32 is too imprecise.
         place: tuple[Provider, dict[str, object]] = (
             ("cpu", {}) if provider == "cpu" else ("cuda", {"use_tf32": 0})
         )
@@ -33,7 +33,7 @@ class OnnxHead:
         if "factor" not in head.arrays:
             return head.classify(embeddings)
         binding = self._session.runtime.io_binding()
-        # A binding does not keep its inputs alive, and another lane may load a new head meanwhile.
+        # A binding does not keep its inputs alive, and another worker may load a new head now.
         inputs = self._inputs(head) | {"embeddings": on_device}
         for name, value in inputs.items():
             binding.bind_ortvalue_input(name, value)

@@ -1,4 +1,4 @@
-"""Adapting to a scene, and the strictness, as the verbs offer them."""
+"""Adapting to a scene, and the strictness, through the commands."""
 
 import pytest
 
@@ -34,8 +34,8 @@ def test_with_no_images_it_adapts_to_the_inbox_and_leaves_it_waiting(owcl, taugh
     with pytest.raises(OwclError, match="the inbox holds 0 views"):
         taught.adapt()
     things = enumerate(["green", "yellow", "cyan", "pink"] * 6)
-    film = [one for turn, name in things for one in views(name, 6, first=10 * turn)]
-    owcl("run", "--source", save_folder(tmp_path / "film", film), "--no-console")
+    frames = [one for turn, name in things for one in views(name, 6, first=10 * turn)]
+    owcl("run", "--source", save_folder(tmp_path / "frames", frames), "--no-console")
     waiting = [group.id for group in taught.unknowns()]
     (receipt,) = owcl("adapt")
     assert receipt["samples"] == taught.status().scene_samples >= 20

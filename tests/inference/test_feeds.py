@@ -1,4 +1,4 @@
-"""Cameras that misbehave. No camera is plugged in here, so a local one is OpenCV's stand-in."""
+"""Cameras that misbehave. A local camera is played by a fake of OpenCV's `VideoCapture`."""
 
 import itertools
 import threading
@@ -20,45 +20,45 @@ from tests.watching import watching
 
 
 @pytest.fixture(autouse=True)
-def _hurry(monkeypatch):
+def _reconnect_quickly(monkeypatch):
     monkeypatch.setattr(feeds, "_RECONNECT_S", 0.05)
 
 
 def test_a_slow_model_gets_the_newest_frame_and_the_rest_are_counted():
     stream = iter([view("red")] * 20 + [view("blue")])
     with servers.serving(servers.camera(lambda: next(stream, None))) as address:
-        gathered = feeds.Feeds([SourceSpec(address)], 32)
-        (feed,) = gathered.all
+        all_feeds = feeds.Feeds([SourceSpec(address)], 32)
+        (feed,) = all_feeds.all
         for frame in itertools.islice(feed._source.frames(), 21):
             feed._put(frame)
-    (newest,) = gathered.cropped(8)
-    assert (newest.shot.number, feed.dropped) == (20, 20)
+    (newest,) = all_feeds.cropped(8)
+    assert (newest.frame, feed.dropped) == (20, 20)
     assert newest.picture.mean(axis=(0, 1)).argmax() == 2
 
 
 def test_a_live_source_whose_reader_raises_has_failed_and_says_why(camera):
-    gathered = feeds.Feeds([SourceSpec(camera.address, name="door")], 32)
-    (feed,) = gathered.all
+    all_feeds = feeds.Feeds([SourceSpec(camera.address, name="door")], 32)
+    (feed,) = all_feeds.all
     feed._source.frames = lambda: int("http://cam/secret")
     feed.read()
-    assert (feed.state, feed.has_failed, gathered.are_finished()) == ("down", True, True)
+    assert (feed.state, feed.has_failed, all_feeds.are_finished()) == ("down", True, True)
     assert feed.error.startswith("door cannot be read: invalid literal")
     assert "secret" not in feed.error
 
 
 def test_an_http_camera_may_change_its_resolution():
     shapes = [(64, 64, 3), (48, 160, 3), (17, 9, 3)]
-    images = itertools.cycle([np.ascontiguousarray(np.resize(view("red"), one)) for one in shapes])
+    images = itertools.cycle([np.ascontiguousarray(np.resize(view("red"), s)) for s in shapes])
     with (
         servers.serving(servers.camera(lambda: next(images))) as address,
         watching(address) as (ours,),
     ):
-        eventually(lambda: {one.picture.shape for one in ours.taken} == set(shapes))
-    assert {one.shot.crop.shape for one in ours.taken} == {(32, 32, 3)}
+        eventually(lambda: {frame.picture.shape for frame in ours.taken} == set(shapes))
+    assert {frame.objects[0].crop.shape for frame in ours.taken} == {(32, 32, 3)}
 
 
 @pytest.mark.parametrize("rate", [b"180000:1", b"1:3600", b"0:0"])
-def test_the_rate_and_the_shape_that_a_camera_claims_are_not_believed(rate):
+def test_the_rate_and_the_shape_that_a_camera_claims_are_ignored(rate):
     def respond(handler):
         handler.send_response(200)
         handler.end_headers()
@@ -70,10 +70,10 @@ def test_the_rate_and_the_shape_that_a_camera_claims_are_not_believed(rate):
     with servers.serving(respond) as address, watching(address) as (ours,):
         start = time.monotonic()
         assert [ours.next_frame().shape for _ in range(3)] == [(64, 64, 3)] * 3
-        assert start < ours.taken[-1].shot.seconds < time.monotonic()
+        assert start < ours.taken[-1].seconds < time.monotonic()
 
 
-def test_a_torn_frame_does_not_end_a_stream():
+def test_a_truncated_frame_does_not_end_a_stream():
     def respond(handler):
         handler.send_response(200)
         handler.end_headers()
@@ -88,14 +88,14 @@ def test_a_torn_frame_does_not_end_a_stream():
 
 @pytest.mark.parametrize("seconds", [None, 1.0], ids=["live", "recorded"])
 def test_a_frame_that_cannot_be_converted_is_counted_and_skipped(camera, caplog, seconds):
-    gathered = feeds.Feeds([SourceSpec(camera.address)], 32)
-    (feed,) = gathered.all
+    all_feeds = feeds.Feeds([SourceSpec(camera.address)], 32)
+    (feed,) = all_feeds.all
     for pixels in [lambda: np.zeros(5).reshape(2, 2)] * 2 + [view("red")[:0]]:
         feed._put(Frame(pixels, seconds))
-        assert gathered.cropped(4) == []
+        assert all_feeds.cropped(4) == []
     assert (feed.damaged, len(caplog.messages), feed.is_pending()) == (3, 2, False)
     feed._put(Frame(view("red"), seconds))
-    assert len(gathered.cropped(4)) == 1
+    assert len(all_feeds.cropped(4)) == 1
 
 
 @pytest.fixture
@@ -137,11 +137,11 @@ def test_a_camera_that_was_unplugged_before_inference_started_is_waited_for(usb)
             usb.device.unlink()
 
 
-def test_a_camera_with_a_name_of_its_own_is_not_refused_for_being_late(usb):
+def test_a_camera_given_by_a_stable_path_may_be_absent_at_first(usb):
     assert open_source(SourceSpec("/dev/v4l/by-id/usb-late")).name == "/dev/v4l/by-id/usb-late"
 
 
-def test_a_camera_whose_driver_hangs_is_opened_again_but_not_without_end(usb, monkeypatch):
+def test_a_camera_whose_driver_hangs_is_reopened_a_limited_number_of_times(usb, monkeypatch):
     monkeypatch.setattr(local, "FIRST_FRAME_S", 0.3)
     monkeypatch.setattr(local, "NEXT_FRAME_S", 0.3)
     usb.device.touch()

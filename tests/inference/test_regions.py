@@ -17,7 +17,7 @@ def test_the_operators_region_holds_until_the_option_changes(tmp_path):
 @pytest.mark.parametrize(
     "text", [b"", b"\xff", b'{"0": {"region": [2, 0, 1, 1], "instead_of": [0, 0, 1, 1]}}']
 )
-def test_a_damaged_file_is_named_and_stops_nothing(tmp_path, caplog, text):
+def test_a_damaged_file_is_reported_and_ignored(tmp_path, caplog, text):
     (tmp_path / "regions.json").write_bytes(text)
     assert Regions(tmp_path / "regions.json").recall("0", WHOLE_FRAME) == WHOLE_FRAME
     assert "regions.json cannot be used" in caplog.text

@@ -1,4 +1,4 @@
-"""The head that runs beside the model, against the one in NumPy."""
+"""The ONNX head, compared with the same head in NumPy."""
 
 from importlib.resources import files
 
@@ -64,12 +64,14 @@ def test_one_session_gives_the_verdicts_of_each_head_in_turn(bundle, heads, devi
 
 
 @pytest.mark.filterwarnings("ignore:The onnxtxt format")
-def test_the_graph_that_ships_is_the_one_that_can_be_read():
+def test_the_graph_file_matches_its_text_form():
     folder = files("owcl_stream.runtime")
     assert onnx.load(folder / "ridge.onnx") == onnx.load(folder / "ridge.onnxtxt")
 
 
-def test_a_head_outlasts_its_run_when_another_lane_loads_the_next(bundle, heads, monkeypatch):
+def test_a_head_stays_valid_during_its_run_when_another_worker_loads_the_next(
+    bundle, heads, monkeypatch
+):
     encoder, resident = Encoder(bundle, "cpu"), OnnxHead("cpu", bundle.manifest.embedding_size)
     runtime, (old, new) = resident._session.runtime, heads[2:4]
     run = runtime.run_with_iobinding

@@ -4,60 +4,76 @@ import numpy as np
 import pytest
 
 from owcl_stream.head.base import Head, Verdict
-from owcl_stream.perception.tracker import MAX_VIEWS, Shot, Tracker
+from owcl_stream.perception.detections import Detection, Detections
+from owcl_stream.perception.encoder import Encoder
+from owcl_stream.perception.pipeline import PerceptionPipeline
+from owcl_stream.perception.tracker import MAX_VIEWS
+from owcl_stream.services.inference.reporter import SightingReporter
 from tests.tiny import WIDTH
 
 UNKNOWN = Verdict("unknown", None, ("cup",), 0, True)
 CUP = Verdict("known", "cup", ("cup",), 2, False)
+EMPTY_HEAD = Head()
 
 
 @pytest.fixture
-def film(bundle):
-    """Plays (thing, verdict) frames, and gives the predictions and the reports."""
+def pipeline(bundle):
+    return PerceptionPipeline(Encoder(bundle, "cpu"))
 
-    def play(frames, every_s=0.05):
-        watch, head, predictions, reports = Tracker("camera", bundle), Head(), [], []
+
+def predict(pipeline, number, seconds, embedding, verdict, head=EMPTY_HEAD, source="camera"):
+    """The prediction for a frame that is already embedded and classified."""
+    detection = Detection(crop=np.zeros((8, 8, 3), np.uint8), embedding=embedding, verdict=verdict)
+    detections = Detections(source, number, seconds, objects=[detection], head=head)
+    return pipeline.predict(detections, head)
+
+
+@pytest.fixture
+def play(pipeline):
+    """Plays (object, verdict) frames, and returns the predictions and the reports."""
+
+    def run(frames):
+        reporter, predictions, reports = SightingReporter(), [], []
         noise = np.random.default_rng(0).normal(0, 0.24, (len(frames), WIDTH))
         for number, (thing, verdict) in enumerate(frames):
             embedding = np.random.default_rng(thing).normal(size=WIDTH) + noise[number]
-            shot = Shot(number, np.zeros((8, 8, 3), np.uint8), number * every_s)
-            predictions.append(watch.predict(shot, embedding, verdict, head))
-            reports += watch.reports()
-        return predictions, [*reports, *watch.end_sighting()]
+            predictions.append(predict(pipeline, number, number * 0.05, embedding, verdict))
+            reports += reporter.update(pipeline.trackers["camera"].tracks)
+        return predictions, [*reports, *reporter.update([])]
 
-    return play
+    return run
 
 
 def runs(values):
     return [len(list(run)) for _, run in itertools.groupby(values)]
 
 
-def test_ten_seconds_of_one_thing_is_one_sighting_with_a_few_views(film):
-    predictions, reports = film([(1, UNKNOWN)] * 200)
-    assert {one.id for one in reports} == {one.sighting for one in predictions}
+def test_ten_seconds_of_one_thing_is_one_sighting_with_a_few_views(play):
+    predictions, reports = play([(1, UNKNOWN)] * 200)
+    assert {report.id for report in reports} == {prediction.sighting for prediction in predictions}
     assert (reports[-1].frames, reports[-1].ended) == (200, True)
     assert 1 < len(reports[-1].views) <= MAX_VIEWS
-    assert not reports[0].ended  # the operator need not wait for it to go
+    assert not reports[0].ended  # the operator need not wait for the object to leave
 
 
-def test_another_thing_starts_another_sighting(film):
-    predictions, _ = film([(1, CUP)] * 9 + [(2, UNKNOWN)] * 5)
-    assert runs(one.sighting for one in predictions) == [9, 5]
-    assert runs(one.steady_label for one in predictions) == [9, 5]
+def test_another_thing_starts_another_sighting(play):
+    predictions, _ = play([(1, CUP)] * 9 + [(2, UNKNOWN)] * 5)
+    assert runs(prediction.sighting for prediction in predictions) == [9, 5]
+    assert runs(prediction.steady_label for prediction in predictions) == [9, 5]
 
 
-def test_a_look_alike_starts_another_sighting_unless_the_view_changes_as_much_anyway(bundle):
-    def sightings(wobble):
-        random, watch = np.random.default_rng(0), Tracker("camera", bundle)
+def test_a_look_alike_starts_another_sighting_unless_the_view_changes_as_much_anyway(pipeline):
+    def sightings(noise):
+        random = np.random.default_rng(0)
         pear, difference = random.normal(size=(2, WIDTH))
         things = [pear] * 9 + [pear + 0.33 * difference] * 9
-        shots = (Shot(number, None, number / 20) for number in itertools.count())
+        frames = enumerate(thing + random.normal(0, noise, WIDTH) for thing in things)
         return runs(
-            watch.predict(shot, thing + random.normal(0, wobble, WIDTH), CUP, Head()).sighting
-            for shot, thing in zip(shots, things, strict=False)
+            predict(pipeline, number, number / 20, embedding, CUP, source=str(noise)).sighting
+            for number, embedding in frames
         )
 
-    assert (sightings(wobble=0.05), sightings(wobble=0.27)) == ([9, 9], [18])
+    assert (sightings(noise=0.05), sightings(noise=0.27)) == ([9, 9], [18])
 
 
 @pytest.mark.parametrize(
@@ -71,43 +87,44 @@ def test_a_look_alike_starts_another_sighting_unless_the_view_changes_as_much_an
         ([0, 600, 1200], [1, 1, 1]),
     ],
 )
-def test_a_gap_ends_a_sighting_only_if_several_frames_were_missed(bundle, times_s, sightings):
-    watch, thing = Tracker("camera", bundle), np.ones(WIDTH)
-    shots = (Shot(number, None, seconds) for number, seconds in enumerate(times_s))
-    assert runs(watch.predict(shot, thing, CUP, Head()).sighting for shot in shots) == sightings
+def test_a_gap_ends_a_sighting_only_if_several_frames_were_missed(pipeline, times_s, sightings):
+    predictions = [predict(pipeline, *frame, np.ones(WIDTH), CUP) for frame in enumerate(times_s)]
+    assert runs(prediction.sighting for prediction in predictions) == sightings
 
 
-def test_after_a_lesson_a_short_sighting_has_no_vote_of_the_old_head(bundle):
-    thing, watch, old = np.ones(WIDTH), Tracker("camera", bundle), Head()
+def test_after_a_lesson_a_short_sighting_has_no_vote_of_the_old_head(pipeline):
+    thing = np.ones(WIDTH)
     for number in range(3):
-        watch.predict(Shot(number, np.zeros((8, 8, 3), np.uint8), number / 20), thing, CUP, old)
-    new = Head(threshold=0.1)  # which knows nothing, and is barely sure of that
-    shot = Shot(3, np.zeros((8, 8, 3), np.uint8), 0.15)
-    assert watch.predict(shot, thing, new.classify(thing[None])[0], new).steady_label is None
+        assert predict(pipeline, number, number / 20, thing, CUP).steady_label == "cup"
+    new = Head(threshold=0.1)  # it knows nothing, and its votes are weak
+    assert predict(pipeline, 3, 0.15, thing, new.classify(thing[None])[0], new).steady_label is None
 
 
 @pytest.mark.parametrize(("every", "asked"), [(9, False), (3, True)])
-def test_a_flicker_leaves_the_steady_verdict_and_is_asked_about_if_frequent(film, every, asked):
-    predictions, reports = film(([(1, CUP)] * (every - 1) + [(1, UNKNOWN)]) * 5)
-    assert {one.label for one in predictions} == {"cup", None}
-    assert ({one.steady_label for one in predictions}, bool(reports)) == ({"cup"}, asked)
+def test_a_flicker_leaves_the_steady_verdict_and_is_asked_about_if_frequent(play, every, asked):
+    predictions, reports = play(([(1, CUP)] * (every - 1) + [(1, UNKNOWN)]) * 5)
+    assert {prediction.label for prediction in predictions} == {"cup", None}
+    assert ({prediction.steady_label for prediction in predictions}, bool(reports)) == (
+        {"cup"},
+        asked,
+    )
 
 
-def leaning(margin):
+def verdict_at(margin):
     return Verdict(*(("known", "cup") if margin > 0 else ("unknown", None)), (), 1 + margin, False)
 
 
-def test_frames_that_waver_about_the_threshold_do_not_make_the_verdict_flicker(film):
-    predictions, _ = film([(1, leaning(margin)) for margin in [0.3, 0.3, -0.3, -0.3] * 10])
-    assert len(runs(one.label for one in predictions)) == 20
-    assert {one.steady_label for one in predictions} == {"cup"}
+def test_frames_that_vary_around_the_threshold_do_not_make_the_verdict_flicker(play):
+    predictions, _ = play([(1, verdict_at(margin)) for margin in [0.3, 0.3, -0.3, -0.3] * 10])
+    assert len(runs(prediction.label for prediction in predictions)) == 20
+    assert {prediction.steady_label for prediction in predictions} == {"cup"}
 
 
-def test_a_few_sure_frames_outweigh_more_that_are_doubtful(film):
-    predictions, _ = film([(1, leaning(margin)) for margin in [-0.1, -0.1, 3] * 5])
-    assert runs(one.steady_label for one in predictions) == [2, 13]
+def test_a_few_confident_frames_outweigh_more_uncertain_ones(play):
+    predictions, _ = play([(1, verdict_at(margin)) for margin in [-0.1, -0.1, 3] * 5])
+    assert runs(prediction.steady_label for prediction in predictions) == [2, 13]
 
 
-def test_five_frames_change_the_steady_verdict_however_sure_it_was(film):
-    predictions, _ = film([(1, leaning(margin)) for margin in [9] * 20 + [-0.1] * 10])
-    assert runs(one.steady_label for one in predictions) == [24, 6]
+def test_five_frames_change_the_steady_verdict_however_confident_it_was(play):
+    predictions, _ = play([(1, verdict_at(margin)) for margin in [9] * 20 + [-0.1] * 10])
+    assert runs(prediction.steady_label for prediction in predictions) == [24, 6]

@@ -1,89 +1,47 @@
-"""Frames go through the model's lanes side by side, and come out in the order of their arrival."""
+"""Batches the crops of all sources for the encoder's workers, and keeps the frames in order."""
 
-import time
 from collections import deque
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
-from owcl_stream.domain.arrays import Floats
-from owcl_stream.head.base import Head, Verdict
-from owcl_stream.perception.encoder import Encoder
-from owcl_stream.runtime.onnx_head import OnnxHead
-from owcl_stream.services.inference.feeds import Feed, Feeds, Taken
+from owcl_stream.perception.detections import Detections
+from owcl_stream.perception.pipeline import Job, PerceptionPipeline
+from owcl_stream.services.inference.feeds import Feed, Feeds
 from owcl_stream.storage.head_file import HeadFileReader
 
 
-@dataclass(frozen=True)
-class Seen:
-    embedding: Floats
-    verdict: Verdict
-    head: Head
-
-    def by(self, head: Head) -> "Seen":
-        if head is self.head:
-            return self
-        return Seen(self.embedding, head.classify(self.embedding[None])[0], head)
-
-
-@dataclass(frozen=True)
-class _Load:
-    frames: list[Taken]
-    seen: "Future[list[Seen]] | None"  # of those that are not reused
-
-    def is_done(self) -> bool:
-        return not self.seen or self.seen.done()
-
-
 class BatchScheduler:
-    def __init__(
-        self, feeds: Feeds, encoder: Encoder, resident: OnnxHead, heads: HeadFileReader
-    ) -> None:
-        self._feeds, self._encoder, self._resident, self._heads = feeds, encoder, resident, heads
-        # A GPU's next batch is cropped early. For one camera that would only serve older frames.
-        self._room = encoder.workers + (encoder.step > 1)
-        self._loads: deque[_Load] = deque()
-        self._last: dict[Feed, Seen] = {}
-        self._croppers = ThreadPoolExecutor(encoder.step, "crop")
+    def __init__(self, feeds: Feeds, pipeline: PerceptionPipeline, heads: HeadFileReader) -> None:
+        self._feeds, self._pipeline, self._heads = feeds, pipeline, heads
+        self._batch_size = pipeline.encoder.worker_batch_size
+        # A GPU's next batch is cropped in advance. For one camera that would only add latency.
+        self._max_jobs = pipeline.encoder.workers + (self._batch_size > 1)
+        self._crop_pool = ThreadPoolExecutor(self._batch_size, "crop")
+        self.in_progress = deque[tuple[list[Detections], list[Job]]]()
 
-    def turn(self, timeout_s: float) -> Iterator[tuple[Taken, Seen]]:
-        """Wait for work, load a free lane, and give the frames that are done."""
-        self._feeds.wait(lambda: self._can_load() or self._can_unload(), timeout_s)
-        if self._can_load():
-            self._load()
-        while self._can_unload():
-            load = self._loads.popleft()
-            fresh = iter(load.seen.result() if load.seen else ())
-            for one in load.frames:
-                seen = self._last[one.feed] if one.shot.is_reused else next(fresh)
-                self._last[one.feed] = seen = seen.by(self._heads.head)
-                yield one, seen
-                one.done()
+    def poll(self, timeout_s: float) -> Iterator[tuple[Feed, Detections]]:
+        """Wait for work, give a batch to a free worker, and yield the frames that are embedded."""
+        self._feeds.wait(lambda: self._can_submit() or self._has_result(), timeout_s)
+        if self._can_submit():
+            frames = self._feeds.cropped(self._batch_size, self._crop_pool)
+            jobs = self._pipeline.submit(frames, self._heads.head)
+            for job in jobs:
+                job.add_done_callback(lambda _: self._feeds.wake())
+            self.in_progress.append((frames, jobs))
+        while self._has_result():
+            frames, jobs = self.in_progress.popleft()
+            timers = [self._feeds.of(frame).timer for frame in frames if not frame.is_reused]
+            for model_s, head_s in [job.result() for job in jobs]:
+                for timer in timers:
+                    timer.seconds["model"] += model_s / len(timers)
+                    timer.seconds["head"] += head_s / len(timers)
+            for detections in frames:
+                yield (feed := self._feeds.of(detections)), detections
+                feed.in_progress -= 1
 
-    def is_waiting_for_the_model(self) -> bool:
-        return bool(self._loads)
+    def _can_submit(self) -> bool:
+        running = sum(not job.done() for _, jobs in self.in_progress for job in jobs)
+        return running < self._max_jobs and self._feeds.any_waiting()
 
-    def _can_load(self) -> bool:
-        busy = sum(not load.is_done() for load in self._loads)
-        return busy < self._room and self._feeds.any_waiting()
-
-    def _can_unload(self) -> bool:
-        return bool(self._loads) and self._loads[0].is_done()
-
-    def _load(self) -> None:
-        frames, seen = self._feeds.cropped(self._encoder.step, self._croppers), None
-        if fresh := [one for one in frames if not one.shot.is_reused]:
-            seen = self._encoder.in_worker(self._see, fresh)
-            seen.add_done_callback(lambda _: self._feeds.wake())
-        self._loads.append(_Load(frames, seen))
-
-    def _see(self, frames: Sequence[Taken]) -> list[Seen]:
-        start = time.perf_counter()
-        embeddings, on_device = self._encoder.run([one.shot.crop for one in frames])
-        embedded, head = time.perf_counter(), self._heads.head
-        verdicts = self._resident.classify(head, embeddings, on_device)
-        judged = time.perf_counter()
-        for one in frames:
-            one.feed.stages.seconds["model"] += (embedded - start) / len(frames)
-            one.feed.stages.seconds["head"] += (judged - embedded) / len(frames)
-        return [Seen(*pair, head) for pair in zip(embeddings, verdicts, strict=True)]
+    def _has_result(self) -> bool:
+        return bool(self.in_progress) and all(job.done() for job in self.in_progress[0][1])

@@ -1,20 +1,17 @@
-"""Where one source's time goes."""
+"""The time that one source's frames spend in each stage."""
 
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Literal, get_args
-
-Stage = Literal["decode", "crop", "model", "head", "publish"]
 
 
-class Stages:
+class StageTimer:
     def __init__(self) -> None:
-        self.seconds: dict[Stage, float] = dict.fromkeys(get_args(Stage), 0.0)
+        self.seconds = dict.fromkeys(("decode", "crop", "model", "head", "publish"), 0.0)
 
     @contextmanager
-    def timing(self, stage: Stage) -> Iterator[None]:
-        """By this thread's processor time, as waiting for a camera is no work."""
+    def measure(self, stage: str) -> Iterator[None]:
+        """Count this thread's processor time, so that waiting for a camera is left out."""
         start = time.thread_time()
         yield
         self.seconds[stage] += time.thread_time() - start

@@ -9,10 +9,10 @@ SCENE = next(photos.film("coffee", 1)).astype(float)  # 640 × 480
 
 
 def stills(frames, every_s=0.03):
-    """Through a noisy sensor."""
-    stillness, random = MotionGate(), np.random.default_rng(0)
-    noisy = ((one + random.normal(0, 4, one.shape)).clip(0, 255).astype(np.uint8) for one in frames)
-    return [stillness.is_still(crop(one, 224), at * every_s) for at, one in enumerate(noisy)]
+    """Whether each frame counts as still, after sensor noise is added."""
+    gate, random = MotionGate(), np.random.default_rng(0)
+    noisy = ((f + random.normal(0, 4, f.shape)).clip(0, 255).astype(np.uint8) for f in frames)
+    return [gate.is_still(crop(frame, 224), at * every_s) for at, frame in enumerate(noisy)]
 
 
 def test_noise_is_no_change():
@@ -20,7 +20,7 @@ def test_noise_is_no_change():
 
 
 @pytest.mark.parametrize(("top", "left"), [(0, 80), (100, 201), (236, 316), (303, 404), (470, 550)])
-def test_a_thing_of_ten_pixels_is_caught_on_its_first_frame(top, left):
+def test_an_object_of_ten_pixels_is_detected_on_its_first_frame(top, left):
     entered = SCENE.copy()
     thing = entered[top : top + 10, left : left + 10]
     thing += 60 if thing.mean() < 128 else -60
@@ -31,5 +31,5 @@ def test_a_slow_change_adds_up():
     assert 1 < stills([SCENE + 0.5 * step for step in range(12)]).count(False) < 5
 
 
-def test_the_model_looks_again_every_few_seconds():
+def test_a_still_scene_is_embedded_again_every_few_seconds():
     assert stills([SCENE] * 7, every_s=6) == [False, True, True, False, True, True, False]

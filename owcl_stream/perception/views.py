@@ -1,0 +1,46 @@
+"""Choosing a few varied views of an object, to show to the operator and to learn from."""
+
+from collections.abc import Callable
+from functools import cache, partial
+
+import numpy as np
+
+from owcl_stream.domain.arrays import unit
+from owcl_stream.perception.detections import Detection
+from owcl_stream.protocol.requests import View
+from owcl_stream.runtime.bundle import Bundle
+from owcl_stream.sources import images
+
+_DUPLICATE_SIMILARITY = 0.98
+
+
+class ViewSelector:
+    """Keeps up to `max_views` of the views offered: those least similar to one another."""
+
+    def __init__(self, bundle: Bundle, max_views: int = 64) -> None:
+        self._bundle, self._max_views = bundle, max_views
+        self._kept: list[Callable[[], View]] = []  # a JPEG is encoded on demand, and only once
+        self._units = np.zeros((0, bundle.manifest.embedding_size), np.float32)
+        self._cosines = np.zeros((0, 0))  # between each view and the earlier ones
+
+    def offer(self, *detections: Detection) -> None:
+        for detection in detections:
+            cosines = self._units @ (new := unit(detection.embedding))
+            if self._kept and self._bundle.as_similarity(cosines).max() >= _DUPLICATE_SIMILARITY:
+                continue
+            self._kept.append(cache(partial(_encode, detection)))
+            self._units = np.vstack([self._units, new])
+            earlier, self._cosines = self._cosines, np.full((len(self._kept),) * 2, -np.inf)
+            self._cosines[:-1, :-1], self._cosines[-1, :-1] = earlier, cosines
+            if len(self._kept) > self._max_views:  # drop the later view of the closest pair
+                del self._kept[later := self._cosines.max(axis=1).argmax()]
+                keep = np.arange(self._max_views + 1) != later
+                self._units, self._cosines = self._units[keep], self._cosines[keep][:, keep]
+
+    def encoded(self) -> list[View]:
+        return [view() for view in self._kept]
+
+
+def _encode(detection: Detection) -> View:
+    jpeg = images.encode(detection.crop)
+    return View(detection.embedding.tolist(), jpeg, detection.file, detection.picture_id)
