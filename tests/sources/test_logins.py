@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from owcl_stream import OwclError
-from owcl_stream.sources.logins import encoded, without_secrets
+from owcl_stream.sources.logins import Login, encoded, parse, without_secrets
 from owcl_stream.sources.spec import SourceSpec, open_source
 from tests.programs import program
 
@@ -25,6 +25,32 @@ from tests.programs import program
 )
 def test_secrets_are_left_out(text, shown):
     assert without_secrets(text) == shown
+
+
+@pytest.mark.parametrize(
+    ("url", "parts"),
+    [
+        (" MQTTS://Hub.local/\r\n", ("mqtts", "hub.local", None, None, None, "")),
+        ("nats://token@[::1]:99", ("nats", "::1", 99, "token", None, "")),
+        ("mqtt://me@home:a#b@c/d?e:@hub:1", ("mqtt", "hub", 1, "me@home", "a#b@c/d?e:", "")),
+        ("tls://m%3Ae:100%%40%2540@hub/a?b", ("tls", "hub", None, "m:e", "100%@%40", "/a?b")),
+    ],
+)
+def test_a_server_address_is_parsed_as_people_write_it(url, parts):
+    assert parse(url) == Login(*parts)
+
+
+def test_a_login_prints_no_secret():
+    assert "s3cret" not in repr(parse("nats://s3cret:s3cret@hub/s3cret"))
+
+
+@pytest.mark.parametrize(
+    "url", ["s3cret", "a://", "a://u:s3cret", "a://u:s3cret@h:65536", "a://h:0", "a://s3cret\0@h"]
+)
+def test_a_malformed_server_address_is_refused_without_being_shown(url):
+    with pytest.raises(OwclError, match="malformed") as refusal:
+        parse(url)
+    assert "s3cret" not in str(refusal.value)
 
 
 @given(st.text("xz1#@/?% :!&='\"\\é\t", max_size=12).filter(lambda text: "%11" not in text))
