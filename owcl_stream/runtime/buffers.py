@@ -1,4 +1,4 @@
-"""Running a session through buffers that never move, as a CUDA graph needs."""
+"""Input and output buffers at fixed addresses, which a CUDA graph requires."""
 
 import weakref
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from owcl_stream.runtime.providers import Session
 
 
 class Buffers:
-    """For one thread and one size of batch."""
+    """The buffers of one thread, for one batch size."""
 
     def __init__(self, session: Session, manifest: Manifest, batch: int) -> None:
         size, memory = manifest.preprocessing.size, session.memory
@@ -31,7 +31,7 @@ class Buffers:
         self._binding.bind_ortvalue_output(OUTPUT, self.output)
 
     def run(self, crops: Sequence[Image]) -> Floats:
-        """The embeddings. They also stay in `output`, on the device, until the next run."""
+        """Embed the crops. The embeddings also stay in `output`, on the device, until the next run."""
         np.stack(crops, out=self._pixels)
         self._input.update_inplace(self._pixels)
         self._binding.synchronize_inputs()  # the copy is on another stream than the model

@@ -15,7 +15,7 @@ from owcl_stream.domain.errors import OwclError
 
 FORMAT = 1
 MANIFEST = "manifest.json"
-REFERENCE = "reference.npz"  # a crop, and the embeddings that are right for it
+REFERENCE = "reference.npz"  # a crop and its expected embeddings
 CLASSIFIER = "classifier.npz"  # Pro-KT's own head
 INPUT = "images"  # uint8 (batch, size, size, 3), RGB
 OUTPUT = "embeddings"  # float32 (batch, embedding_size)
@@ -35,7 +35,7 @@ class Preprocessing(msgspec.Struct, frozen=True):
 
 class ModelFile(msgspec.Struct, frozen=True):
     sha256: str
-    agreement: _Cosine  # the least cosine to the original model over the check photographs
+    agreement: _Cosine  # the minimum cosine to the original model over the check photographs
 
 
 class Manifest(msgspec.Struct, frozen=True):
@@ -43,17 +43,17 @@ class Manifest(msgspec.Struct, frozen=True):
     origin: str
     fingerprint: str  # of weights, preprocessing and blocks: equal in compatible bundles
     preprocessing: Preprocessing
-    blocks: list[int]  # whose class tokens the embedding joins; none for a user's own encoder
+    blocks: list[int]  # their class tokens form the embedding; empty for a user's own encoder
     embedding_size: _Count
     dynamic_batch: bool
-    unrelated_cosine: Annotated[float, msgspec.Meta(ge=-1, lt=1)]  # between unlike photographs
+    unrelated_cosine: Annotated[float, msgspec.Meta(ge=-1, lt=1)]  # of unrelated photographs
     models: Annotated[dict[Precision, ModelFile], msgspec.Meta(min_length=1)]
     is_fast: bool = False  # made with --fast
-    tuning: str | None = None  # the method by which `origin` was trained further
+    tuning: str | None = None  # the method by which `origin` was fine-tuned
     has_classifier: bool = False
 
 
-class _Versioned(msgspec.Struct):
+class _ManifestFormat(msgspec.Struct):
     format: int
 
 
@@ -73,7 +73,7 @@ class ExportJob(msgspec.Struct, frozen=True):
 @dataclass(frozen=True)
 class Reference:
     crop: Image
-    embeddings: Floats  # (choices, D): one, unless the model makes a choice that rounding may sway
+    embeddings: Floats  # (choices, D): several if rounding can change the model's choice of prompts
 
 
 @dataclass(frozen=True)
@@ -85,27 +85,24 @@ class Bundle:
     def open(cls, folder: Path) -> "Bundle":
         try:
             text = (folder / MANIFEST).read_text("utf-8-sig")
-            version = msgspec.json.decode(text, type=_Versioned).format
+            version = msgspec.json.decode(text, type=_ManifestFormat).format
             if version > FORMAT:
-                raise OwclError(f"the bundle {folder} has the newer format {version}; upgrade owcl")
+                cause = f"the bundle {folder} has the newer format {version}"
+                raise OwclError(cause, "upgrade owcl", "newer_format")
             return cls(folder.resolve(), msgspec.json.decode(text, type=Manifest))
         except (FileNotFoundError, NotADirectoryError):
             if (folder / REFERENCE).exists():
-                raise OwclError(
-                    f"{folder / MANIFEST} is missing; copy the bundle again, or remove its folder "
-                    "and export it"
-                ) from None
-            raise OwclError(
-                f"there is no bundle at {folder}; name one with --model, or make one with "
-                "`owcl export`"
-            ) from None
+                hint = "copy the bundle again, or remove its folder and export it"
+                raise OwclError(f"{folder / MANIFEST} is missing", hint, "damaged") from None
+            hint = "name one with --model, or make one with `owcl export`"
+            raise OwclError(f"there is no bundle at {folder}", hint, "not_found") from None
         except (msgspec.DecodeError, UnicodeError) as error:
-            raise OwclError(f"{folder / MANIFEST} is damaged ({error}); export it again") from None
+            raise _damaged(f"{folder / MANIFEST} is damaged ({error})") from None
 
     def checked_model(self, precision: Precision) -> Path:
         path = self.folder / f"{precision}.onnx"
         if not path.is_file() or sha256(path) != self.manifest.models[precision].sha256:
-            raise _damaged(path)
+            raise _damaged(f"{path} is missing or damaged")
         return path
 
     def reference(self) -> Reference:
@@ -114,20 +111,17 @@ class Bundle:
                 found = Reference(archive["crop"], archive["embeddings"])
         except PermissionError:
             raise
-        except Exception:  # NumPy and zipfile have an error for each byte that may be wrong
-            raise _damaged(path) from None
+        except Exception:  # NumPy and zipfile raise all kinds of exception on damaged data
+            raise _damaged(f"{path} is missing or damaged") from None
         side, width = self.manifest.preprocessing.size, self.manifest.embedding_size
         if (found.crop.shape, found.embeddings.shape[1:]) != ((side, side, 3), (width,)):
-            raise OwclError(
-                f"{MANIFEST} and {REFERENCE} of {self.folder} disagree, so one is damaged; copy or "
-                "export the bundle again"
-            )
+            raise _damaged(f"{MANIFEST} and {REFERENCE} of {self.folder} disagree: one is damaged")
         return found
 
     def similarity(self, these: Floats, those: Floats) -> Floats:
         """Cosines (A, B), rescaled so that 1 is the same view and 0 is an unrelated thing.
 
-        Models differ widely in their raw cosines. This lets one set of limits serve them all.
+        Models differ widely in their raw cosines. Rescaling lets them share thresholds.
         """
         return self.as_similarity(unit(these) @ unit(those).T)
 
@@ -136,16 +130,18 @@ class Bundle:
         return (cosines - floor) / (1 - floor)
 
 
-def _damaged(path: Path) -> OwclError:
-    return OwclError(f"{path} is missing or damaged; copy or export the bundle again")
+def _damaged(cause: str) -> OwclError:
+    return OwclError(cause, "copy or export the bundle again", "damaged")
 
 
 def cache_folder(
     model: str, blocks: Sequence[int] = (), size: int | None = None, fast: bool = False
 ) -> Path:
     """Where the bundle of a Hugging Face model is kept. Each variant has a folder of its own."""
-    marks = [f"block{block}" for block in blocks] + [f"size{size}"] * bool(size) + ["fast"] * fast
-    return user_cache_path("owcl") / "bundles" / "--".join([*model.split("/"), *marks])
+    suffixes = (
+        [f"block{block}" for block in blocks] + [f"size{size}"] * bool(size) + ["fast"] * fast
+    )
+    return user_cache_path("owcl") / "bundles" / "--".join([*model.split("/"), *suffixes])
 
 
 def sha256(path: Path) -> str:

@@ -1,4 +1,4 @@
-"""The little that is asked of NVIDIA's driver itself."""
+"""Direct calls to NVIDIA's driver."""
 
 import ctypes
 import os
@@ -15,7 +15,7 @@ def has_gpu() -> bool:
 
 
 def pin(array: Image) -> bool:
-    """Lock the array's pages, so that a copy to the GPU needs no staging. Tell if that worked."""
+    """Page-lock the array, for faster copies to the GPU. Returns whether that succeeded."""
     address, size = ctypes.c_void_p(array.ctypes.data), ctypes.c_size_t(array.nbytes)
     return _driver().cuMemHostRegister_v2(address, size, 0) == 0
 

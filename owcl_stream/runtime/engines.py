@@ -1,6 +1,6 @@
 """The cache of TensorRT's engines. It is only trusted while it matches its checksums.
 
-ONNX Runtime writes an engine in place and reads it back unchecked, so a power cut would spoil it.
+ONNX Runtime writes an engine in place and reads it back unchecked, so a power cut would corrupt it.
 """
 
 import logging
@@ -19,49 +19,49 @@ from owcl_stream.runtime.bundle import Bundle, Precision, sha256
 
 Started = TypeVar("Started")
 
-_SUMS = "SHA256SUMS"
+_CHECKSUM_FILE = "SHA256SUMS"
 
 log = logging.getLogger(__name__)
 
 
 def folder(bundle: Bundle, precision: Precision) -> Path:
-    """ONNX Runtime's own key names the kind of GPU but not the weights, so the folder does."""
+    """The cache folder. Its name identifies the weights, which ONNX Runtime's own key omits."""
     checksum = bundle.manifest.models[precision].sha256[:16]
     return user_cache_path("owcl") / "engines" / f"{checksum}-{onnxruntime.__version__}"
 
 
 def with_cache(cache: Path, start: Callable[[Path | None], Started]) -> Started:
-    """What `start` gives. It loads the engine from the folder, or builds one and leaves it."""
+    """Call `start`, which loads the engine from the folder, or builds one and saves it there."""
     with ExitStack() as stack:
         with suppress(OSError):  # a cache that cannot be written may still be read
             cache.parent.mkdir(parents=True, exist_ok=True)
-            stack.enter_context(FileLock(f"{cache}.lock"))  # the learner may want it too
-        if _is_whole(cache):
+            stack.enter_context(FileLock(f"{cache}.lock"))  # the learner may use it too
+        if _is_intact(cache):
             try:
-                return _start_and_seal(cache, start)
-            except Exception as error:  # ONNX Runtime's errors share no other base
-                if "deserializ" not in str(error):  # as with an engine of another TensorRT
+                return _start_and_write_checksums(cache, start)
+            except Exception as error:  # ONNX Runtime's exceptions have no common base
+                if "deserializ" not in str(error):  # its error for another version's engine
                     raise
         try:
-            _empty(cache)
+            _clear(cache)
         except OSError as error:
             _warn_unwritable(cache, error)
             return start(None)
-        return _start_and_seal(cache, start)
+        return _start_and_write_checksums(cache, start)
 
 
-def _sums(cache: Path) -> bytes:
-    files = sorted(file for file in cache.iterdir() if file.name != _SUMS)
+def _checksums(cache: Path) -> bytes:
+    files = sorted(file for file in cache.iterdir() if file.name != _CHECKSUM_FILE)
     return "".join(f"{sha256(file)}  {file.name}\n" for file in files).encode()
 
 
-def _is_whole(cache: Path) -> bool:
+def _is_intact(cache: Path) -> bool:
     with suppress(OSError):
-        return (cache / _SUMS).read_bytes() == _sums(cache)
+        return (cache / _CHECKSUM_FILE).read_bytes() == _checksums(cache)
     return False
 
 
-def _empty(cache: Path) -> None:
+def _clear(cache: Path) -> None:
     if cache.exists():
         if any(cache.iterdir()):
             log.warning("the engine in %s is damaged or out of date; building it again", cache)
@@ -69,21 +69,17 @@ def _empty(cache: Path) -> None:
     cache.mkdir(parents=True)
 
 
-def _start_and_seal(cache: Path, start: Callable[[Path], Started]) -> Started:
+def _start_and_write_checksums(cache: Path, start: Callable[[Path], Started]) -> Started:
     try:
         return start(cache)
     finally:  # an engine is worth keeping even if its CUDA graph has failed
         try:
-            if not _is_whole(cache):
-                (cache / _SUMS).write_bytes(_sums(cache))
+            if not _is_intact(cache):
+                (cache / _CHECKSUM_FILE).write_bytes(_checksums(cache))
         except OSError as error:
             _warn_unwritable(cache, error)
 
 
 def _warn_unwritable(cache: Path, error: OSError) -> None:
-    log.warning(
-        "%s cannot be written (%s), so TensorRT takes minutes at each start; make it writable, or "
-        "set XDG_CACHE_HOME",
-        cache,
-        reason(error),
-    )
+    cause = f"{cache} cannot be written ({reason(error)}), so TensorRT takes minutes at each start"
+    log.warning("%s; make it writable, or set XDG_CACHE_HOME", cause)

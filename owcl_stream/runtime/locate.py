@@ -1,4 +1,4 @@
-"""From what the user calls a model to its bundle, which is exported if it has to be."""
+"""Finding the bundle for a model's name or path, and exporting it if necessary."""
 
 import importlib.util
 import logging
@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 
 def bundle(model: str) -> Bundle:
-    """`model` is a bundle's folder, or a name on Hugging Face."""
+    """Open the bundle of `model`, which is a bundle's folder, or a name on Hugging Face."""
     return _cached(model) if is_hub_name(model) else Bundle.open(Path(model).expanduser())
 
 
@@ -26,7 +26,9 @@ def stock(model: str, blocks: Sequence[int] = (), size: int | None = None) -> Bu
         return _cached(model, sorted(set(blocks)), size)
     manifest = (given := bundle(model)).manifest
     if not manifest.blocks:
-        raise OwclError(f"{given.folder} is of an .onnx file; name a ViT or DINOv2 with --model")
+        raise OwclError(
+            f"{given.folder} was made from an .onnx file", "name a ViT or DINOv2 with --model"
+        )
     shape = sorted(set(blocks)) or manifest.blocks, size or manifest.preprocessing.size
     if not manifest.tuning and shape == (manifest.blocks, manifest.preprocessing.size):
         return given
@@ -35,11 +37,13 @@ def stock(model: str, blocks: Sequence[int] = (), size: int | None = None) -> Bu
 
 def _cached(model: str, blocks: Sequence[int] = (), size: int | None = None) -> Bundle:
     folder = cache_folder(model, blocks, size)
-    if not any(folder.glob("*")):  # what is left of a damaged one is reported, not replaced
+    if not any(folder.glob("*")):  # a damaged bundle is reported, not replaced
         if not has_calibration():
             raise OwclError(
-                f"there is no bundle of {model} here; copy one from a workstation and name its "
-                "folder with --model, or install owcl-stream[calibration] to have it exported"
+                f"there is no bundle of {model} here",
+                "copy one from a workstation and name its folder with --model, or install "
+                "owcl-stream[calibration] to have it exported",
+                "not_found",
             )
         log.info("exporting %s; this happens once, and takes a minute or so", model)
         export(ExportJob(model, str(folder), blocks=list(blocks), size=size))
@@ -51,7 +55,7 @@ def again(remembered: Bundle) -> Bundle:
 
 
 def model_of(remembered: Bundle) -> str:
-    """What to call a bundle that was in use. The cache may have been cleared, or be another's."""
+    """The --model value for a state's bundle, whose cache folder may no longer exist."""
     origin, folder = remembered.manifest.origin, remembered.folder
     was_cached = not folder.exists() and folder.name == cache_folder(origin).name
     return origin if was_cached else str(folder)
@@ -66,8 +70,10 @@ def has_calibration() -> bool:
 
 
 def export(job: ExportJob) -> Bundle:
-    """In a child process, so that this one never holds torch."""
+    """Export in a child process, so that this process never imports torch."""
     if not has_calibration():
-        raise OwclError("exporting needs torch; install owcl-stream[calibration]")
+        raise OwclError(
+            "exporting needs torch", "install owcl-stream[calibration]", "missing_dependency"
+        )
     process.call("owcl_calibration.export", job)
     return Bundle.open(Path(job.out))

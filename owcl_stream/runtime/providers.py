@@ -1,4 +1,4 @@
-"""Opening an ONNX Runtime session on one provider, and making sure that it is really there."""
+"""Opening an ONNX Runtime session on one provider, without a silent fallback to the CPU."""
 
 import contextlib
 import io
@@ -23,8 +23,10 @@ _NAMES = {
 }
 
 
-class Unavailable(OwclError):
-    """The provider is not there, so no other precision or setting will do better on it."""
+class ProviderUnavailable(OwclError):
+    """The provider cannot be used at all, so trying another precision is pointless."""
+
+    code = "unavailable"
 
 
 @dataclass(frozen=True)
@@ -42,9 +44,9 @@ def cores() -> int:
 
 
 def precisions(bundle: Bundle, provider: Provider) -> list[Precision]:
-    """Those of the bundle, the quickest on this provider first."""
-    liking: list[Precision] = ["int8", "fp32", "fp16"] if provider == "cpu" else ["fp16", "fp32"]
-    return [precision for precision in liking if precision in bundle.manifest.models]
+    """The bundle's precisions, the fastest on this provider first."""
+    by_speed: list[Precision] = ["int8", "fp32", "fp16"] if provider == "cpu" else ["fp16", "fp32"]
+    return [precision for precision in by_speed if precision in bundle.manifest.models]
 
 
 def open_session(
@@ -52,7 +54,9 @@ def open_session(
 ) -> Session:
     """A session that runs on `provider`, or an error: ONNX Runtime alone would use the CPU."""
     if provider != "cpu" and not cuda.has_gpu():
-        raise Unavailable(f"{provider} was asked for, but there is no NVIDIA GPU; use --device cpu")
+        raise ProviderUnavailable(
+            f"{provider} was asked for, but there is no NVIDIA GPU", "use --device cpu"
+        )
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # cores are shared
@@ -61,29 +65,29 @@ def open_session(
     chosen = [(name, settings), *[_NAMES["cuda"]] * (provider == "tensorrt")]
     if name in onnxruntime.get_available_providers():
         try:
-            with contextlib.redirect_stdout(io.StringIO()):  # it prints where the results go
+            with contextlib.redirect_stdout(io.StringIO()):  # it prints, and stdout is for results
                 if provider != "cpu":
                     onnxruntime.preload_dlls()
                 runtime = onnxruntime.InferenceSession(str(model), options, providers=chosen)
-        except Exception as error:  # ONNX Runtime's errors share no other base
-            raise OwclError(reason(error)) from None
+        except Exception as error:  # ONNX Runtime's exceptions have no common base
+            raise OwclError(reason(error), code="failed") from None
         if runtime.get_providers()[0] == name:
             runtime.disable_fallback()
             return Session(runtime, provider)
-    raise Unavailable(
-        f"{model} cannot run on {provider}: its libraries did not load; install what ONNX Runtime "
-        f"{onnxruntime.__version__} needs for it, or choose another --device"
+    raise ProviderUnavailable(
+        f"{model} cannot run on {provider}: its libraries did not load",
+        f"install what ONNX Runtime {onnxruntime.__version__} needs, or choose another --device",
     )
 
 
 def model_settings(
     bundle: Bundle, provider: Provider, precision: Precision, as_graph: bool, cache: Path | None
 ) -> dict[str, object]:
-    """`as_graph` has the GPU replay a recorded run, which spares launching each kernel."""
+    """The provider's options. `as_graph` enables a CUDA graph, which saves kernel launches."""
     if provider != "tensorrt":
         return {"enable_cuda_graph": int(as_graph)} if provider == "cuda" else {}
     size = bundle.manifest.preprocessing.size
-    most = GPU_BATCH if bundle.manifest.dynamic_batch else 1
+    max_batch = GPU_BATCH if bundle.manifest.dynamic_batch else 1
     return {
         "trt_fp16_enable": precision == "fp16",
         "trt_layer_norm_fp32_fallback": True,
@@ -92,5 +96,5 @@ def model_settings(
         # One engine for every batch size, or each new size would stop the stream for a build.
         "trt_profile_min_shapes": f"{INPUT}:1x{size}x{size}x3",
         "trt_profile_opt_shapes": f"{INPUT}:1x{size}x{size}x3",
-        "trt_profile_max_shapes": f"{INPUT}:{most}x{size}x{size}x3",
+        "trt_profile_max_shapes": f"{INPUT}:{max_batch}x{size}x{size}x3",
     }

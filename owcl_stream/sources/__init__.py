@@ -1,1 +1,1 @@
-"""Where frames come from: one file for each kind of source, behind `frame.Source`."""
+"""Frame sources, one file for each kind. Add a new kind to the table `_KINDS` in `spec.py`."""

@@ -13,9 +13,9 @@ from natsort import natsorted
 from owcl_stream.domain.errors import OwclError, reason
 from owcl_stream.sources import images
 from owcl_stream.sources.files import is_system_file
-from owcl_stream.sources.frame import STILLS_FPS, Damaged, Frame, printable
+from owcl_stream.sources.frame import STILLS_FPS, Damaged, Frame, printable, require_path
 
-Take = tuple[int, int]  # (session, object): one object filmed once
+Take = tuple[int, int]  # (session, object): one recording of one object
 
 _FRAME = re.compile(r"(.*/|)s(\d+)/o(\d+)/C_[^/]*\.(?:png|jpe?g)", re.IGNORECASE)
 _CATEGORIES = (  # five objects each, in this order
@@ -28,14 +28,13 @@ def has_layout(path: Path) -> bool:
 
 
 class Core50:
-    """Plays the given takes one after the other with no gap; by default all, in order."""
+    """A source that plays the given takes without gaps. By default it plays all, in order."""
 
     def __init__(self, root: Path, takes: Sequence[Take] | None = None) -> None:
         self.name = printable(root)
         self._root = root
         self._zip = None
-        if not root.exists():
-            raise OwclError(f"{self.name} does not exist; check the path")
+        require_path(root)
         if root.is_dir():
             found = [*root.glob("s*/o*/*")] or [*root.glob("*/s*/o*/*")]
             members = [path.relative_to(root).as_posix() for path in found]
@@ -43,13 +42,14 @@ class Core50:
             try:
                 self._zip = zipfile.ZipFile(root)
             except zipfile.BadZipFile:
-                raise OwclError(f"{self.name} is not a whole zip file; get it again") from None
+                raise OwclError(
+                    f"{self.name} is an incomplete zip", "get it again", "damaged"
+                ) from None
             members = self._zip.namelist()
         files: dict[Take, list[str]] = defaultdict(list)
         for member in members:
-            if (match := _FRAME.fullmatch(member)) and not any(
-                map(is_system_file, member.split("/"))
-            ):
+            match = _FRAME.fullmatch(member)
+            if match and not any(map(is_system_file, member.split("/"))):
                 files[int(match[2]), int(match[3])].append(member)
                 self._prefix = match[1]
         if not files:
@@ -64,13 +64,12 @@ class Core50:
         except (FileNotFoundError, KeyError):
             lines = [f"{category}{n}" for category in _CATEGORIES.split() for n in range(1, 6)]
         except UnicodeDecodeError:
-            raise OwclError(f"labels.txt in {self.name} is not UTF-8; save it as UTF-8") from None
+            raise OwclError(f"labels.txt in {self.name} is not UTF-8", "convert it") from None
         names = {number: line.strip() for number, line in enumerate(lines, 1)}
         for _, number in self.files:
             if not names.get(number):
-                raise OwclError(
-                    f"o{number} in {self.name} has no name; put it on line {number} of labels.txt"
-                )
+                hint = f"put it on line {number} of labels.txt"
+                raise OwclError(f"o{number} in {self.name} has no name", hint)
         return names
 
     def file_name(self, member: str) -> str:

@@ -11,7 +11,7 @@ from natsort import natsorted, ns
 
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.sources import images, video
-from owcl_stream.sources.frame import STILLS_FPS, Damaged, Frame, printable
+from owcl_stream.sources.frame import STILLS_FPS, Damaged, Frame, printable, require_path
 
 _SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
 
@@ -19,12 +19,12 @@ log = logging.getLogger(__name__)
 
 
 def is_system_file(name: str) -> bool:
-    """Whether an operating system, and no person, left this file or folder."""
+    """Whether this file or folder is hidden, or was created by an operating system."""
     return name.startswith(".") or name in _SYSTEM_FOLDERS
 
 
 def entries(folder: Path) -> list[Path]:
-    """A folder's entries in the order that people number them: 2 before 10."""
+    """A folder's entries in natural order: 2 before 10."""
     return natsorted(
         (path for path in sorted(folder.iterdir()) if not is_system_file(path.name)),
         key=lambda path: unicodedata.normalize("NFC", path.name),
@@ -32,37 +32,37 @@ def entries(folder: Path) -> list[Path]:
     )
 
 
-def media(paths: Iterable[Path], above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+def media(paths: Iterable[Path], parents: frozenset[Path] = frozenset()) -> Iterator[Path]:
     """The images and videos among these paths and below them."""
     for path in paths:
         if not path.is_dir():
             if _is_media(path):
                 yield path
-        elif path.resolve() not in above:  # a link may lead back up
-            yield from media(entries(path), above | {path.resolve()})
+        elif path.resolve() not in parents:  # a symbolic link may form a cycle
+            yield from media(entries(path), parents | {path.resolve()})
 
 
 def named(paths: Sequence[Path]) -> list["Files"]:
-    """What a command line names. `photos/*` takes in litter and notes, which are no damage."""
-    strays = {path for path in paths if path.is_file() and not _is_media(path)}
-    if strays.issuperset(paths):  # then they are meant, whatever their suffix
+    """Sources for a command line's paths. Other files that `photos/*` matches are skipped."""
+    others = {path for path in paths if path.is_file() and not _is_media(path)}
+    if others.issuperset(paths):  # then the user means them, whatever their suffix
         return [Files(path) for path in paths]
-    sources = [Files(path) for path in paths if path not in strays]
-    for path in sorted(strays):
-        log.warning("%s is no image or video by its name; passed over", printable(path))
+    sources = [Files(path) for path in paths if path not in others]
+    for path in sorted(others):
+        log.warning("%s does not have the suffix of an image or video; skipped", printable(path))
     return sources
 
 
 def class_folders(folder: Path) -> list[tuple[str, list[Path]]]:
     """The name and the media of each subfolder that has any."""
-    Files(folder)  # refuses a wrong path and an empty folder
+    Files(folder)  # raises for a missing path or an empty folder
     found = {entry: list(media([entry])) for entry in (entries(folder) if folder.is_dir() else [])}
-    classes = [(printable(one.name), found[one]) for one in found if one.is_dir() and found[one]]
+    classes = [(printable(sub.name), found[sub]) for sub in found if sub.is_dir() and found[sub]]
     for entry in found if classes else []:
         if entry.is_dir() and not found[entry]:
             log.warning("%s holds no image or video, and teaches nothing", entry)
         elif found[entry] and not entry.is_dir():
-            log.warning("%s is in no class's subfolder, and teaches nothing", entry)
+            log.warning("%s is outside the class subfolders, and teaches nothing", entry)
     return classes
 
 
@@ -73,16 +73,15 @@ def _is_media(file: Path) -> bool:
 class Files:
     def __init__(self, path: Path) -> None:
         self.name = printable(path)
-        if not path.exists():
-            if re.match(r"[^/]*:.*@", self.name):  # it must not be shown
-                raise OwclError("a source with a password needs rtsp:// or http:// before it")
-            raise OwclError(f"{self.name} does not exist; check the path")
+        if not path.exists() and re.match(r"[^/]*:.*@", self.name):  # do not show the password
+            raise OwclError("the source has a password but no scheme", "add rtsp:// or http://")
+        require_path(path)
         self.paths = list(media([path])) if path.is_dir() else [path]
         if not self.paths:
-            raise OwclError(f"{self.name} holds no image or video; check the path")
+            raise OwclError(f"{self.name} holds no image or video", "check the path", "not_found")
 
     def frames(self) -> Iterator[Frame | Damaged]:
-        seconds = 0.0  # one clock runs through all the files
+        seconds = 0.0  # the time continues from one file to the next
         for path in self.paths:
             start = seconds + 1 / STILLS_FPS
             for frame in _read(path):
@@ -94,7 +93,7 @@ class Files:
 
 def _read(path: Path) -> Iterable[Frame | Damaged]:
     if path.suffix.lower() not in images.SUFFIXES:
-        return video.Video(path).frames()
+        return video.read(path)
     name = printable(path)
     try:
         return [Frame(images.decode(path, name), file=name, still=True)]

@@ -1,21 +1,22 @@
-"""What every source gives."""
+"""The interface of a source: its frames and its errors."""
 
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
 from owcl_stream.domain.arrays import Image
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.domain.events import Stamp
 
-STILLS_FPS = 20  # the rate at which still images are taken to follow one another; CORe50's own
-FIRST_FRAME_S, NEXT_FRAME_S = 10.0, 3.0  # a device that takes longer for one has hung
+STILLS_FPS = 20  # the frame rate assumed for a sequence of still images, as in CORe50
+FIRST_FRAME_S, NEXT_FRAME_S = 10.0, 3.0  # timeouts, after which a device counts as hung
 
 
 @dataclass(frozen=True)
 class Frame:
-    pixels: Image | Callable[[], Image]  # or a way to make them, as a live frame may be dropped
+    pixels: Image | Callable[[], Image]  # lazy if callable, as a live frame may be dropped
     seconds: float | None = None  # the time in a recording; None for a live frame
     file: str | None = None
     still: bool = False  # a photograph, not a frame of a video
@@ -28,33 +29,44 @@ class Frame:
 
 @dataclass(frozen=True)
 class Damaged:
-    """Stands in for a file that could not be read. The source goes on."""
+    """Yielded in place of a frame that cannot be read. The source continues."""
 
     message: str
 
 
 class Interrupted(OwclError):
-    """A live source has stopped. Calling `frames` again connects again."""
+    """A live source has stopped. Calling `frames` again reconnects."""
+
+    code = "unavailable"
 
 
 class Failed(OwclError):
-    """A live source is set up wrongly, and must not be tried again."""
+    """A live source is misconfigured, and must not be retried."""
 
 
 class Source(Protocol):
-    name: str  # fit to show: it holds no secret
+    name: str  # safe to display: it contains no secret
 
     def frames(self) -> Iterator[Frame | Damaged]: ...
 
 
-class Absent(OwclError):
-    """A source is not there. It was mistyped; or, if it was there before, it may yet return."""
+class CameraAbsent(OwclError):
+    """A camera's device does not exist: its name is mistyped, or it is unplugged for now."""
 
-    def __init__(self, message: str, source: Source) -> None:
-        super().__init__(message)
+    def __init__(self, cause: str, hint: str, source: Source) -> None:
+        super().__init__(cause, hint, "not_found")
         self.source = source
 
 
+def no_frames(name: str, cause: str, hint: str | None = None) -> Interrupted:
+    return Interrupted(f"{name} gives no frames: {cause}", hint)
+
+
+def require_path(path: Path) -> None:
+    if not path.exists():
+        raise OwclError(f"{printable(path)} does not exist", "check the path", "not_found")
+
+
 def printable(path: str | os.PathLike[str]) -> str:
-    """A path as valid Unicode, which a file's name need not be."""
+    """The path as valid Unicode. A file name may contain any bytes."""
     return os.fsencode(path).decode(errors="replace")

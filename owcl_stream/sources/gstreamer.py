@@ -19,13 +19,12 @@ import av
 
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.sources import logins, video
-from owcl_stream.sources.frame import FIRST_FRAME_S, NEXT_FRAME_S, Failed, Frame, Interrupted
-from owcl_stream.sources.logins import without_secrets
+from owcl_stream.sources.frame import FIRST_FRAME_S, NEXT_FRAME_S, Failed, Frame, no_frames
 
 _LAUNCH = "gst-launch-1.0"
-# The kernel ends it with the thread that started it. A closed pipe would not end one that hangs.
-_TIED = ["setpriv", "--pdeathsig", "KILL"] if sys.platform == "linux" else []
-# y4menc writes rows with their padding, so the sizes are ones that need none.
+# The kernel kills the child when its parent thread ends. A closed pipe would not stop a hung child.
+_KILL_WITH_PARENT = ["setpriv", "--pdeathsig", "KILL"] if sys.platform == "linux" else []
+# y4menc writes rows with their padding, so frames are scaled to a size that needs no padding.
 _SINK = (
     " ! videoconvert ! videoscale ! video/x-raw,format=I420,width=[8,16384,8],height=[2,16384,2]"
     " ! y4menc ! fdsink"
@@ -45,19 +44,18 @@ class GStreamer:
         self.has_path = any(logins.split(url)[1] for url in _ADDRESS.findall(public))
         self.release_1_name = logins.without_logins(public)
         if not shutil.which(_LAUNCH):
-            raise OwclError(
-                f"a GStreamer source needs {_LAUNCH}; install gstreamer1.0-tools and "
-                "gstreamer1.0-plugins-good"
-            )
+            hint = "install gstreamer1.0-tools and gstreamer1.0-plugins-good"
+            raise OwclError(f"a GStreamer source needs {_LAUNCH}", hint, "missing_dependency")
         try:
-            self._words = shlex.split(re.sub(r"!\s*appsink[^!]*$", "", pipeline) + _SINK)
+            self._arguments = shlex.split(re.sub(r"!\s*appsink[^!]*$", "", pipeline) + _SINK)
         except ValueError:
-            raise OwclError(f"the pipeline {self.name} has an unclosed quote") from None
-        self._may_end = not re.search(r"rtsps?t?://", pipeline)  # a server that goes says "end" too
+            raise OwclError(f"the pipeline {self.name} has an unclosed quote", "close it") from None
+        # A lost RTSP server looks like the normal end of a stream.
+        self._may_end = not re.search(r"rtsps?t?://", pipeline)
         self._has_run = False
 
     def frames(self) -> Iterator[Frame]:
-        with closing(_Launch(self._words)) as launch:
+        with closing(_PipelineProcess(self._arguments)) as launch:
             with suppress(av.FFmpegError), av.open(launch, "r", "yuv4mpegpipe") as container:
                 for frame in video.decode(container, live=True):
                     self._has_run = True
@@ -66,9 +64,11 @@ class GStreamer:
         if not cause and self._may_end:
             return
         if self._has_run or not re.search(r"erroneous pipeline|Unauthorized", cause):
-            raise Interrupted(f"{self.name} gives no frames: {cause or 'the stream ended'}")
-        wrong_login = "; the user or password is wrong or missing" * ("Unauthorized" in cause)
-        raise Failed(f"{self.name} cannot be read: {cause}{wrong_login}")
+            raise no_frames(self.name, cause or "the stream ended")
+        message = f"{self.name} cannot be read: {cause}"
+        if "Unauthorized" in cause:
+            raise Failed(message, "the user or password is wrong or missing", "unauthorized")
+        raise Failed(message)
 
 
 def _without_path(url: str) -> str:
@@ -76,41 +76,43 @@ def _without_path(url: str) -> str:
     return origin + (path[-1] if path.endswith(("'", '"')) else "")  # the property's closing quote
 
 
-class _Launch:
-    """One run of a pipeline, as a file that ends when the pipeline falls silent."""
+class _PipelineProcess:
+    """One run of a pipeline, as a file object that ends when no data arrives in time."""
 
-    def __init__(self, words: list[str]) -> None:
+    def __init__(self, arguments: list[str]) -> None:
         self._child = subprocess.Popen(
-            [*_TIED, _LAUNCH, "--quiet", *words],
+            [*_KILL_WITH_PARENT, _LAUNCH, "--quiet", *arguments],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            env=os.environ | {"LANGUAGE": "C"},  # its messages are read here
+            env=os.environ | {"LANGUAGE": "C"},  # its messages are parsed, so not translated
         )
-        self._patience_s = FIRST_FRAME_S
+        self._timeout_s = FIRST_FRAME_S
         self._has_ended = self._has_hung = False
         self._errors: deque[str] = deque(maxlen=8)
-        self._listener = threading.Thread(target=self._listen, daemon=True)
-        self._listener.start()
+        self._error_reader = threading.Thread(target=self._read_errors, daemon=True)
+        self._error_reader.start()
 
     def read(self, size: int) -> bytes:
         assert self._child.stdout
-        if self._has_hung or not select.select([self._child.stdout], [], [], self._patience_s)[0]:
+        if self._has_hung or not select.select([self._child.stdout], [], [], self._timeout_s)[0]:
             self._has_hung = True
             return b""
         data = os.read(self._child.stdout.fileno(), size)
-        self._patience_s, self._has_ended = NEXT_FRAME_S, not data
+        self._timeout_s, self._has_ended = NEXT_FRAME_S, not data
         return data
 
     def failure(self) -> str:
-        """Why its frames have stopped; nothing if it has come to its end."""
+        """Why the frames have stopped, or an empty string after a normal end."""
         if self._has_ended:
-            self._listener.join(NEXT_FRAME_S)
+            self._error_reader.join(NEXT_FRAME_S)
             with suppress(subprocess.TimeoutExpired):
                 if self._child.wait(NEXT_FRAME_S) == 0:
                     return ""
         if self._errors:
-            return _ADDRESS.sub(lambda url: without_secrets(url[0]).split()[0], self._errors[0])
+            return _ADDRESS.sub(
+                lambda url: logins.without_secrets(url[0]).split()[0], self._errors[0]
+            )
         if self._has_ended:
             return f"{_LAUNCH} has died"
         return "the pipeline hangs" if self._has_hung else "the size of its frames has changed"
@@ -119,10 +121,10 @@ class _Launch:
         assert self._child.stdout
         self._child.kill()
         self._child.stdout.close()
-        with suppress(subprocess.TimeoutExpired):  # a driver can keep even a killed process
+        with suppress(subprocess.TimeoutExpired):  # a driver can block even a killed process
             self._child.wait(NEXT_FRAME_S)
 
-    def _listen(self) -> None:
+    def _read_errors(self) -> None:
         assert self._child.stderr
         with self._child.stderr as lines:
             for line in lines:

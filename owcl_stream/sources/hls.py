@@ -13,7 +13,7 @@ from av.container import InputContainer
 from owcl_stream.sources.tls import Trust
 
 _MAX_FILE_BYTES = 256 * 2**20
-# These two need FFmpeg's own connections.
+# These features work only with FFmpeg's own connections.
 _OPTIONS = {"http_persistent": "0", "http_multiple": "0"}
 
 
@@ -45,14 +45,14 @@ def open_playlist(
                 return reply.url, reply.read(_MAX_FILE_BYTES)
         except URLError as error:
             raise OSError(f"a file cannot be fetched: {error.reason}") from None
-        except (HTTPException, ValueError) as error:  # their texts hold the path
+        except (HTTPException, ValueError) as error:  # their messages contain the secret path
             raise OSError(f"a file cannot be fetched ({type(error).__name__})") from None
 
     has_failed = False
 
     def io_open(address: str, _: int, part: dict[str, str]) -> io.BytesIO:
         nonlocal has_failed
-        if has_failed:  # PyAV keeps the first error for its caller, and would print any other
+        if has_failed:  # PyAV raises the first error, and would print the later ones
             return io.BytesIO()
         try:
             first, end = int(part.get("offset", 0)), int(part.get("end_offset", 0))

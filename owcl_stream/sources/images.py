@@ -1,4 +1,4 @@
-"""Still images as people have them, to and from upright 8-bit RGB."""
+"""Image files in the common formats, converted to and from upright 8-bit RGB."""
 
 import io
 from pathlib import Path
@@ -20,25 +20,28 @@ SUFFIXES = frozenset(_SUFFIXES.split())
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "PPM", "TIFF", "HEIF", "AVIF")
 
 pillow_heif.register_heif_opener()
-PIL.Image.MAX_IMAGE_PIXELS = None  # MAX_PIXELS stands in for it
+PIL.Image.MAX_IMAGE_PIXELS = None  # `decode` checks MAX_PIXELS instead
 
 
 def decode(file: Path | IO[bytes], name: str) -> Image:
-    """The image as a viewer shows it: turned as its EXIF says, transparent parts white."""
+    """The image as a viewer shows it: rotated by its EXIF tag, with transparent parts white."""
     try:
         with PIL.Image.open(file, formats=_FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:
-                raise ValueError(f"it is over the limit of {MAX_PIXELS // 10**6} megapixels")
+                cause = f"it is over the limit of {MAX_PIXELS // 10**6} megapixels"
+                raise OwclError(cause, "scale it down", "over_limit")
             return _rgb(image)
     except PIL.UnidentifiedImageError:
         raise OwclError(f"{name} cannot be read: it is not an image") from None
-    except Exception as error:  # decoders meet damage with errors of every class
+    except OwclError as error:
+        raise OwclError(f"{name} cannot be read: {error.cause}", error.hint, error.code) from None
+    except Exception as error:  # decoders raise all kinds of exception on damaged data
         raise OwclError(f"{name} cannot be read: {reason(error)}") from None
 
 
 def _rgb(image: PIL.Image.Image) -> Image:
     if image.mode == "F" or (image.mode, image.format) == ("I", "TIFF"):
-        raise OwclError("float and signed pixels have no set range; save it with 8 or 16 bits")
+        raise OwclError("float and signed pixels have no fixed range", "save it with 8 or 16 bits")
     image = PIL.ImageOps.exif_transpose(image)
     if image.mode.startswith("I"):  # 16-bit grey, which Pillow would clip to white
         image = PIL.Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
@@ -49,7 +52,7 @@ def _rgb(image: PIL.Image.Image) -> Image:
 
 
 def shrink(image: Image) -> Image:
-    """The image at a size that will do for a preview."""
+    """The image scaled down for a preview."""
     scale = _PREVIEW_SIDE / max(image.shape)
     if scale >= 1:
         return image
@@ -67,13 +70,11 @@ def encode(image: Image, lossless: bool = False, quality: int = 92) -> bytes:
 
 
 def check_array(image: object) -> Image:
-    """An image that a program handed in, or an error that says what one looks like."""
+    """Validate an image from the Python API, and return it as an RGB array."""
     array = _rgb(image) if isinstance(image, PIL.Image.Image) else np.asarray(image)
     if array.ndim == 2:
         array = np.dstack([array] * 3)
     if array.dtype != np.uint8 or array.ndim != 3 or array.shape[2] != 3 or not array.size:
-        raise OwclError(
-            "an image is a uint8 array of shape (height, width, 3) in RGB order, or (height, "
-            f"width); this one is {array.dtype} {array.shape}"
-        )
+        hint = "give a uint8 array of shape (height, width, 3) in RGB order, or (height, width)"
+        raise OwclError(f"the image is {array.dtype} {array.shape}", hint)
     return array

@@ -1,21 +1,23 @@
-"""What a source is called, which anyone may see; and its identity, which may hold a secret."""
+"""A source's name, which is public, and its identity, which may contain a secret."""
 
 import os
 from collections.abc import Sequence
 from pathlib import Path
 
 from owcl_stream.sources.camera import Camera
-from owcl_stream.sources.frame import Absent, Source, printable
+from owcl_stream.sources.frame import CameraAbsent, Source, printable
 from owcl_stream.sources.gstreamer import GStreamer
-from owcl_stream.sources.network import Network
+from owcl_stream.sources.network import NetworkSource
 from owcl_stream.sources.ros import names as ros
 from owcl_stream.sources.spec import SourceSpec, open_source
+
+_UrlSource = NetworkSource | GStreamer  # their names omit the path of the URL, as it may be secret
 
 
 def open_even_if_absent(spec: SourceSpec) -> Source:
     try:
         return open_source(spec)
-    except Absent as absent:  # a camera that is unplugged may return
+    except CameraAbsent as absent:  # a camera that is unplugged may return
         return absent.source
 
 
@@ -24,12 +26,12 @@ def name(spec: SourceSpec, source: Source) -> str:
 
 
 def release_1_name(source: Source) -> str:
-    """Regions were stored under it. It held the address's path."""
-    return source.release_1_name if isinstance(source, Network | GStreamer) else source.name
+    """The name under which release 1 stored a region. It included the path of the URL."""
+    return source.release_1_name if isinstance(source, _UrlSource) else source.name
 
 
 def hides_a_path(source: Source) -> bool:
-    return isinstance(source, Network | GStreamer) and source.has_path
+    return isinstance(source, _UrlSource) and source.has_path
 
 
 def numbered(names: Sequence[str]) -> list[str]:
@@ -41,8 +43,8 @@ def numbered(names: Sequence[str]) -> list[str]:
 
 
 def identity(spec: SourceSpec, source: Source) -> str:
-    """The same for each spelling of a source, and from run to run. Never show or log it."""
-    if isinstance(source, Network | GStreamer):
+    """A key that is equal for every spelling of a source, in every run. Never show or log it."""
+    if isinstance(source, _UrlSource):
         return printable(source.identity)
     if isinstance(source, Camera):
         return f"/dev/video{int(source.name)}" if source.name.isdecimal() else source.name
@@ -53,7 +55,7 @@ def identity(spec: SourceSpec, source: Source) -> str:
 
 
 def is_same(first: str, second: str) -> bool:
-    """Of two identities. Which device a link below /dev leads to can change at any time."""
+    """Compare two identities. Links below /dev are resolved now, as their targets can change."""
     if first.startswith("/dev/") and second.startswith("/dev/"):
         return os.path.realpath(first) == os.path.realpath(second)
     return first == second

@@ -1,4 +1,4 @@
-"""The photographs that ship with scikit-image, and films of them as if by a hand-held camera."""
+"""The photographs that ship with scikit-image, and simulated hand-held videos of them."""
 
 import itertools
 import math
@@ -39,7 +39,7 @@ def photo(name: str) -> Image:
 
 
 def film(name: str, frames: int, seed: int = 0) -> Iterator[Image]:
-    """Frames that drift, turn, zoom and flicker about a photograph. No two are the same."""
+    """Frames of a photograph with varying shift, rotation, zoom and light. No two are the same."""
     still = photo(name)
     rows, columns = still.shape[:2]
     random = np.random.default_rng(seed)
@@ -55,23 +55,23 @@ def film(name: str, frames: int, seed: int = 0) -> Iterator[Image]:
 
 
 class DemoCamera:
-    """A live source that films a few of the photographs in turn, for ever, never the same way."""
+    """A live source that shows a few of the photographs in turn, without end."""
 
     name = "demo camera"
-    _STOPS = ("cat", "coffee", "rocket", "bricks", "astronaut", "coins")
-    _FPS, _STOP_FRAMES = 6, 48
+    _PHOTOS = ("cat", "coffee", "rocket", "bricks", "astronaut", "coins")
+    _FPS, _FRAMES_PER_PHOTO = 6, 48
 
     def frames(self) -> Iterator[Frame]:
         due = time.monotonic()
-        for seed, stop in enumerate(itertools.cycle(self._STOPS)):
-            for image in film(stop, self._STOP_FRAMES, seed):
+        for seed, name in enumerate(itertools.cycle(self._PHOTOS)):
+            for image in film(name, self._FRAMES_PER_PHOTO, seed):
                 due = max(due + 1 / self._FPS, time.monotonic())
                 time.sleep(max(0, due - time.monotonic()))
                 yield Frame(image)
 
 
 def write_video(path: Path, frames: Iterable[Image], fps: int) -> None:
-    """In H.264, as a camera would send it."""
+    """Write the frames in H.264, as a camera would send them."""
     with av.open(str(path), "w") as container:
         stream = container.add_stream("h264", fps, {"preset": "veryfast", "tune": "zerolatency"})
         for frame in frames:

@@ -16,12 +16,12 @@ import PIL.Image
 import zmq
 
 from owcl_stream.domain.arrays import Image
-from owcl_stream.domain.errors import OwclError, reason
+from owcl_stream.domain.errors import OwclError, as_owcl_error, reason
 from owcl_stream.domain.events import Stamp
 from owcl_stream.protocol import curve, ipc
 from owcl_stream.protocol.keys import Keys
 from owcl_stream.sources import images
-from owcl_stream.sources.frame import Damaged, Frame, Interrupted
+from owcl_stream.sources.frame import Damaged, Frame, no_frames
 
 SCHEMES = (ipc.SCHEME, curve.SCHEME)
 SILENCE_S = 5.0
@@ -29,14 +29,14 @@ _POLL_MS = 100
 _LIMITS: dict[int, int] = {zmq.LINGER: 0, zmq.MAXMSGSIZE: 64 * 2**20, zmq.RCVHWM: 4}
 _MAX_PATH_BYTES = 103  # macOS's limit; Linux allows 107
 _MAX_PIXELS = 20_000_000  # every source waits while a frame is decoded
-_REWORD_EVERY_S = 60
+_NEW_MESSAGE_INTERVAL_S = 60
 _TO_RGB = {"bgr8": cv2.COLOR_BGR2RGB, "mono8": cv2.COLOR_GRAY2RGB}
 
 Side = Annotated[int, msgspec.Meta(ge=1, le=2**14)]
 
 
-class _Message(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """No field is a list or a map, so decoding neither nests nor swells."""
+class _PushedMessage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """No field is a list or a map, so decoding needs little memory and no recursion."""
 
     image: memoryview
     encoding: Literal["file", "rgb8", "bgr8", "mono8"] = "file"
@@ -53,16 +53,17 @@ class Pushed:
         if address.startswith(curve.SCHEME) and not keys:
             raise OwclError(f"{address} is on the network, and needs --key and --allow")
         self._keys = keys if address.startswith(curve.SCHEME) else None
-        self._gate: curve.CurveAuthenticator | None = None
+        self._authenticator: curve.CurveAuthenticator | None = None
         self._socket: zmq.Socket[bytes] | None = None
-        self._fault, self._damage, self._reword_at = "", Damaged(""), 0.0
+        self._fault, self._damage, self._next_message_at = "", Damaged(""), 0.0
 
     def frames(self) -> Iterator[Frame | Damaged]:
         """The socket stays bound between two calls, so that senders stay connected."""
         try:
             socket = self._socket = self._socket or self._bind()
         except (OwclError, OSError) as error:
-            raise Interrupted(f"{self.name} gives no frames: {reason(error)}") from None
+            problem = as_owcl_error(error)
+            raise no_frames(self.name, problem.cause, problem.hint) from None
         deadline, cause = time.monotonic() + SILENCE_S, "nothing is pushed to it"
         while time.monotonic() < deadline:
             if self._is_ready(socket):
@@ -71,31 +72,35 @@ class Pushed:
                     deadline, cause = time.monotonic() + SILENCE_S, "nothing is pushed to it"
                 else:
                     cause = self._fault
-        raise Interrupted(f"{self.name} gives no frames: {cause}")
+        raise no_frames(self.name, cause)
 
     def vacant(self) -> str:
-        """The address to bind, if it is free."""
+        """Return the address to bind. Raises if it is in use or unsuitable."""
         if self._keys:
             return curve.vacant(*curve.split(self.name))
         path = Path(self.name.removeprefix(ipc.SCHEME))
         if len(os.fsencode(path)) > _MAX_PATH_BYTES:
-            raise OwclError(f"{path} is over a socket's {_MAX_PATH_BYTES} bytes; shorten it")
+            raise OwclError(f"{path} is over the limit of {_MAX_PATH_BYTES} bytes", "shorten it")
         if not path.parent.is_dir():
-            raise OwclError(f"there is no folder {path.parent} for {self.name}; create it")
-        if path.name.startswith("@") or path.name == "*":  # ZeroMQ reads these in its own way
-            raise OwclError(f"{self.name} would be open to every user; give a file's path")
+            raise OwclError(
+                f"there is no folder {path.parent} for {self.name}", "create it", "not_found"
+            )
+        if path.name.startswith("@") or path.name == "*":  # these are special names in ZeroMQ
+            raise OwclError(f"{self.name} would be open to every user", "give a file's path")
         if path.is_symlink() or (path.exists() and not path.is_socket()):
-            raise OwclError(f"{path} exists, and is no socket; choose another path")
+            raise OwclError(f"{path} exists, and is no socket", "choose another path", "in_use")
         if ipc.is_live(path):
-            raise OwclError(f"another program listens on {self.name}; choose another path")
+            raise OwclError(
+                f"another program listens on {self.name}", "choose another path", "in_use"
+            )
         return self.name
 
     def _bind(self) -> "zmq.Socket[bytes]":
         address = self.vacant()
         if self._keys:
-            self._gate = self._gate or curve.CurveAuthenticator(self._keys)
-            return self._gate.listen(zmq.PULL, address, _LIMITS)
-        # In the shared context this socket, which is never closed, would hold up the exit.
+            self._authenticator = self._authenticator or curve.CurveAuthenticator(self._keys)
+            return self._authenticator.listen(zmq.PULL, address, _LIMITS)
+        # In the shared context this socket, which is never closed, would block the exit.
         socket: zmq.Socket[bytes] = zmq.Context().socket(zmq.PULL)
         for option, value in _LIMITS.items():
             socket.set(option, value)
@@ -103,30 +108,30 @@ class Pushed:
         return socket
 
     def _is_ready(self, socket: "zmq.Socket[bytes]") -> bool:
-        if self._gate:
-            return bool(self._gate.poll({socket: zmq.POLLIN}, _POLL_MS))
+        if self._authenticator:
+            return bool(self._authenticator.poll({socket: zmq.POLLIN}, _POLL_MS))
         return bool(socket.poll(_POLL_MS))
 
     def _frame(self, data: memoryview) -> Frame | Damaged:
         try:
-            message = msgspec.msgpack.decode(data, type=_Message)
-            pixels = _file(message) if message.encoding == "file" else _raw(message)
+            message = msgspec.msgpack.decode(data, type=_PushedMessage)
+            pixels = _file_pixels(message) if message.encoding == "file" else _raw_pixels(message)
             return Frame(pixels, stamp=_stamp(message))
         except (ValueError, msgspec.DecodeError) as error:
             self._fault = f"a message is malformed ({reason(error)[:200]})"
-        if time.monotonic() >= self._reword_at:  # the same words are logged once
-            self._reword_at = time.monotonic() + _REWORD_EVERY_S
+        if time.monotonic() >= self._next_message_at:  # a repeated message is logged only once
+            self._next_message_at = time.monotonic() + _NEW_MESSAGE_INTERVAL_S
             self._damage = Damaged(f"{self.name}: {self._fault}")
         return self._damage
 
 
-def _file(message: _Message) -> Callable[[], Image]:
-    """Only its header is read now, as most frames may be dropped."""
+def _file_pixels(message: _PushedMessage) -> Callable[[], Image]:
+    """Check the file's header now, and decode it later, as most frames may be dropped."""
     file = io.BytesIO(message.image)
     try:
         with PIL.Image.open(file, formats=("JPEG", "PNG")) as header:
             size = header.size
-    except Exception:  # decoders meet damage with errors of every class
+    except Exception:  # decoders raise all kinds of exception on damaged data
         raise ValueError("`image` is no JPEG or PNG, and raw pixels need an `encoding`") from None
     _check_size(*size)
     return partial(_decode, file)
@@ -135,11 +140,11 @@ def _file(message: _Message) -> Callable[[], Image]:
 def _decode(file: io.BytesIO) -> Image:
     try:
         return images.decode(file, "`image`")
-    except OwclError:  # in the same words each time, so that they are logged once
+    except OwclError:  # a fixed message, so that it is logged only once
         raise OwclError("its `image` is damaged or cut short") from None
 
 
-def _raw(message: _Message) -> Callable[[], Image]:
+def _raw_pixels(message: _PushedMessage) -> Callable[[], Image]:
     if not (message.width and message.height):
         raise ValueError("raw pixels need `width` and `height`")
     _check_size(message.width, message.height)
@@ -157,7 +162,7 @@ def _check_size(width: int, height: int) -> None:
         raise ValueError(f"the frame is over the limit of {_MAX_PIXELS // 10**6} megapixels")
 
 
-def _stamp(message: _Message) -> Stamp | None:
+def _stamp(message: _PushedMessage) -> Stamp | None:
     if message.time_ns is None:
         return Stamp(time.time_ns(), message.frame_id) if message.frame_id else None
     return Stamp(message.time_ns, message.frame_id)

@@ -1,7 +1,9 @@
-"""From what the user wrote to a source."""
+"""The settings of a source, and the table that chooses its kind."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
+from typing import NoReturn
 
 import msgspec
 
@@ -14,6 +16,8 @@ from owcl_stream.sources.frame import Source
 from owcl_stream.sources.gstreamer import GStreamer
 from owcl_stream.sources.ros import names as ros
 
+_CAMERA = re.compile(r"\d+\Z|/dev/video|/dev/v4l/")
+_ROS_TOPIC = re.compile(ros.SCHEME, re.IGNORECASE)
 _MISTYPED_ADDRESS = re.compile(
     r".*:.*@|(rtsps?|https?)(:|//)|(\d+(\.\d+){3}|[\w.-]+:\d+)/", re.DOTALL | re.IGNORECASE
 )
@@ -23,17 +27,17 @@ class SourceSpec(msgspec.Struct, frozen=True):
     where: str
     region: tuple[float, float, float, float] = (0.0, 0.0, 1.0, 1.0)
     fps: float | None = None  # play a recording at this rate, as if it were live
-    reuse: bool = True  # the last verdict, while a live scene is still
+    reuse: bool = True  # reuse the last verdict while a live scene is still
     takes: list[core50.Take] | None = None  # the part of a CORe50 folder to play
-    is_tour: bool = False  # the demo's camera
+    is_tour: bool = False  # whether this is the demo camera
     keys: Keys | None = None  # for frames that are pushed over the network
-    name: str | None = None  # that the user chose
+    name: str | None = None  # chosen by the user
     trust: tls.Trust | None = None  # for an address with TLS
-    path_digest: str | None = None  # in a default name, it stands for the address's path
+    path_digest: str | None = None  # replaces the path of the URL in a default name
 
     @property
     def is_live(self) -> bool:
-        """Whether at most one of its frames is likely to wait at a time."""
+        """Whether frames arrive in real time, so that they seldom form a batch."""
         return bool(self.fps) or not self.is_on_disk
 
     @property
@@ -42,56 +46,77 @@ class SourceSpec(msgspec.Struct, frozen=True):
         return not self.where.startswith("/dev/") and _exists(path)
 
 
+def _open_ros_topic(spec: SourceSpec) -> Source:
+    ros.require("cyclonedds", "rosbags")
+    from owcl_stream.sources.ros.topic import RosTopic
+
+    return RosTopic(spec.where[len(ros.SCHEME) :])
+
+
+def _open_bag(spec: SourceSpec) -> Source:
+    ros.require("rosbags")
+    from owcl_stream.sources.ros.bag import Bag
+
+    bag = ros.bag(spec.where)
+    assert bag
+    return Bag(*bag)
+
+
+def _refuse_address(spec: SourceSpec) -> NoReturn:
+    """Raise for a mistyped address, without showing its password or its path."""
+    hint = "an address starts with " + ", ".join(network.SCHEMES + pushed.SCHEMES)
+    if not spec.where or "://" in spec.where:
+        raise OwclError(f"{logins.without_secrets(spec.where)!r} is no source", hint)
+    address, _, query = spec.where.partition("?")
+    shown = re.sub(r"^.*@|^[a-zA-Z]*:?/+", "…", address).partition("/")[0]
+    raise OwclError(f"{'the source' if '@' in query else shown} is not a file", hint)
+
+
+# Each kind of source: a test of the spec, and a function that opens it. The first match is used.
+# To add a kind, write a class like `frame.Source` in a file of its own, and add a row here.
+# If its address can contain a secret, also add it to `_UrlSource` in `naming.py`.
+_KINDS: list[tuple[Callable[[SourceSpec], object], Callable[[SourceSpec], Source]]] = [
+    (lambda spec: spec.is_tour, lambda _: photos.DemoCamera()),
+    (
+        lambda spec: spec.where.lower().startswith(network.SCHEMES),
+        lambda spec: network.NetworkSource(spec.where, spec.trust),
+    ),
+    (
+        lambda spec: spec.where.startswith(pushed.SCHEMES),
+        lambda spec: pushed.Pushed(spec.where, spec.keys),
+    ),
+    (lambda spec: _CAMERA.match(spec.where), lambda spec: Camera(spec.where)),
+    (lambda spec: _ROS_TOPIC.match(spec.where) and not _exists(Path(spec.where)), _open_ros_topic),
+    (lambda spec: "!" in spec.where and not spec.is_on_disk, lambda spec: GStreamer(spec.where)),
+    (lambda spec: not spec.where or "://" in spec.where, _refuse_address),
+    (lambda spec: _MISTYPED_ADDRESS.match(spec.where) and not spec.is_on_disk, _refuse_address),
+    (lambda spec: ros.bag(spec.where), _open_bag),
+    (
+        lambda spec: spec.takes is not None or core50.has_layout(Path(spec.where)),
+        lambda spec: core50.Core50(Path(spec.where), spec.takes),
+    ),
+    (lambda _: True, lambda spec: Files(Path(spec.where))),
+]
+
+
 def open_source(spec: SourceSpec) -> Source:
-    """The source, not yet started. What can be checked without starting it has been."""
-    where, path = spec.where, Path(spec.where)
-    if spec.trust and not where.lower().startswith(tls.SCHEMES):
+    """Create the source and validate it as far as possible, without starting it."""
+    if spec.trust and not spec.where.lower().startswith(tls.SCHEMES):
         raise OwclError(
-            f"the source {spec.name} has a `certificate` or a `server_name`, which only an address "
-            "that starts with https:// or rtsps:// can use; change the address, or leave them out"
+            f"the source {spec.name} has a `certificate` or a `server_name`, but does not use TLS",
+            "give an address that starts with https:// or rtsps://, or leave them out",
         )
-    if spec.is_tour:
-        return photos.DemoCamera()
-    if where.lower().startswith(network.SCHEMES):
-        return network.Network(where, spec.trust)
-    if where.startswith(pushed.SCHEMES):
-        return pushed.Pushed(where, spec.keys)
-    if where.isdecimal() or where.startswith(("/dev/video", "/dev/v4l/")):
-        return Camera(where)
-    if where.lower().startswith(ros.SCHEME) and not _exists(path):
-        ros.require("cyclonedds", "rosbags")
-        from owcl_stream.sources.ros.topic import RosTopic
-
-        return RosTopic(where[len(ros.SCHEME) :])
-    if "!" in where and not spec.is_on_disk:
-        return GStreamer(where)
-    if not where or "://" in where:
-        raise OwclError(
-            f"{logins.without_secrets(where)!r} is no source; an address starts with "
-            + ", ".join(network.SCHEMES + pushed.SCHEMES)
-        )
-    if _MISTYPED_ADDRESS.match(where) and not spec.is_on_disk:  # its password or path is secret
-        shown = re.sub(r"^.*@|^[a-zA-Z]*:?/+", "…", where.partition("?")[0]).partition("/")[0]
-        shown = "the source" if "@" in where.partition("?")[2] else shown
-        raise OwclError(f"{shown} is no file; an address starts with " + ", ".join(network.SCHEMES))
-    if bag := ros.bag(where):
-        ros.require("rosbags")
-        from owcl_stream.sources.ros.bag import Bag
-
-        return Bag(*bag)
-    if spec.takes is not None or core50.has_layout(path):
-        return core50.Core50(path, spec.takes)
-    return Files(path)
+    return next(create(spec) for matches, create in _KINDS if matches(spec))
 
 
 def _exists(path: Path) -> bool:
     try:
         return path.exists()
-    except OSError:  # a pipeline can be longer than a file's name may be
+    except OSError:  # a GStreamer pipeline can be too long for a file name
         return False
 
 
 def check_fps(fps: float | None) -> float | None:
     if fps is not None and not 0.01 <= fps <= 10_000:
-        raise OwclError(f"--fps {fps:g} is no frame rate; give one from 0.01 to 10000")
+        raise OwclError(f"--fps {fps:g} is out of range", "give a frame rate from 0.01 to 10000")
     return fps

@@ -1,4 +1,4 @@
-"""Verification of a camera's certificate, which FFmpeg leaves out unless it is told otherwise."""
+"""Verification of a camera's certificate, which FFmpeg skips by default."""
 
 import socket
 import ssl
@@ -14,45 +14,44 @@ SCHEMES = ("https://", "rtsps://")
 
 @dataclass(frozen=True)
 class Trust:
-    """Which server to accept."""
+    """The settings that decide which server certificate is accepted."""
 
     certificate: str | None = None  # a PEM file, in place of the system's authorities
-    server_name: str | None = None  # that the certificate must have, in place of the host's
+    server_name: str | None = None  # expected in the certificate, in place of the host name
 
     def context(self) -> ssl.SSLContext:
         try:
-            context = _NamedContext(ssl.PROTOCOL_TLS_CLIENT)
+            context = _ServerNameContext(ssl.PROTOCOL_TLS_CLIENT)
             context.server_name = self.server_name
             context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
             if authorities := self._authorities():
                 context.load_verify_locations(authorities)
         except OSError as error:
             cause = "it is not in PEM format" if isinstance(error, ssl.SSLError) else reason(error)
-            raise OwclError(
-                f"the certificate {self._authorities()} cannot be read: {cause}; give a file that "
-                "starts with -----BEGIN CERTIFICATE-----"
-            ) from None
+            cause = f"the certificate {self._authorities()} cannot be read: {cause}"
+            hint = "give a file that starts with -----BEGIN CERTIFICATE-----"
+            raise OwclError(cause, hint) from None
         return context
 
     def ffmpeg_options(self) -> dict[str, str]:
         options = {"ca_file": self._authorities(), "verifyhost": self.server_name}
         return {"tls_verify": "1"} | {key: value for key, value in options.items() if value}
 
-    def refusal(self, host: str, port: int, timeout_s: float) -> str | None:
+    def certificate_error(self, host: str, port: int, timeout_s: float) -> OwclError | None:
         """Why the server's certificate is refused, if it is. FFmpeg only says "I/O error"."""
         with suppress(OSError, OwclError, ValueError):
             try:
                 with socket.create_connection((host, port), timeout_s) as plain:
                     self.context().wrap_socket(plain, server_hostname=host).close()
             except ssl.SSLCertVerificationError as error:
-                return (
-                    f"its certificate is refused ({error.verify_message.rstrip('.')}); if it is "
-                    "the camera's own, set `certificate` and `server_name` for this source"
+                return OwclError(
+                    f"its certificate is refused ({error.verify_message.rstrip('.')})",
+                    "if it is the camera's own, set this source's `certificate` and `server_name`",
                 )
         return None
 
     def _authorities(self) -> str | None:
-        """The FFmpeg in PyAV's wheels knows only where Red Hat keeps the system's authorities."""
+        """The file of trusted certificates. PyAV's FFmpeg knows only Red Hat's default path."""
         if self.certificate:
             return self.certificate
         paths = ssl.get_default_verify_paths()
@@ -60,7 +59,7 @@ class Trust:
         return paths.cafile or (str(debian) if debian.exists() else None)
 
 
-class _NamedContext(ssl.SSLContext):
+class _ServerNameContext(ssl.SSLContext):
     """Checks certificates for `server_name`, for which urllib has no argument."""
 
     server_name: str | None = None

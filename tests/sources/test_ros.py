@@ -1,4 +1,5 @@
 import io
+import itertools
 import sqlite3
 import subprocess
 import sys
@@ -10,8 +11,6 @@ import numpy as np
 import PIL.Image
 import pytest
 from cyclonedds.core import Policy
-from hypothesis import given
-from hypothesis import strategies as st
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
@@ -21,7 +20,7 @@ from owcl_stream.services.inference.feeds import Feeds
 from owcl_stream.sources import images
 from owcl_stream.sources.frame import Damaged, Frame
 from owcl_stream.sources.ros import topic
-from owcl_stream.sources.ros.pictures import Pictures
+from owcl_stream.sources.ros.images import ImageDecoder
 from owcl_stream.sources.spec import SourceSpec, open_source
 from tests import ros
 from tests.command import eventually
@@ -39,7 +38,7 @@ def _loopback(monkeypatch):
 
 
 def read(message):
-    (frame,) = Pictures("cam").of(lambda: message)
+    (frame,) = ImageDecoder("cam").frames(lambda: message)
     return frame
 
 
@@ -99,32 +98,47 @@ def test_a_compressed_image_is_read_and_a_compressed_mosaic_gets_its_colours():
         (ros.image(wide(RGB[..., 0], "<"), "16UC1"), "its encoding is '16UC1'"),
         (replace(ros.image(RGB), step=29), "too short for 10 × 6 in rgb8"),
         (replace(ros.image(RGB), height=7), "too short for 10 × 7"),
-        (replace(ros.image(RGB), width=0), "no picture is 0 × 6"),
-        (replace(ros.image(RGB), width=2**31, height=2**31), "no picture is"),
-        (ros.image(RGB[:, :9, :2], "yuv422"), "no picture is 9 × 6"),
+        (replace(ros.image(RGB), width=0), "0 × 6 in rgb8 is not a valid size"),
+        (replace(ros.image(RGB), width=2**31, height=2**31), "is not a valid size"),
+        (ros.image(RGB[:, :9, :2], "yuv422"), "9 × 6 in yuv422 is not a valid size"),
         (ros.compressed(b"\0\0\0\1", "h264"), "'h264', cannot be read: it is not an image"),
         (ros.compressed(images.encode(RGB)[:-30]), "truncated"),
         (ros.compressed(b"", "16UC1; compressedDepth png"), "it holds depth"),
     ],
 )
-def test_a_wrong_image_is_named_once_and_the_next_good_one_is_read(message, cause):
-    pictures, messages = Pictures("cam"), [message, message, ros.image(RGB), message]
-    damage, frame = (got for one in messages for got in pictures.of(lambda one=one: one))
+def test_a_wrong_image_is_reported_once_and_the_next_good_one_is_read(message, cause):
+    decoder, messages = ImageDecoder("cam"), [message, message, ros.image(RGB), message]
+    damage, frame = (got for one in messages for got in decoder.frames(lambda one=one: one))
     assert damage.message.startswith("an image of cam") and cause in damage.message
     assert np.array_equal(frame.image, RGB)
 
 
-@given(
-    st.sampled_from(["rgb8", "bgra16", "mono16", "bayer_rggb8", "bayer_bggr16", "yuv422"]),
-    *[st.integers(0, most) for most in (4, 4, 40, 200, 255)],
-)
-def test_an_image_that_is_accepted_can_be_converted(encoding, height, width, step, size, is_big):
+PIXEL_BYTES = {
+    "rgb8": 3,
+    "bgra16": 8,
+    "mono16": 2,
+    "bayer_rggb8": 1,
+    "bayer_bggr16": 2,
+    "yuv422": 2,
+}
+
+
+@pytest.mark.parametrize("encoding", PIXEL_BYTES)
+def test_exactly_the_valid_images_are_accepted_and_all_of_them_convert(encoding):
     """The conversion runs later, in inference's own thread, where it must not fail."""
-    data = np.zeros(size, np.uint8)
-    frame = read(
-        ros.TYPES.types[ros.IMAGE](ros.header(), height, width, encoding, is_big, step, data)
-    )
-    assert isinstance(frame, Damaged) or frame.image.shape == (height, width, 3)
+    sides, surpluses = range(5), (-1, 0, 3)
+    cases = itertools.product(sides, sides, surpluses, surpluses, (0, 1, 255))
+    for height, width, padding, extra_bytes, is_big in cases:
+        step = max(width * PIXEL_BYTES[encoding] + padding, 0)
+        data = np.zeros(max(height * step + extra_bytes, 0), np.uint8)
+        frame = read(
+            ros.TYPES.types[ros.IMAGE](ros.header(), height, width, encoding, is_big, step, data)
+        )
+        is_odd_yuv = encoding == "yuv422" and width % 2
+        if height and width and padding >= 0 and extra_bytes >= 0 and not is_odd_yuv:
+            assert frame.image.shape == (height, width, 3)
+        else:
+            assert isinstance(frame, Damaged)
 
 
 @contextmanager
@@ -185,13 +199,13 @@ def test_a_topic_is_down_while_it_is_silent_and_comes_back_as_either_type(monkey
 
 
 @pytest.mark.parametrize("where", ["ros:", "ros:/", "ros:/a b", "ros:/a//b", "ros:/1st", "ros://a"])
-def test_what_is_no_topic_is_refused(where):
+def test_an_invalid_topic_name_is_refused(where):
     with pytest.raises(OwclError, match="is no ROS topic"):
         open_source(SourceSpec(where))
 
 
 @pytest.mark.parametrize("domain", ["robot", "-1", "233", "1.5"])
-def test_what_is_no_domain_is_refused(domain, monkeypatch):
+def test_an_invalid_domain_is_refused(domain, monkeypatch):
     monkeypatch.setenv("ROS_DOMAIN_ID", domain)
     with pytest.raises(OwclError, match="ROS_DOMAIN_ID"):
         open_source(SourceSpec("ros:/image"))
@@ -208,8 +222,8 @@ def test_a_bag_gives_every_image_with_its_stamp(kind, tmp_path):
                 writer.write(connection, 10**18 + at * 10**8, types.serialize_ros1(one, ros.IMAGE))
     else:
         storage = rosbag2.StoragePlugin["MCAP" if "mcap" in kind else "SQLITE3"]
-        film = [ros.image(RGB + at, time_ns=at + 5) for at in range(3)]
-        ros.write_bag(path, {"/cam": film, "/header": [ros.header()]}, storage)
+        messages = [ros.image(RGB + at, time_ns=at + 5) for at in range(3)]
+        ros.write_bag(path, {"/cam": messages, "/header": [ros.header()]}, storage)
     if kind == "humble":
         with closing(sqlite3.connect(next(path.glob("*.db3")))) as store:
             store.executescript(
@@ -240,7 +254,7 @@ def test_a_topic_is_chosen_among_several_and_a_damaged_message_is_skipped(tmp_pa
     assert np.array_equal(frames[2].image, RGB)
 
 
-def test_what_is_no_whole_bag_of_images_is_refused(tmp_path):
+def test_a_truncated_bag_or_one_without_images_is_refused(tmp_path):
     ros.write_bag(tmp_path / "blind", {"/header": [ros.header()]})
     cut = ros.write_bag(tmp_path / "cut", {"/cam": [ros.image(RGB)]}, rosbag2.StoragePlugin.MCAP)
     (cut / "cut.mcap").write_bytes((cut / "cut.mcap").read_bytes()[:-50])
@@ -255,14 +269,14 @@ def test_what_is_no_whole_bag_of_images_is_refused(tmp_path):
             open_source(SourceSpec(f"{tmp_path}/{name}"))
 
 
-def test_a_folder_of_images_is_no_bag_for_having_metadata(tmp_path):
+def test_a_folder_of_images_with_metadata_is_not_taken_for_a_bag(tmp_path):
     (tmp_path / "metadata.yaml").write_text("by: us")
     (tmp_path / "a.png").write_bytes(images.encode(RGB, lossless=True))
     assert np.array_equal(next(open_source(SourceSpec(str(tmp_path))).frames()).image, RGB)
 
 
 @pytest.mark.parametrize("where", ["ros:/image", "drive.mcap"])
-def test_without_the_extra_the_cure_is_given(where, monkeypatch):
+def test_without_the_extra_the_hint_says_what_to_install(where, monkeypatch):
     for library in ("cyclonedds", "rosbags"):
         monkeypatch.setitem(sys.modules, library, None)
     with pytest.raises(OwclError, match=r"install owcl-stream\[ros\]"):

@@ -10,8 +10,8 @@ from rosbags.interfaces import Connection
 from rosbags.typesys import Stores, get_typestore
 
 from owcl_stream.domain.errors import OwclError, reason
-from owcl_stream.sources.frame import Damaged, Frame, printable
-from owcl_stream.sources.ros.pictures import Pictures
+from owcl_stream.sources.frame import Damaged, Frame, printable, require_path
+from owcl_stream.sources.ros.images import ImageDecoder
 
 _TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
 
@@ -22,22 +22,19 @@ class Bag:
     def __init__(self, path: Path, topic: str | None) -> None:
         self._path, self._file = path, printable(path)
         self.name = f"{self._file}:{printable(topic)}" if topic else self._file
-        if not path.exists():
-            raise OwclError(f"{self._file} does not exist; check the path")
+        require_path(path)
         with self._open() as reader:
-            topics = sorted(_images(reader))
+            topics = sorted(_image_topics(reader))
         if not topics:
-            raise OwclError(f"{self._file} holds no Image or CompressedImage; check the path")
+            raise OwclError(f"{self._file} holds no Image or CompressedImage", "check the path")
         if topic not in topics and (topic or topics[1:]):
             fault = f"no images on {topic!r}" if topic else "several image topics"
-            raise OwclError(
-                f"{self._file} has {fault}; write {self._file}:TOPIC, with one of "
-                + ", ".join(topics)
-            )
+            hint = f"write {self._file}:TOPIC, with one of {', '.join(topics)}"
+            raise OwclError(f"{self._file} has {fault}", hint)
         self._topic = topic or topics[0]
 
     def frames(self) -> Iterator[Frame | Damaged]:
-        pictures = Pictures(self.name)
+        decoder = ImageDecoder(self.name)
         try:
             with self._open() as reader:
                 # Every release has the same two types, so a bag need not define them.
@@ -45,9 +42,11 @@ class Bag:
                     decode = get_typestore(Stores.ROS1_NOETIC).deserialize_ros1
                 else:
                     decode = get_typestore(Stores.ROS2_HUMBLE).deserialize_cdr
-                for connection, time_ns, data in reader.messages(_images(reader)[self._topic]):
+                for connection, time_ns, data in reader.messages(
+                    _image_topics(reader)[self._topic]
+                ):
                     seconds = (time_ns - reader.start_time) / 1e9
-                    yield from pictures.of(partial(decode, data, connection.msgtype), seconds)
+                    yield from decoder.frames(partial(decode, data, connection.msgtype), seconds)
         except OwclError as error:
             yield Damaged(str(error))
 
@@ -57,17 +56,16 @@ class Bag:
         try:
             with (rosbag1.Reader if is_ros1 else rosbag2.Reader)(self._path) as reader:
                 yield reader
-        except Exception as error:  # readers meet damage with errors of every class
-            cure = "`rosbag reindex`" if is_ros1 else "`ros2 bag reindex` or `mcap recover`"
-            raise OwclError(
-                f"{self._file} cannot be read: {reason(error)}; if it was cut short, try {cure}"
-            ) from None
+        except Exception as error:  # readers raise all kinds of exception on damaged data
+            command = "`rosbag reindex`" if is_ros1 else "`ros2 bag reindex` or `mcap recover`"
+            cause = f"{self._file} cannot be read: {reason(error)}"
+            raise OwclError(cause, f"if it was cut short, try {command}", "damaged") from None
 
 
-def _images(reader: _Reader) -> dict[str, list[Connection]]:
-    """By topic. ROS 1 may record a name without its first slash."""
+def _image_topics(reader: _Reader) -> dict[str, list[Connection]]:
+    """The image connections, by topic. ROS 1 may record a name without its first slash."""
     topics: dict[str, list[Connection]] = {}
-    for one in reader.connections:
-        if one.msgtype in _TYPES:
-            topics.setdefault("/" + one.topic.removeprefix("/"), []).append(one)
+    for connection in reader.connections:
+        if connection.msgtype in _TYPES:
+            topics.setdefault("/" + connection.topic.removeprefix("/"), []).append(connection)
     return topics

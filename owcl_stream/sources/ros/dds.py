@@ -1,4 +1,4 @@
-"""ROS 2's messages and topics as they are on DDS."""
+"""ROS 2's messages and topics in their DDS form."""
 
 from dataclasses import dataclass
 from functools import cache, partial
@@ -31,7 +31,7 @@ class Header(IdlStruct, typename="std_msgs::msg::dds_::Header_"):
 
 
 def _read(kind: str, data: bytes) -> Any:
-    """By rosbags, which copies no pixel, where cyclonedds would make a list of them."""
+    """Deserialise with rosbags, which does not copy the pixels. cyclonedds would build a list."""
     return _typestore(Stores.ROS2_HUMBLE).deserialize_cdr(data, f"sensor_msgs/msg/{kind}")
 
 
@@ -69,7 +69,7 @@ class Classification(IdlStruct, typename="vision_msgs::msg::dds_::Classification
     results: types.sequence[ObjectHypothesis]  # type: ignore[type-arg]
 
 
-# Since Iron, a node warns of every peer that does not give these.
+# Since Iron, a node warns about every peer that does not announce these type hashes.
 _HASHES: dict[type[IdlStruct], str] = {
     Image: "d31d41a9a4c4bc8eae9be757b0beed306564f7526c88ea6a4588fb9582527d47",
     CompressedImage: "15640771531571185e2efc8a100baf923961a4d15d5569652e6cb6691e8e371a",
@@ -82,9 +82,8 @@ def join() -> DomainParticipant:
     try:
         return DomainParticipant(names.domain())
     except DDSException:  # Cyclone DDS has printed why
-        raise OwclError(
-            "DDS cannot start; check the network, CYCLONEDDS_URI and ROS_STATIC_PEERS"
-        ) from None
+        hint = "check the network, CYCLONEDDS_URI and ROS_STATIC_PEERS"
+        raise OwclError("DDS cannot start", hint, "unavailable") from None
 
 
 def topic(participant: DomainParticipant, name: str, kind: type[IdlStruct]) -> "Topic[Any]":
@@ -96,6 +95,6 @@ def qos(kind: type[IdlStruct], depth: int, *more: Any) -> Qos:
         *more,
         Policy.Durability.Volatile,
         Policy.History.KeepLast(depth),
-        Policy.DataRepresentation(use_cdrv0_representation=True),  # XCDR1, which all ROS 2 speaks
+        Policy.DataRepresentation(use_cdrv0_representation=True),  # XCDR1, which all ROS 2 supports
         Policy.Userdata(f"typehash=RIHS01_{_HASHES[kind]};".encode()),
     )

@@ -20,14 +20,14 @@ from cyclonedds.sub import DataReader
 from cyclonedds.util import duration
 
 from owcl_stream.domain.errors import OwclError, reason
-from owcl_stream.sources.frame import Damaged, Frame, Interrupted
+from owcl_stream.sources.frame import Damaged, Frame, no_frames
 from owcl_stream.sources.ros import dds, names
-from owcl_stream.sources.ros.pictures import Pictures
+from owcl_stream.sources.ros.images import ImageDecoder
 
 _SILENCE_S = 5.0
-_LOOK_EVERY_S = 0.2
-_MOST_PUBLISHERS = 10_000
-_KINDS: dict[str, type[IdlStruct]] = {
+_POLL_INTERVAL_S = 0.2
+_MAX_PUBLISHERS = 10_000
+_MESSAGE_TYPES: dict[str, type[IdlStruct]] = {
     kind.__idl_typename__: kind for kind in (dds.Image, dds.CompressedImage)
 }
 
@@ -36,68 +36,69 @@ class RosTopic:
     def __init__(self, topic: str) -> None:
         self._topic, self._domain = names.topic(topic), names.domain()
         self.name = names.SCHEME + self._topic
-        self._pictures = Pictures(self.name)
-        self._subscription: _Subscription | None = None  # it outlasts a silence
+        self._decoder = ImageDecoder(self.name)
+        self._subscription: _ImageSubscription | None = None  # kept between calls of `frames`
 
     def frames(self) -> Iterator[Frame | Damaged]:
         deadline = time.monotonic() + _SILENCE_S
         try:
             subscription = self._subscribe(deadline)
-        except (OwclError, DDSException) as error:  # the network too may be yet to come up
-            raise self._down(reason(error)) from None
+        except OwclError as error:  # not permanent: the network may still be starting
+            raise no_frames(self.name, error.cause, error.hint) from None
+        except DDSException as error:
+            raise no_frames(self.name, reason(error)) from None
         while subscription.wait(deadline):
-            for frame in self._pictures.of(subscription.take):
+            for frame in self._decoder.frames(subscription.take):
                 yield frame
                 if isinstance(frame, Frame):
                     deadline = time.monotonic() + _SILENCE_S
         if subscription.is_mismatched():
-            raise self._down("its publisher describes the type in another way; see docs/ros.md")
-        raise self._down(f"no image that can be read has come for {_SILENCE_S:g} s")
+            cause = "its publisher describes the type in another way"
+            raise no_frames(self.name, cause, "see docs/ros.md")
+        raise no_frames(self.name, f"no image that can be read has come for {_SILENCE_S:g} s")
 
-    def _subscribe(self, deadline: float) -> "_Subscription":
-        """As the type that is published: `ros2 topic echo` refuses a topic that has two."""
+    def _subscribe(self, deadline: float) -> "_ImageSubscription":
+        """Subscribe with the publisher's type, as `ros2 topic echo` refuses a topic with two."""
         while not (kind := (cameras := self._cameras()).get(self._topic)):
             if time.monotonic() > deadline:
                 raise OwclError(
                     f"nothing publishes images on it in ROS domain {self._domain} "
                     f"(image topics there: {', '.join(sorted(cameras)) or 'none'})"
                 )
-            time.sleep(_LOOK_EVERY_S)
+            time.sleep(_POLL_INTERVAL_S)
         if not self._subscription or self._subscription.kind is not kind:
-            self._subscription = _Subscription(self._topic, kind)
+            self._subscription = _ImageSubscription(self._topic, kind)
         return self._subscription
 
     def _cameras(self) -> dict[str, type[IdlStruct]]:
         return {
-            one.topic_name.removeprefix(dds.PREFIX): _KINDS[one.type_name]
-            for one in self._publishers.read(_MOST_PUBLISHERS)
-            if one.sample_info.instance_state == InstanceState.Alive and one.type_name in _KINDS
+            writer.topic_name.removeprefix(dds.PREFIX): _MESSAGE_TYPES[writer.type_name]
+            for writer in self._publishers.read(_MAX_PUBLISHERS)
+            if writer.sample_info.instance_state == InstanceState.Alive
+            and writer.type_name in _MESSAGE_TYPES
         }
 
     @cached_property
     def _publishers(self) -> Any:
-        self._participant = dds.join()  # it lasts only while it is referred to
+        self._participant = dds.join()  # kept, or it would be garbage-collected
         return BuiltinDataReader(self._participant, BuiltinTopicDcpsPublication)
 
-    def _down(self, cause: str) -> Interrupted:
-        return Interrupted(f"{self.name} gives no frames: {cause}")
 
-
-class _Subscription:
-    """Best effort, as ROS's sensor-data QoS is, which matches a reliable camera too."""
+class _ImageSubscription:
+    """A best-effort reader, as in ROS's sensor-data QoS. It also matches a reliable publisher."""
 
     def __init__(self, name: str, kind: type[IdlStruct]) -> None:
-        self.kind, participant = kind, dds.join()  # its own, as one has one type for a topic
-        qos = dds.qos(kind, 1, Policy.Reliability.BestEffort)  # the newest image alone
+        self.kind, participant = kind, dds.join()  # a participant allows one type per topic
+        qos = dds.qos(kind, 1, Policy.Reliability.BestEffort)  # only the newest image
         self._reader = DataReader(participant, dds.topic(participant, name, kind), qos)
-        self._news = WaitSet(participant)
-        alive = InstanceState.Alive | SampleState.Any | ViewState.Any  # not word of a departure
+        self._wait_set = WaitSet(participant)
+        alive = InstanceState.Alive | SampleState.Any | ViewState.Any  # no disposal notices
         self._images = ReadCondition(self._reader, alive)
-        self._news.attach(self._images)
+        self._wait_set.attach(self._images)
 
     def wait(self, deadline: float) -> bool:
         left_s = deadline - time.monotonic()
-        return left_s > 0 and self._news.wait(duration(seconds=left_s)) > 0
+        return left_s > 0 and self._wait_set.wait(duration(seconds=left_s)) > 0
 
     def is_mismatched(self) -> bool:
         return bool(self._reader.get_requested_incompatible_qos_status().total_count)
