@@ -10,7 +10,7 @@ from tests import tiny
 
 
 def handed_over(name):
-    """None, unless OWCL_TEST_BUNDLES names such a folder."""
+    """The exported bundle in the folder OWCL_TEST_BUNDLES, or None if that is not set."""
     return Bundle.open(Path(folder, name)) if (folder := os.getenv("OWCL_TEST_BUNDLES")) else None
 
 

@@ -1,4 +1,4 @@
-"""The other side of ROS 2: messages as rosbags encodes them, over DDS on loopback alone."""
+"""ROS 2 peers for the tests: messages encoded by rosbags, over DDS on loopback only."""
 
 import os
 
@@ -67,18 +67,20 @@ def write_bag(path, topics, storage=rosbag2.StoragePlugin.SQLITE3):
     with rosbag2.Writer(path, version=8, storage_plugin=storage) as writer:
         for name, messages in topics.items():
             connection = writer.add_connection(name, messages[0].__msgtype__, typestore=TYPES)
-            for at, one in enumerate(messages):
+            for index, message in enumerate(messages):
                 writer.write(
-                    connection, 10**18 + at * 10**8, one if type(one) is bytes else cdr(one)
+                    connection,
+                    10**18 + index * 10**8,
+                    message if type(message) is bytes else cdr(message),
                 )
     return path
 
 
 def _raw(struct, data):
     """A message that cyclonedds neither encodes nor decodes."""
-    one = struct.__new__(struct)
-    one.raw, one.serialize = data, lambda **_: data
-    return one
+    message = struct.__new__(struct)
+    message.raw, message.serialize = data, lambda **_: data
+    return message
 
 
 def _described(kind, suffix):
@@ -119,7 +121,7 @@ class Camera:
 
 
 class Listener:
-    """Reliable, as a ROS subscriber is by default."""
+    """A reliable subscriber, which is the default in ROS."""
 
     def __init__(self, name):
         reliable = Policy.Reliability.Reliable(10**9)
@@ -129,8 +131,8 @@ class Listener:
         )
 
     def heard(self):
-        for one in self.reader.take(1000):
-            if one.sample_info.valid_data:
-                assert one.raw[:2] == b"\0\1"  # XCDR1
-                self._heard.append(TYPES.deserialize_cdr(one.raw, CLASSIFICATION))
+        for sample in self.reader.take(1000):
+            if sample.sample_info.valid_data:
+                assert sample.raw[:2] == b"\0\1"  # XCDR1
+                self._heard.append(TYPES.deserialize_cdr(sample.raw, CLASSIFICATION))
         return self._heard

@@ -87,7 +87,7 @@ class Camera:
 
 
 class Link(socketserver.ThreadingTCPServer):
-    """Relays to a port. A connection that meets `is_dead` stays open, and is silent for ever.
+    """Relays to a port. A connection used while `is_dead` stays open, but silent for ever.
 
     That is what a camera's power cut looks like: nothing tells the client.
     """
@@ -109,9 +109,9 @@ class Link(socketserver.ThreadingTCPServer):
         is_dead, self.accepted_at = self.is_dead, time.monotonic()
         with suppress(OSError), socket.create_connection(("127.0.0.1", self._to)) as server:
             while not (is_dead or self.is_dead):
-                for one in select.select([client, server], [], [], 0.01)[0]:
-                    if not (data := one.recv(1 << 16)):
+                for ready in select.select([client, server], [], [], 0.01)[0]:
+                    if not (data := ready.recv(1 << 16)):
                         return
-                    (server if one is client else client).sendall(data)
+                    (server if ready is client else client).sendall(data)
             while client.recv(1 << 16):
                 pass

@@ -14,7 +14,7 @@ from tests.programs import program
 
 
 def self_signed(folder, name):
-    """A certificate for a name such as `IP:127.0.0.1`. Its key lies beside it."""
+    """A certificate for a name such as `IP:127.0.0.1`. Its key is in the same folder."""
     certificate = folder / f"{name.replace(':', '-')}.pem"
     request = "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=test -addext"
     files = ["-keyout", certificate.with_suffix(".key"), "-out", certificate]

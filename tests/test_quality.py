@@ -1,4 +1,4 @@
-"""The default model on real images. The long ones print the figures in the docs."""
+"""The default model on real images. The long tests print the figures in the docs."""
 
 import itertools
 import random
@@ -13,7 +13,7 @@ import pytest
 
 from owcl_calibration.datasets import layouts
 from owcl_calibration.evaluation import embedded
-from owcl_calibration.evaluation.protocols import Case
+from owcl_calibration.evaluation.protocols import FewShotCase
 from owcl_calibration.evaluation.trial import Trial
 from owcl_stream.domain.examples import Examples
 from owcl_stream.head import checked, weighed
@@ -28,6 +28,9 @@ from owcl_stream.sources import photos
 from owcl_stream.storage.state import State
 from tests.command import Owcl
 
+# The figures below are those of docs/measurements.md. A result may be this much worse, because
+# int8 arithmetic differs between processors.
+TOLERANCE = 0.01
 SETS = ("handheld", "turntable", "cifar100")
 
 
@@ -48,7 +51,7 @@ def sets(load):
 
 def trials(data, case):
     for draw in range(8):
-        (task,) = Case.of(case, data).draw(data, random.Random(draw))
+        (task,) = FewShotCase.of(case, data).draw(data, random.Random(draw))
         yield Trial(data, task, ())
 
 
@@ -62,31 +65,31 @@ def taught(folder, bundle):
 
 
 def labels(head, embeddings):
-    return np.array([one.label or "" for one in head.classify(embeddings)])
+    return np.array([verdict.label or "" for verdict in head.classify(embeddings)])
 
 
 def blanks(size):
     """Ten each of black, wall, flat colour, noise, wooden table and blurred photograph."""
-    chance, (down, across) = np.random.default_rng(0), np.mgrid[:size, :size, :1][:2] / size
+    rng, (down, across) = np.random.default_rng(0), np.mgrid[:size, :size, :1][:2] / size
     for name in photos.NAMES[:10]:
-        shade = 40 * (chance.normal() * down + chance.normal() * across)
-        grain = cv2.resize(chance.normal(0, 14, (size // 3, 3)), (size, size))[..., None]
+        shade = 40 * (rng.normal() * down + rng.normal() * across)
+        grain = cv2.resize(rng.normal(0, 14, (size // 3, 3)), (size, size))[..., None]
         for image in (
-            chance.uniform(0, 15),
-            chance.uniform(150, 220) + shade,
-            chance.uniform(0, 255, 3),
-            chance.normal(128, chance.uniform(20, 80), (size, size, 3)),
-            chance.uniform(0.7, 1.3) * np.array([160, 115, 70]) + grain + shade,
+            rng.uniform(0, 15),
+            rng.uniform(150, 220) + shade,
+            rng.uniform(0, 255, 3),
+            rng.normal(128, rng.uniform(20, 80), (size, size, 3)),
+            rng.uniform(0.7, 1.3) * np.array([160, 115, 70]) + grain + shade,
             cv2.GaussianBlur(crop(photos.photo(name), size), (0, 0), 14),
         ):
-            yield (image + chance.normal(0, 2, (size, size, 3))).clip(0, 255).astype(np.uint8)
+            yield (image + rng.normal(0, 2, (size, size, 3))).clip(0, 255).astype(np.uint8)
 
 
-def test_the_demo_flags_learns_and_recognises(default_bundle):
+def test_the_demo_rejects_learns_and_recognises(default_bundle):
     story = Owcl().run("demo").stdout
-    shares = [int(some) / int(of) for some, of in re.findall(r"(\d+) of (\d+) frames", story)]
-    assert len(shares) == 2
-    assert min(shares) > 0.9
+    fractions = [int(some) / int(of) for some, of in re.findall(r"(\d+) of (\d+) frames", story)]
+    assert len(fractions) == 2
+    assert min(fractions) > 0.9
     assert "2 labels took effect" in story
     assert "run --source 0" in story
 
@@ -96,78 +99,86 @@ def test_the_demo_flags_learns_and_recognises(default_bundle):
 def test_the_default_head_is_ahead_of_the_others_over_the_twelve_cases(data, sets, tmp_path):
     methods = [f"--method={name}" for name in ("weighed", "adapted", "checked", "published")]
     (report,) = Owcl()("eval", *(data / name for name in sets), *methods, "--out", tmp_path)
-    means = {name: one["open_set_accuracy"] for name, one in report["mean"].items()}
+    means = {name: figures["open_set_accuracy"] for name, figures in report["mean"].items()}
     print(means)
-    assert means["adapted"] >= 0.79
-    assert means["weighed"] > max(means["checked"], means["published"])
-    if means["weighed"] < max(means["checked"] + 0.03, 0.765):
-        pytest.xfail("the aim is 0.765, and 0.03 above the checked head")
+    assert means["adapted"] >= 0.808 - TOLERANCE
+    assert means["weighed"] >= 0.764 - TOLERANCE
+    assert means["weighed"] - means["checked"] >= 0.019 - TOLERANCE
+    assert means["weighed"] > means["published"]
 
 
 @pytest.mark.long
 @pytest.mark.timeout(0)
-def test_blank_frames_are_unknown_untaught(sets, encoder):
+def test_blank_frames_are_unknown_without_being_taught(sets, encoder):
     empty = encoder.embed(list(blanks(encoder.size)))
     for name, data in sets.items():
         for case in ("1x1", "1x10", "5x10", "halfx5"):
             heads = (fit(trial.classes, data.lookup) for trial in trials(data, case))
             named = np.mean([labels(head, empty) != "" for head in heads])
             print(f"{name}, {case}: {named:.3f} are named")
-            if named >= 0.1 and (name, case) == ("cifar100", "halfx5"):  # the last
-                pytest.xfail("among 50 classes of small pictures, some pass for blank")
-            assert named < 0.1
+            # Among 50 classes of small pictures, some look blank.
+            documented = 0.1 if (name, case) == ("cifar100", "halfx5") else 0
+            assert named <= documented + TOLERANCE
 
 
 @pytest.mark.long
 @pytest.mark.timeout(0)
-def test_a_long_film_does_not_drown_five_photos(load, encoder):
+def test_a_long_video_does_not_outweigh_five_photos(load, encoder):
     """Each other carton is taught from 5 photos beside one from 5 photos, or from 2,000 frames."""
-    data, chance, recalls = load("handheld"), random.Random(0), []
-    for big in chance.sample(range(len(data.names)), 3):
-        shots = [data.pictures[at].image() for at in data.train[data.labels[data.train] == big]]
-        frames = {f"{chance.getrandbits(96):024x}": at for at in range(2000)}
-        film, found = Examples("film", "named", (tuple(frames),)), {}
+    data, rng, recalls = load("handheld"), random.Random(0), []
+    for big in rng.sample(range(len(data.names)), 3):
+        originals = [
+            data.pictures[index].image() for index in data.train[data.labels[data.train] == big]
+        ]
+        frames = {f"{rng.getrandbits(96):024x}": index for index in range(2000)}
+        video, found = Examples("video", "named", (tuple(frames),)), {}
 
-        def lookup(ids, frames=frames, shots=shots, found=found):
+        def lookup(ids, frames=frames, originals=originals, found=found):
             for id in frames.keys() & ids - found.keys():
-                shot, at = shots[frames[id] % len(shots)], frames[id] // len(shots)
-                pan = (at % 9 / 50, at // 9 % 9 / 50, 0.8, 0.8)
-                (found[id],) = encoder.embed([crop(shot, encoder.size, pan)])
+                original, index = (
+                    originals[frames[id] % len(originals)],
+                    frames[id] // len(originals),
+                )
+                pan = (index % 9 / 50, index // 9 % 9 / 50, 0.8, 0.8)
+                (found[id],) = encoder.embed([crop(original, encoder.size, pan)])
             return np.stack([found[id] if id in found else data.lookup([id])[0] for id in ids])
 
         def five(label):
-            own = chance.sample(data.train[data.labels[data.train] == label].tolist(), 5)
-            return Examples(data.names[label], "named", tuple((data.ids[at],) for at in own))
+            own = rng.sample(data.train[data.labels[data.train] == label].tolist(), 5)
+            return Examples(data.names[label], "named", tuple((data.ids[index],) for index in own))
 
         for small in set(range(len(data.names))) - {big}:
             few, asked = five(small), data.embeddings[data.test[data.labels[data.test] == small]]
-            heads = [fit([few, other], lookup) for other in (five(big), film)]
+            heads = [fit([few, other], lookup) for other in (five(big), video)]
             recalls.append([np.mean(labels(head, asked) == few.name) for head in heads])
-    beside_photos, beside_film = np.mean(recalls, axis=0)
-    print(f"recall: {beside_photos:.3f} beside photos, {beside_film:.3f} beside a film")
-    assert beside_film > beside_photos - 0.05
+    beside_photos, beside_video = np.mean(recalls, axis=0)
+    print(f"recall: {beside_photos:.3f} beside photos, {beside_video:.3f} beside a video")
+    assert beside_video > beside_photos - 0.05
 
 
 @pytest.mark.long
 @pytest.mark.timeout(0)
-@pytest.mark.xfail(reason="they cost accuracy on look-alikes", raises=AssertionError)
-def test_confirmed_unknowns_make_a_better_head(sets):
+def test_confirmed_unknowns_cost_no_more_accuracy_than_documented(sets):
     """Five classes are taught. Five more are confirmed unknown, from their training images."""
-    gains = []
+    documented = {"handheld": 0.722, "turntable": 0.813, "cifar100": 0.809}
     for name, data in sets.items():
         truth, found = np.array(data.names)[data.labels[data.test]], []
         for trial in trials(data, "10x10"):
             classes = random.Random(0).sample(trial.classes, 10)
-            taught, strangers = classes[:5], sum((one.sightings for one in classes[5:]), ())
-            negatives = replace(classes[5], name="", role="unknown", sightings=strangers)
-            known = np.isin(truth, [one.name for one in taught])
+            taught, unknowns = (
+                classes[:5],
+                sum((examples.sightings for examples in classes[5:]), ()),
+            )
+            negatives = replace(classes[5], name="", role="unknown", sightings=unknowns)
+            known = np.isin(truth, [examples.name for examples in taught])
             for head in (fit(taught, data.lookup), fit([*taught, negatives], data.lookup)):
-                said = labels(head, data.embeddings[data.test])
-                found.append((np.mean((said == truth)[known]) + np.mean(said[~known] == "")) / 2)
+                predicted = labels(head, data.embeddings[data.test])
+                found.append(
+                    (np.mean((predicted == truth)[known]) + np.mean(predicted[~known] == "")) / 2
+                )
         without, with_them = np.mean(found[::2]), np.mean(found[1::2])
         print(f"{name}: {without:.3f} without, {with_them:.3f} with")
-        gains.append(with_them - without)
-    assert np.mean(gains) > 0
+        assert with_them >= documented[name] - TOLERANCE
 
 
 @pytest.mark.long
@@ -185,9 +196,11 @@ def test_old_and_new_photos_of_a_large_class_get_their_answer(
         "unknown": (requests.MarkUnknown, ("unknown", None, False)),
     }[role]
 
-    def share(rows):
+    def fraction_answered(rows):
         verdicts = handler.learner.head.classify(rows)
-        return np.mean([(one.status, one.label, one.is_question) == answer for one in verdicts])
+        return np.mean(
+            [(verdict.status, verdict.label, verdict.is_question) == answer for verdict in verdicts]
+        )
 
     new = []
     for label in range(5):
@@ -202,8 +215,8 @@ def test_old_and_new_photos_of_a_large_class_get_their_answer(
         start = time.perf_counter()
         handler.answer(lesson(embeddings=[row.tolist()]))
         seconds.append(time.perf_counter() - start)
-        answered.append(share(row[None]))
-    earliest, unseen = share(rows[:100]), share(rows[size + 10 :])
+        answered.append(fraction_answered(row[None]))
+    earliest, unseen = fraction_answered(rows[:100]), fraction_answered(rows[size + 10 :])
     print(
         f"{size} {role}: new {np.mean(answered):.2f}, earliest {earliest:.2f}, "
         f"never seen {unseen:.2f}; a lesson took {np.median(seconds):.2f} s"
@@ -217,9 +230,9 @@ def test_a_correction_finds_its_own_object_and_no_look_alike(sets, default_bundl
     """Every other view of one turn is taught, and four views between those correct it."""
     data = sets["turntable"]
     turns = {}
-    for at, picture in enumerate(data.pictures):
+    for index, picture in enumerate(data.pictures):
         if picture.take[0] == 1:
-            turns.setdefault(picture.label, []).append(data.embeddings[at])
+            turns.setdefault(picture.label, []).append(data.embeddings[index])
     turns, own, others = {name: np.stack(rows) for name, rows in turns.items()}, [], []
     for old, new in itertools.product(turns, repeat=2):
         if old.rstrip("0123456789") == new.rstrip("0123456789"):
@@ -240,7 +253,7 @@ def test_adapting_does_no_harm_with_few_photos(data, sets, tmp_path):
             "eval", *(data / name for name in sets), *options, "--out", tmp_path / case
         )
         plain, adapted = (
-            report["mean"][one]["open_set_accuracy"] for one in ("weighed", "adapted")
+            report["mean"][method]["open_set_accuracy"] for method in ("weighed", "adapted")
         )
         print(f"{case}: {plain:.3f}, and {adapted:.3f} adapted")
         assert adapted >= plain
@@ -248,7 +261,7 @@ def test_adapting_does_no_harm_with_few_photos(data, sets, tmp_path):
 
 @pytest.mark.long
 @pytest.mark.timeout(0)
-def test_the_turntable_replay_beats_flagging_everything(data, default_bundle):
+def test_the_turntable_replay_beats_calling_everything_unknown(data, default_bundle):
     (report,) = Owcl()("replay", data / "turntable", "--operator", "auto")
     print(report)
     assert report["mean"] >= 0.55

@@ -13,7 +13,7 @@ _SHAPE = {
 }
 
 
-def save_vit(folder, spoil=None):
+def save_vit(folder, modify=None):
     import torch
     import transformers
 
@@ -26,8 +26,8 @@ def save_vit(folder, spoil=None):
                 weights.normal_(0, 0.1)
             elif name.endswith("bias"):
                 weights.normal_(0, 0.02)
-        if spoil:
-            spoil(model)
+        if modify:
+            modify(model)
     model.save_pretrained(folder)
     transformers.ViTImageProcessor(size={"height": SIZE, "width": SIZE}).save_pretrained(folder)
     return folder

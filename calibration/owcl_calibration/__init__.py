@@ -1,1 +1,1 @@
-"""What runs on a workstation, with torch. Reach it through the `owcl` command."""
+"""Export, training and evaluation. They need torch, and the `owcl` command starts them."""

@@ -15,7 +15,7 @@ from torch import nn
 from owcl_calibration.datasets import layouts
 from owcl_calibration.datasets.picture import Picture
 from owcl_calibration.evaluation import comparison, embedded
-from owcl_calibration.export import __main__, from_transformers
+from owcl_calibration.export import from_transformers, writer
 from owcl_calibration.training import bank, bundling, first_task, loop
 from owcl_calibration.training.split import ClassSplit, split
 from owcl_stream.domain.errors import OwclError
@@ -29,13 +29,13 @@ from owcl_stream.tools.jobs import FinetuneJob, Report
 log = logging.getLogger(__name__)
 
 
-def finetune(job: FinetuneJob) -> Report:
-    """What can be refused is refused first, as the work may take hours."""
+def finetune(job: FinetuneJob, _: object) -> None:
+    """Train, export and measure. The input is validated first, as training may take hours."""
     out, device = Path(job.out), loop.torch_device(job.device)
-    __main__.check_place(out)
+    writer.check_destination(out)
     pictures = layouts.load(Path(job.data), job.seed, *msgspec.structs.astuple(job.sessions))
-    skipped = _damaged(pictures)
-    parts = split([one for one in pictures if one not in skipped], job)
+    skipped = _unreadable(pictures)
+    parts = split([picture for picture in pictures if picture not in skipped], job)
     stock = Encoder(Bundle.open(Path(job.bundle)), job.device)
     folder = _checkpoints(out, job, stock.bundle, parts.training)
     log.info(
@@ -44,18 +44,18 @@ def finetune(job: FinetuneJob) -> Report:
         *(device.type, len(parts.left_out)),
     )
     model, head, losses = _train(
-        job, stock, parts, loop.Run(job.recipe, str(job.seed), device, folder)
+        job, stock, parts, loop.TrainingRun(job.recipe, str(job.seed), device, folder)
     )
     original = bundling.original(model, stock.bundle.manifest, job.method, head)
-    __main__.save(original, job.precisions, out)
-    log.info("measuring it beside the stock model")
+    writer.save(original, job.precisions, out)
+    log.info("comparing it with the stock model")
     tuned = Encoder(Bundle.open(out), job.device)
-    before, after = (comparison.measure(one, parts, job.seed) for one in (stock, tuned))
+    before, after = (comparison.measure(encoder, parts, job.seed) for encoder in (stock, tuned))
     own = comparison.measure_head(head, tuned, parts) if head else None
     shutil.rmtree(folder)
-    with suppress(OSError):  # it may hold another run's
+    with suppress(OSError):  # it may hold the checkpoints of another run
         folder.parent.rmdir()
-    return Report(
+    report = Report(
         bundle=job.out,
         model=stock.bundle.manifest.origin,
         method=job.method,
@@ -63,16 +63,17 @@ def finetune(job: FinetuneJob) -> Report:
         left_out=parts.left_out,
         images=len(parts.training),
         losses=losses,
-        agreement={name: one.agreement for name, one in tuned.bundle.manifest.models.items()},
+        agreement={name: file.agreement for name, file in tuned.bundle.manifest.models.items()},
         before=before,
         after=after,
         own_classifier=own,
         worse_on=comparison.worse_on(before, after),
         skipped=list(skipped.values()),
     )
+    sys.stdout.buffer.write(msgspec.json.encode(report))
 
 
-def _damaged(pictures: list[Picture]) -> dict[Picture, str]:
+def _unreadable(pictures: list[Picture]) -> dict[Picture, str]:
     def fault(picture: Picture) -> str:
         try:
             picture.image()
@@ -82,39 +83,35 @@ def _damaged(pictures: list[Picture]) -> dict[Picture, str]:
         return ""
 
     faults = zip(pictures, loop.readers.map(fault, pictures), strict=True)
-    return {picture: why for picture, why in faults if why}
+    return {picture: message for picture, message in faults if message}
 
 
 def _checkpoints(out: Path, job: FinetuneJob, stock: Bundle, pictures: list[Picture]) -> Path:
-    """Named for all that the training depends on, so that only the same one resumes."""
+    """The checkpoint folder. Its name hashes all inputs, so only an identical run resumes."""
     settings = stock.manifest.fingerprint, job.method, job.recipe, job.tasks, job.seed
     digest = hashlib.sha256(msgspec.json.encode(settings))
-    for one in pictures:
-        digest.update(one.label.encode() + one.content())
+    for picture in pictures:
+        digest.update(picture.label.encode() + picture.content())
     folder = out.with_name(f"{out.name}.unfinished") / digest.hexdigest()[:16]
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 
 
 def _train(
-    job: FinetuneJob, stock: Encoder, parts: ClassSplit, run: loop.Run
+    job: FinetuneJob, stock: Encoder, parts: ClassSplit, run: loop.TrainingRun
 ) -> tuple[nn.Module, Head | None, list[list[float]]]:
     encoder = from_transformers.encoder(stock.bundle)
     if job.method != "pro-kt":
         tuned, losses = first_task.finetune(encoder, job.method, parts.training, run)
         return tuned, None, [losses]
-    grown = bank.Bank.empty(encoder.to(run.device))
+    prompt_bank = bank.PromptBank.empty(encoder.to(run.device))
     for names in np.array_split(parts.tuned, job.tasks):
-        own = [one for one in parts.training if one.label in names]
-        queries = embedded.embed(job.data, own, stock)[0].embeddings
-        grown = bank.learn(grown, encoder, own, queries, run)
-    return bank.Prompted(encoder, grown), grown.head(), list(grown.losses)
-
-
-def _work(job: FinetuneJob, _: object) -> None:
-    sys.stdout.buffer.write(msgspec.json.encode(finetune(job)))
+        task = [picture for picture in parts.training if picture.label in names]
+        queries = embedded.embed(job.data, task, stock)[0].embeddings
+        prompt_bank = bank.learn(prompt_bank, encoder, task, queries, run)
+    return bank.PromptedEncoder(encoder, prompt_bank), prompt_bank.head(), list(prompt_bank.losses)
 
 
 if __name__ == "__main__":
     onnxruntime.set_default_logger_severity(4)
-    process.run_child(_work, FinetuneJob, grace_s=0)
+    process.run_child(finetune, FinetuneJob, grace_s=0)

@@ -31,7 +31,7 @@ class Buffers:
         self._binding.bind_ortvalue_output(OUTPUT, self.output)
 
     def run(self, crops: Sequence[Image]) -> Floats:
-        """Embed the crops. The embeddings also stay in `output`, on the device, until the next run."""
+        """Embed the crops. The result also stays in `output`, on the device, until the next run."""
         np.stack(crops, out=self._pixels)
         self._input.update_inplace(self._pixels)
         self._binding.synchronize_inputs()  # the copy is on another stream than the model

@@ -138,10 +138,8 @@ def cache_folder(
     model: str, blocks: Sequence[int] = (), size: int | None = None, fast: bool = False
 ) -> Path:
     """Where the bundle of a Hugging Face model is kept. Each variant has a folder of its own."""
-    suffixes = (
-        [f"block{block}" for block in blocks] + [f"size{size}"] * bool(size) + ["fast"] * fast
-    )
-    return user_cache_path("owcl") / "bundles" / "--".join([*model.split("/"), *suffixes])
+    tags = [f"block{block}" for block in blocks] + [f"size{size}"] * bool(size) + ["fast"] * fast
+    return user_cache_path("owcl") / "bundles" / "--".join([*model.split("/"), *tags])
 
 
 def sha256(path: Path) -> str:

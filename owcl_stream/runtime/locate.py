@@ -26,9 +26,7 @@ def stock(model: str, blocks: Sequence[int] = (), size: int | None = None) -> Bu
         return _cached(model, sorted(set(blocks)), size)
     manifest = (given := bundle(model)).manifest
     if not manifest.blocks:
-        raise OwclError(
-            f"{given.folder} was made from an .onnx file", "name a ViT or DINOv2 with --model"
-        )
+        raise OwclError(f"{given.folder} is from an .onnx file", "give a ViT or DINOv2 as --model")
     shape = sorted(set(blocks)) or manifest.blocks, size or manifest.preprocessing.size
     if not manifest.tuning and shape == (manifest.blocks, manifest.preprocessing.size):
         return given
@@ -72,8 +70,7 @@ def has_calibration() -> bool:
 def export(job: ExportJob) -> Bundle:
     """Export in a child process, so that this process never imports torch."""
     if not has_calibration():
-        raise OwclError(
-            "exporting needs torch", "install owcl-stream[calibration]", "missing_dependency"
-        )
+        hint = "install owcl-stream[calibration]"
+        raise OwclError("exporting needs torch", hint, "missing_dependency")
     process.call("owcl_calibration.export", job)
     return Bundle.open(Path(job.out))

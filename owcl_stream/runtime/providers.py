@@ -54,9 +54,8 @@ def open_session(
 ) -> Session:
     """A session that runs on `provider`, or an error: ONNX Runtime alone would use the CPU."""
     if provider != "cpu" and not cuda.has_gpu():
-        raise ProviderUnavailable(
-            f"{provider} was asked for, but there is no NVIDIA GPU", "use --device cpu"
-        )
+        cause = f"{provider} was asked for, but there is no NVIDIA GPU"
+        raise ProviderUnavailable(cause, "use --device cpu")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # cores are shared

@@ -40,10 +40,8 @@ class Model:
 
 
 def candidates(device: Device) -> list[Provider]:
-    if device not in get_args(Device):
-        raise OwclError(
-            f"there is no device {device!r}", f"use one of {', '.join(get_args(Device))}"
-        )
+    if device not in (devices := get_args(Device)):
+        raise OwclError(f"there is no device {device!r}", f"use one of {', '.join(devices)}")
     if device != "auto":
         return [device]
     return ["tensorrt", "cuda", "cpu"] if cuda.has_gpu() else ["cpu"]
@@ -52,9 +50,7 @@ def candidates(device: Device) -> list[Provider]:
 def select_precision(bundle: Bundle, provider: Provider, threads: int, max_batch: int) -> Model:
     """Open the model in the fastest precision that works on this provider."""
     if not (precisions := providers.precisions(bundle, provider)):
-        raise ProviderUnavailable(
-            "int8 is for the CPU", f"export the bundle in fp16 to use {provider}"
-        )
+        raise ProviderUnavailable("int8 is for the CPU", f"export fp16 to use {provider}")
     *faster, last = precisions
     for precision in faster:
         try:

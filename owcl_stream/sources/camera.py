@@ -24,9 +24,7 @@ class Camera:
         # A name under /dev/v4l belongs to one camera, so it is safe to wait for it to appear.
         if (absence := self._absence()) and not device.startswith("/dev/v4l/"):
             cause, hint = absence
-            raise CameraAbsent(
-                cause, f"{hint}, or name it by /dev/v4l/by-id/… to wait for it", self
-            )
+            raise CameraAbsent(cause, f"{hint}, or use /dev/v4l/by-id/… to wait for it", self)
 
     def frames(self) -> Iterator[Frame]:
         """OpenCV is called from another thread, as nothing can interrupt a driver that hangs."""

@@ -42,9 +42,7 @@ class Core50:
             try:
                 self._zip = zipfile.ZipFile(root)
             except zipfile.BadZipFile:
-                raise OwclError(
-                    f"{self.name} is an incomplete zip", "get it again", "damaged"
-                ) from None
+                raise OwclError(f"{self.name} is damaged", "get it again", "damaged") from None
             members = self._zip.namelist()
         files: dict[Take, list[str]] = defaultdict(list)
         for member in members:

@@ -110,9 +110,8 @@ class _PipelineProcess:
                 if self._child.wait(NEXT_FRAME_S) == 0:
                     return ""
         if self._errors:
-            return _ADDRESS.sub(
-                lambda url: logins.without_secrets(url[0]).split()[0], self._errors[0]
-            )
+            error = self._errors[0]
+            return _ADDRESS.sub(lambda url: logins.without_secrets(url[0]).split()[0], error)
         if self._has_ended:
             return f"{_LAUNCH} has died"
         return "the pipeline hangs" if self._has_hung else "the size of its frames has changed"

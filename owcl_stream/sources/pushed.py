@@ -82,17 +82,13 @@ class Pushed:
         if len(os.fsencode(path)) > _MAX_PATH_BYTES:
             raise OwclError(f"{path} is over the limit of {_MAX_PATH_BYTES} bytes", "shorten it")
         if not path.parent.is_dir():
-            raise OwclError(
-                f"there is no folder {path.parent} for {self.name}", "create it", "not_found"
-            )
+            raise OwclError(f"there is no folder {path.parent}", "create it", "not_found")
         if path.name.startswith("@") or path.name == "*":  # these are special names in ZeroMQ
             raise OwclError(f"{self.name} would be open to every user", "give a file's path")
         if path.is_symlink() or (path.exists() and not path.is_socket()):
             raise OwclError(f"{path} exists, and is no socket", "choose another path", "in_use")
         if ipc.is_live(path):
-            raise OwclError(
-                f"another program listens on {self.name}", "choose another path", "in_use"
-            )
+            raise OwclError(f"another program listens on {path}", "choose another path", "in_use")
         return self.name
 
     def _bind(self) -> "zmq.Socket[bytes]":

@@ -14,8 +14,11 @@ from owcl_stream.sources.camera import Camera
 from owcl_stream.sources.files import Files
 from owcl_stream.sources.frame import Source
 from owcl_stream.sources.gstreamer import GStreamer
+from owcl_stream.sources.network import NetworkSource
 from owcl_stream.sources.ros import names as ros
 
+_NETWORK = re.compile("|".join(network.SCHEMES), re.IGNORECASE)
+_PUSHED = re.compile("|".join(pushed.SCHEMES))
 _CAMERA = re.compile(r"\d+\Z|/dev/video|/dev/v4l/")
 _ROS_TOPIC = re.compile(ros.SCHEME, re.IGNORECASE)
 _MISTYPED_ADDRESS = re.compile(
@@ -77,14 +80,8 @@ def _refuse_address(spec: SourceSpec) -> NoReturn:
 # If its address can contain a secret, also add it to `_UrlSource` in `naming.py`.
 _KINDS: list[tuple[Callable[[SourceSpec], object], Callable[[SourceSpec], Source]]] = [
     (lambda spec: spec.is_tour, lambda _: photos.DemoCamera()),
-    (
-        lambda spec: spec.where.lower().startswith(network.SCHEMES),
-        lambda spec: network.NetworkSource(spec.where, spec.trust),
-    ),
-    (
-        lambda spec: spec.where.startswith(pushed.SCHEMES),
-        lambda spec: pushed.Pushed(spec.where, spec.keys),
-    ),
+    (lambda spec: _NETWORK.match(spec.where), lambda spec: NetworkSource(spec.where, spec.trust)),
+    (lambda spec: _PUSHED.match(spec.where), lambda spec: pushed.Pushed(spec.where, spec.keys)),
     (lambda spec: _CAMERA.match(spec.where), lambda spec: Camera(spec.where)),
     (lambda spec: _ROS_TOPIC.match(spec.where) and not _exists(Path(spec.where)), _open_ros_topic),
     (lambda spec: "!" in spec.where and not spec.is_on_disk, lambda spec: GStreamer(spec.where)),

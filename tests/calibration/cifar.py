@@ -49,7 +49,7 @@ def _python2(value):
         shape, content = _python2(value.shape), _python2(value.tobytes())
         return empty + b"(K\x01" + shape + dtype + b"\x89" + content + b"tb"
     if isinstance(value, dict):
-        return b"}(" + b"".join(_python2(one) for pair in value.items() for one in pair) + b"u"
+        return b"}(" + b"".join(_python2(part) for pair in value.items() for part in pair) + b"u"
     if isinstance(value, list | tuple):
         return b"(" + b"".join(map(_python2, value)) + (b"l" if isinstance(value, list) else b"t")
     if isinstance(value, str | bytes):

@@ -1,4 +1,4 @@
-"""The verb, from its command line to its files."""
+"""`owcl eval`, from its command line to its files."""
 
 import base64
 import json
@@ -125,16 +125,16 @@ def test_a_state_is_tested_as_it_is_and_left_as_it_was(owcl, recognizer, state, 
     assert "broken.jpg cannot be read" in done.stderr
     (found,) = json.loads(done.stdout)["mean"].values()
     named = labels["red"].count("Red") + labels["green"].count("green")
-    flagged = (labels["cyan"] + labels["pink"] + labels[ODD]).count(None)
+    rejected = (labels["cyan"] + labels["pink"] + labels[ODD]).count(None)
     assert (named > 5, labels[ODD].count("blue") > 0) == (True, True)
     assert found["known_named_rightly"] == pytest.approx(named / 10)
-    assert found["unknown_flagged"] == pytest.approx(flagged / 15)
+    assert found["unknown_flagged"] == pytest.approx(rejected / 15)
 
     page = Page(tmp_path / "here" / "report.html")
     assert f"{ODD}→ blue" in page.text
     assert not any("onerror" in attributes or tag == "script" for tag, attributes in page.tags)
     sources = [attributes["src"] for _, attributes in page.tags if "src" in attributes]
-    kinds = [re.match(r"data:image/([a-z+]+);base64,", one)[1] for one in sources]
+    kinds = [re.match(r"data:image/([a-z+]+);base64,", source)[1] for source in sources]
     assert kinds[:4] == ["svg+xml"] * 3 + ["jpeg"]
     assert b"knowns accepted" in base64.b64decode(sources[0].partition(",")[2])
 
@@ -143,15 +143,15 @@ def test_test_images_that_a_state_was_taught_are_pointed_out(owcl, state, photos
     owcl("teach", "--label", "red", photos / "test" / "red")
     assert "was taught 4 test images" in owcl.run("eval", photos, "--state", state).stderr
     (state / "head.npz").write_bytes(b"damaged")
-    assert "`owcl classes` mends it" in owcl.refuses("eval", photos, "--state", state)
+    assert "run `owcl classes` to rebuild it" in owcl.refuses("eval", photos, "--state", state)
     owcl("classes")
     owcl("eval", photos, "--state", state)
 
 
 def test_a_terminal_gets_tables(bundle, photos):
     script = "import pty, sys; sys.exit(pty.spawn(sys.argv[1:]))"
-    verb = ["eval", photos, "--model", bundle.folder, "--case", "1x5", "--case", "2x5"]
-    command = [sys.executable, "-c", script, sys.executable, "-m", "owcl_stream.cli", *verb]
+    arguments = ["eval", photos, "--model", bundle.folder, "--case", "1x5", "--case", "2x5"]
+    command = [sys.executable, "-c", script, sys.executable, "-m", "owcl_stream.cli", *arguments]
     shown = subprocess.check_output(
         [*command, "--method", "energy"], stdin=subprocess.DEVNULL, text=True
     )
@@ -167,11 +167,11 @@ def test_a_terminal_gets_tables(bundle, photos):
         (["--method", "magic"], "no method 'magic'; use one of"),
         (["--state", "nowhere"], "there is no state"),
         (["--state", "nowhere", "--case", "2x5"], "leave out --case"),
-        (["--out", "photos/test/red/0.png"], "is no folder to write in"),
+        (["--out", "photos/test/red/0.png"], "cannot be written to"),
         (["nowhere"], "nowhere does not exist"),
     ],
 )
-def test_a_mistake_is_named(owcl, photos, arguments, cause):
+def test_a_wrong_option_is_reported(owcl, photos, arguments, cause):
     assert cause in owcl.refuses("eval", photos, *arguments)
 
 
@@ -218,7 +218,7 @@ def test_a_scenario_is_fine_tuned_on_its_first_task(owcl, bundle, photos):
     assert accuracy(tuned["results"][0], "weighed")["mean"] > 0.8
 
 
-@pytest.mark.parametrize("recipe", sorted(RECIPES.glob("*.toml")), ids=lambda one: one.stem)
+@pytest.mark.parametrize("recipe", sorted(RECIPES.glob("*.toml")), ids=lambda path: path.stem)
 def test_a_recipe_passes_every_check_up_to_its_data(owcl, recipe):
     assert "a does not exist" in owcl.refuses("eval", "a", "b", "--config", recipe)
     assert set(re.findall(r'"(.+?)"', re.search("method = .*", recipe.read_text())[0])) <= {

@@ -12,10 +12,10 @@ from scipy.spatial.distance import cdist
 
 from owcl_calibration.datasets.picture import Picture
 from owcl_calibration.evaluation import baselines, methods, metrics, protocols
-from owcl_calibration.evaluation.embedded import Embedded
+from owcl_calibration.evaluation.embedded import EmbeddedDataset
 from owcl_calibration.evaluation.metrics import Outcome
 from owcl_calibration.evaluation.openmax import OpenMax
-from owcl_calibration.evaluation.protocols import Case
+from owcl_calibration.evaluation.protocols import FewShotCase
 from owcl_calibration.evaluation.trial import Answers, Trial
 from owcl_stream import OwclError
 from owcl_stream.head import checked, published
@@ -24,16 +24,16 @@ from owcl_stream.head.statistics import Statistics
 
 def made_up(classes, train=8, test=3, sessions=(), size=24):
     """With sessions, `train` frames of each class in each."""
-    kinds = [(False, one) for one in sessions or [None] for _ in range(train)]
+    kinds = [(False, take) for take in sessions or [None] for _ in range(train)]
     pictures = [
         Picture("", f"{label:03}", is_test, bytes, session and (session, label))
         for label in range(classes)
         for is_test, session in kinds + [(True, 7 if sessions else None)] * test
     ]
-    chance = np.random.default_rng(0)
-    centres = chance.normal(size=(classes, size)).repeat(len(pictures) // classes, axis=0)
-    embeddings = centres + chance.normal(0, 0.4, centres.shape)
-    return Embedded("made-up", pictures, embeddings.astype(np.float32))
+    rng = np.random.default_rng(0)
+    centres = rng.normal(size=(classes, size)).repeat(len(pictures) // classes, axis=0)
+    embeddings = centres + rng.normal(0, 0.4, centres.shape)
+    return EmbeddedDataset("made-up", pictures, embeddings.astype(np.float32))
 
 
 def classes_of(data, pictures):
@@ -41,7 +41,7 @@ def classes_of(data, pictures):
 
 
 def trial_of(data, case):
-    (task,) = Case.of(case, data).draw(data, random.Random(0))
+    (task,) = FewShotCase.of(case, data).draw(data, random.Random(0))
     return Trial(data, task, [])
 
 
@@ -58,9 +58,9 @@ def test_in_a_split_the_next_tasks_classes_are_the_unknowns():
 
 
 @pytest.mark.parametrize(("classes", "half"), [(31, 15), (40, 20), (100, 50)])
-def test_the_default_cases_are_the_studys(classes, half):
+def test_the_default_cases_are_those_of_the_study(classes, half):
     data = made_up(classes)
-    cases = [str(Case.of(text, data)) for text in protocols.STUDY]
+    cases = [str(FewShotCase.of(text, data)) for text in protocols.STUDY]
     assert cases == ["2x10", "5x10", f"{half}x5", f"{half}xall"]
     task = trial_of(data, "halfx5").task
     assert (len(classes_of(data, task.taught)), len(set(task.taught))) == (half, half * 5)
@@ -77,7 +77,7 @@ def test_ciro_on_100_classes_is_nine_tasks_of_ten_and_asks_about_all():
 def test_kiro_on_50_objects_teaches_25_in_one_session_after_another():
     data = made_up(50, sessions=(1, 2, 4, 5))
     tasks = protocols.scenario("kiro", data, None, random.Random(0))
-    assert [{data.pictures[at].take[0] for at in task.new} for task in tasks] == [
+    assert [{data.pictures[index].take[0] for index in task.new} for task in tasks] == [
         {1},
         {2},
         {4},
@@ -120,10 +120,10 @@ def outcome(scores, nearest, truth, taught, lesson=(), threshold=0.5):
 
 
 def test_the_metrics_agree_with_a_case_worked_by_hand():
-    # Knowns: named rightly, named wrongly, flagged twice. Then six unknowns, one of them accepted.
+    # Knowns: one correct, one wrong, two rejected. Then six unknowns, one of them accepted.
     scores = [0.9, 0.8, 0.4, 0.2, 0.6, 0.3, 0.2, 0.1, 0.1, 0.0]
-    one = outcome(scores, [0, 1, 1, 1] + [0] * 6, [0, 0, 1, 1] + [2] * 6, [0, 1], [0, 1])
-    assert metrics.figures([one]) == pytest.approx(
+    case = outcome(scores, [0, 1, 1, 1] + [0] * 6, [0, 0, 1, 1] + [2] * 6, [0, 1], [0, 1])
+    assert metrics.figures([case]) == pytest.approx(
         {
             "open_set_accuracy": (1 / 4 + 5 / 6) / 2,
             "known_named_rightly": 1 / 4,
@@ -142,7 +142,7 @@ def test_the_metrics_agree_with_a_case_worked_by_hand():
     )
 
 
-def test_hindsight_cannot_part_equal_scores_and_may_flag_everything():
+def test_hindsight_cannot_separate_equal_scores_and_may_reject_everything():
     assert metrics.figures([outcome([1, 1], [0, 0], [0, 1], [0])])["hindsight_accuracy"] == 0.5
     assert metrics.figures([outcome([0, 1], [2, 0], [0, 1], [0])])["hindsight_accuracy"] == 0.5
 
@@ -156,9 +156,12 @@ def test_with_no_unknowns_only_the_known_half_is_measured():
 def test_forgetting_is_the_fall_from_each_earlier_tasks_best():
     truth = [0, 0, 0, 0, 1, 1, 2]
     nearest = [[0, 0, 0, 0, 0, 0, 0], [0, 0, 0, 1, 1, 1, 1], [0, 2, 2, 2, 1, 2, 2]]
-    tasks = [outcome([1] * 7, one, truth, range(at + 1), [at]) for at, one in enumerate(nearest)]
+    tasks = [
+        outcome([1] * 7, predicted, truth, range(index + 1), [index])
+        for index, predicted in enumerate(nearest)
+    ]
     figures = [metrics.figures(tasks[:count]) for count in (1, 2, 3)]
-    assert [one["forgetting"] for one in figures[1:]] == [1 / 4, (3 / 4 + 1 / 2) / 2]
+    assert [task["forgetting"] for task in figures[1:]] == [1 / 4, (3 / 4 + 1 / 2) / 2]
     overall = metrics.overall(figures)
     assert overall["forgetting"] == 5 / 8
     assert overall["final_accuracy"] == pytest.approx((1 / 4 + 1 / 2 + 1) / 3)
@@ -172,10 +175,15 @@ def test_the_spread_is_the_samples_standard_deviation():
 
 def test_a_take_is_one_sighting_and_is_held_out_whole():
     trial = trial_of(data := made_up(4, sessions=(1, 2)), "2xall")
-    assert [[len(one) for one in own.sightings] for own in trial.classes] == [[8, 8], [8, 8]]
+    assert [[len(sighting) for sighting in own.sightings] for own in trial.classes] == [
+        [8, 8],
+        [8, 8],
+    ]
     assert len(trial.folds) == 2
     for fold in trial.folds:
-        kept, held = ({data.pictures[at].take for at in side} for side in (fold.taught, fold.asked))
+        kept, held = (
+            {data.pictures[index].take for index in side} for side in (fold.taught, fold.asked)
+        )
         assert not kept & held
 
 
@@ -203,10 +211,12 @@ def test_one_image_a_class_leaves_a_baseline_nothing_to_hold_out():
 
 
 @pytest.mark.parametrize("case", ["2x5", "3xall"])  # fewer samples than dimensions, and more
-def test_mahalanobis_is_the_textbooks(case):
+def test_mahalanobis_matches_the_textbook_formula(case):
     split = trial_of(made_up(4, train=20), case).whole
     taught, asked = split.points()
-    means = np.stack([taught[split.columns == one].mean(0) for one in range(len(split.classes))])
+    means = np.stack(
+        [taught[split.columns == column].mean(0) for column in range(len(split.classes))]
+    )
     covariance = np.cov((taught - means[split.columns]).T, bias=True)
     covariance = covariance / (np.trace(covariance) / 24) + np.eye(24)
     distances = cdist(asked, means, "mahalanobis", VI=np.linalg.inv(covariance))
@@ -216,23 +226,25 @@ def test_mahalanobis_is_the_textbooks(case):
 
 
 def test_the_scores_of_logits_are_those_of_pytorch_ood():
-    chance, columns = np.random.default_rng(0), np.arange(150) % 5
-    logits = 4 * np.eye(5)[columns] + chance.normal(size=(150, 5))
-    asked = logits[:60] + chance.normal(0, 0.7, (60, 5))
+    rng, columns = np.random.default_rng(0), np.arange(150) % 5
+    logits = 4 * np.eye(5)[columns] + rng.normal(size=(150, 5))
+    asked = logits[:60] + rng.normal(0, 0.7, (60, 5))
     fitted = detector.OpenMax(None, 20, 3).fit_logits(torch.tensor(logits), torch.tensor(columns))
     for ours, theirs in (
         (baselines.max_softmax, detector.MaxSoftmax.score),
         (baselines.max_logit, detector.MaxLogit.score),
         (baselines.entropy, detector.Entropy.score),
         (baselines.energy, detector.EnergyBased.score),
-        (lambda one: -OpenMax(logits, columns).probabilities(one)[:, 0], fitted.predict_logits),
+        (lambda batch: -OpenMax(logits, columns).probabilities(batch)[:, 0], fitted.predict_logits),
     ):
         assert -ours(asked) == pytest.approx(theirs(torch.tensor(asked)).numpy(), abs=2e-3)
 
 
 def test_each_ablation_changes_its_own_part_of_the_published_head():
     trial = trial_of(made_up(6, train=40), "3xall")
-    found = {name: one(trial, None) for name, one in methods.chosen(["published"], True).items()}
+    found = {
+        name: method(trial, None) for name, method in methods.chosen(["published"], True).items()
+    }
     whole = found.pop("published")
     for name, answers in found.items():
         assert np.array_equal(answers.scores, whole.scores) == ("-m" not in name), name

@@ -25,7 +25,7 @@ CROPS = np.stack([crop(next(photos.film(name, 1)), tiny.SIZE) for name in ("cat"
 def assert_agrees(model, bundle, blocks=(1, 2), crops=CROPS, **options):
     """With transformers' own preprocessing, and in a batch of a size that the export never saw."""
     processor = transformers.AutoImageProcessor.from_pretrained(model, do_resize=False)
-    inputs = processor([PIL.Image.fromarray(one) for one in crops], return_tensors="pt")
+    inputs = processor([PIL.Image.fromarray(image) for image in crops], return_tensors="pt")
     with torch.no_grad():
         network = transformers.AutoModel.from_pretrained(model)
         result = network(**inputs, output_hidden_states=True, **options)
@@ -57,14 +57,14 @@ def test_int8_has_its_attention_fused(bundle):
 def test_other_blocks_and_fewer_tokens_make_another_bundle(owcl, tiny_vit, bundle, tmp_path):
     (report,) = owcl("export", tiny_vit, "--block", 2, "--fast", "--out", out := tmp_path / "out")
     assert (report["preprocessing"]["size"], report["is_fast"]) == (24, True)  # 9 patches, of 16
-    crops = np.stack([crop(one, 24) for one in CROPS])
+    crops = np.stack([crop(image, 24) for image in CROPS])
     assert_agrees(tiny_vit, Bundle.open(out), [2], crops, interpolate_pos_encoding=True)
     assert report["fingerprint"] != bundle.manifest.fingerprint
 
 
 def test_no_variant_takes_the_place_of_a_models_plain_bundle():
     variants = [{}, {"blocks": [12]}, {"size": 160}, {"fast": True}]
-    assert len({cache_folder("a/b", **one) for one in variants}) == len(variants)
+    assert len({cache_folder("a/b", **variant) for variant in variants}) == len(variants)
 
 
 def test_a_precision_that_disagrees_is_refused_and_the_old_bundle_stays(owcl, bundle, tmp_path):
@@ -96,7 +96,7 @@ def test_a_users_own_encoder_is_wrapped(owcl, tmp_path, shape):
     np.testing.assert_allclose(found, pixels.reshape(3, -1) @ tiny.ONNX_WEIGHTS, atol=0.05)
 
 
-def test_what_cannot_be_exported_gets_one_line(owcl, tmp_path):
+def test_invalid_input_gives_a_one_line_error(owcl, tmp_path):
     model, out = tiny.save_onnx(tmp_path / "own.onnx"), tmp_path / "out"
     assert "--mean and --std" in owcl.refuses("export", model, "--out", out)
     assert "does not exist" in owcl.refuses("export", tmp_path / "absent", "--out", out)

@@ -1,4 +1,4 @@
-"""The verb, from its command line to a robot that names things with the result."""
+"""`owcl finetune`, from its command line to a robot that names things with the result."""
 
 import pytest
 
@@ -43,10 +43,12 @@ def test_teach_finetune_from_the_state_migrate_and_stream(owcl, recognizer, stat
 
     (moved,) = owcl("migrate", "--model", out)
     assert (moved["samples"], moved["set_aside"]) == (48, 0)
-    film = [frame for name in ("red", "yellow", "blue") for frame in views(name, 4, first=70)]
-    video = save_video(tmp_path / "film.mp4", film)
-    said = owcl("run", "--source", video, "--model", out, "--no-console")
-    assert [one["label"] for one in said] == ["red"] * 4 + ["yellow"] * 4 + ["blue"] * 4
+    frames = [frame for name in ("red", "yellow", "blue") for frame in views(name, 4, first=70)]
+    video = save_video(tmp_path / "video.mp4", frames)
+    predictions = owcl("run", "--source", video, "--model", out, "--no-console")
+    assert [prediction["label"] for prediction in predictions] == ["red"] * 4 + ["yellow"] * 4 + [
+        "blue"
+    ] * 4
     assert "still needed" in owcl.refuses("finetune", "--out", out)
 
 
@@ -58,16 +60,16 @@ def test_a_bank_serves_its_own_classifier_and_goes_on_learning(owcl, photos, sta
     assert [len(losses) for losses in report["losses"]] == [15, 15]
     assert report["own_classifier"]["closed_set_accuracy"] > 0.7
 
-    known, stranger = report["tuned"][-1], report["left_out"][0]
-    video = save_video(tmp_path / "film.mp4", views(known, 6, first=70))
-    said = owcl("run", "--source", video, "--model", out, "--head", "pro-kt", "--no-console")
-    assert {one["nearest"] for one in said} == {known}
-    assert sum(one["label"] == known for one in said) >= 4
+    known, untaught = report["tuned"][-1], report["left_out"][0]
+    video = save_video(tmp_path / "video.mp4", views(known, 6, first=70))
+    predictions = owcl("run", "--source", video, "--model", out, "--head", "pro-kt", "--no-console")
+    assert {prediction["nearest"] for prediction in predictions} == {known}
+    assert sum(prediction["label"] == known for prediction in predictions) >= 4
     with pytest.raises(OwclError, match="--head weighed"):
-        Recognizer(state).teach(stranger, views(stranger))
+        Recognizer(state).teach(untaught, views(untaught))
     recognizer = Recognizer(state, head="weighed")
-    recognizer.teach(stranger, views(stranger))
-    assert recognizer.classify(view(stranger, 70)).label == stranger
+    recognizer.teach(untaught, views(untaught))
+    assert recognizer.classify(view(untaught, 70)).label == untaught
 
 
 def test_a_stock_bundle_has_no_pro_kt_head(state, bundle):
@@ -76,7 +78,7 @@ def test_a_stock_bundle_has_no_pro_kt_head(state, bundle):
     assert not state.exists()
 
 
-class Wishes:
+class JobOptions:
     data, seed, tuned, left_out, tasks = "photos", 0, None, None, 1
 
     def __init__(self, **changes):
@@ -84,25 +86,30 @@ class Wishes:
 
 
 @pytest.mark.parametrize(
-    ("wishes", "sizes"),
+    ("options", "sizes"),
     [({}, (4, 2)), ({"tuned": 3}, (3, 3)), ({"left_out": 0}, (6, 0)), ({"tasks": 3}, (6, 0))],
 )
-def test_no_test_image_and_no_class_left_out_is_trained_on(photos, wishes, sizes):
-    parts = split(layouts.load(photos, 0), Wishes(**wishes))
+def test_no_test_image_and_no_class_left_out_is_trained_on(photos, options, sizes):
+    parts = split(layouts.load(photos, 0), JobOptions(**options))
     assert (len(parts.tuned), len(parts.left_out)) == sizes
-    assert {(one.label, one.is_test) for one in parts.training} == {(n, False) for n in parts.tuned}
-    assert {one.label for one in parts.measured if one.is_test} == {*parts.tuned, *parts.left_out}
+    assert {(picture.label, picture.is_test) for picture in parts.training} == {
+        (n, False) for n in parts.tuned
+    }
+    assert {picture.label for picture in parts.measured if picture.is_test} == {
+        *parts.tuned,
+        *parts.left_out,
+    }
 
 
 def test_a_state_is_split_by_whole_sightings(owcl, state, tmp_path):
-    films = [save_video(tmp_path / f"{n}.mp4", views("red", 10, 10 * n)) for n in range(3)]
-    owcl("teach", "--label", "red", *films)
+    videos = [save_video(tmp_path / f"{n}.mp4", views("red", 10, 10 * n)) for n in range(3)]
+    owcl("teach", "--label", "red", *videos)
     pictures = layouts.load(state, 0)
     assert len(pictures) > 3
     assert sorted(is_test for _, is_test in {(p.take, p.is_test) for p in pictures}) == [0, 0, 1]
 
 
-def test_a_worse_result_is_named():
+def test_a_worse_result_is_reported():
     def measured(tuned, left_out):
         return Measured({"open_set_accuracy": tuned}, {"open_set_accuracy": left_out}, 1)
 
@@ -117,11 +124,11 @@ def test_other_blocks_of_a_bundles_model_are_exported_on_demand(bundle):
     assert locate.stock(str(bundle.folder)) == bundle
 
 
-def test_what_cannot_be_tuned_gets_one_line(owcl, photos, other_bundle, tmp_path):
+def test_invalid_input_gives_a_one_line_error(owcl, photos, other_bundle, tmp_path):
     out = ("--out", tmp_path / "out")
     assert "teach first" in owcl.refuses("finetune", *out)
     assert ".onnx" in owcl.refuses("finetune", photos, "--model", other_bundle.folder, *out)
     assert "one task" in owcl.refuses("finetune", photos, "--tasks", 2, *out)
     with pytest.raises(OwclError, match="6 classes to train on, too few"):
-        split(layouts.load(photos, 0), Wishes(left_out=5))
+        split(layouts.load(photos, 0), JobOptions(left_out=5))
     assert not (tmp_path / "out").exists()

@@ -11,7 +11,7 @@ import pytest
 import torch
 
 from owcl_calibration.datasets.picture import Picture
-from owcl_calibration.export import __main__, from_transformers
+from owcl_calibration.export import from_transformers, writer
 from owcl_calibration.training import adapters, bank, bundling, first_task, loop
 from owcl_stream import OwclError
 from owcl_stream.domain.arrays import unit
@@ -22,7 +22,7 @@ from owcl_stream.tools.jobs import Recipe
 from tests import tiny
 
 CPU = torch.device("cpu")
-RUN = loop.Run(Recipe(epochs=8, batch=12, learning_rate=0.02), "0", CPU)
+RUN = loop.TrainingRun(Recipe(epochs=8, batch=12, learning_rate=0.02), "0", CPU)
 # What each method adds to a tiny ViT: 2 blocks of width 32, with an MLP of 128.
 ADDED = {
     "adaptformer": ({"adapter"}, 2 * (2 * 32 * 64 + 64 + 32)),
@@ -31,7 +31,7 @@ ADDED = {
 }
 
 
-def filmed(*names, seed=0):
+def video_frames(*names, seed=0):
     return [
         Picture(name, name, False, partial(bytes, images.encode(crop(frame, 48))))
         for name in names
@@ -39,8 +39,8 @@ def filmed(*names, seed=0):
     ]
 
 
-TASKS = filmed("cat", "rocket", "grass"), filmed("coffee", "bricks")
-UNSEEN = loop.crops(filmed("astronaut", "cat", "page", seed=1), tiny.SIZE, CPU)
+TASKS = video_frames("cat", "rocket", "grass"), video_frames("coffee", "bricks")
+UNSEEN = loop.crops(video_frames("astronaut", "cat", "page", seed=1), tiny.SIZE, CPU)
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +51,7 @@ def frozen(bundle):
 @pytest.fixture(scope="module")
 def banks(frozen):
     """After no task, one, and two."""
-    grown = [bank.Bank.empty(frozen)]
+    grown = [bank.PromptBank.empty(frozen)]
     for task in TASKS:
         grown.append(bank.learn(copy.deepcopy(grown[-1]), frozen, task, queries(frozen, task), RUN))
     return grown
@@ -69,15 +69,15 @@ def assert_exports_faithfully(model, stock, folder):
     """On other images than those that the export checks. The tuning must show above the error."""
     with torch.no_grad():
         expected = unit(model(UNSEEN).numpy())[None]
-        is_bank = isinstance(model, bank.Prompted)
+        is_bank = isinstance(model, bank.PromptedEncoder)
         near_ties = unit(model.near_ties(UNSEEN).numpy()) if is_bank else expected
-    __main__.save(bundling.original(model, stock.manifest, "any"), ["fp32", "int8"], folder)
+    writer.save(bundling.original(model, stock.manifest, "any"), ["fp32", "int8"], folder)
 
     def cosines(bundle, precision, allowed=expected):
         session = onnxruntime.InferenceSession(
             bundle / f"{precision}.onnx", providers=["CPUExecutionProvider"]
         )
-        found = [session.run(None, {"images": one.numpy()[None]})[0][0] for one in UNSEEN]
+        found = [session.run(None, {"images": image.numpy()[None]})[0][0] for image in UNSEEN]
         return np.sum(unit(np.array(found)) * allowed, axis=2).max(axis=0)
 
     assert cosines(folder, "fp32").min() > 0.99999
@@ -96,13 +96,15 @@ def test_a_method_trains_only_what_it_adds_and_exports_it(frozen, bundle, method
     moved = {n: p for n, p in tuned.named_parameters() if not torch.equal(p, start[n])}
     parts, count = ADDED[method]
     assert all(parts.intersection(name.split(".")) for name in moved)
-    assert sum(one.numel() for one in moved.values()) == count
+    assert sum(parameter.numel() for parameter in moved.values()) == count
     assert_equal(frozen.parameters(), from_transformers.encoder(bundle).parameters())
-    for name, one in moved.items():  # enlarged, as a few steps change too little to show
-        one.data += 0.3 * (change := one.data - start[name].data) / change.abs().max()
+    for name, parameter in moved.items():  # enlarged, as a few steps change too little to show
+        parameter.data += 0.3 * (change := parameter.data - start[name].data) / change.abs().max()
     assert_exports_faithfully(tuned, bundle, tmp_path / "out")
     if method == "ssf":  # folded, it adds no more than the patches' bias
-        new, old = (onnx.load(one / "fp32.onnx").graph for one in (tmp_path / "out", bundle.folder))
+        new, old = (
+            onnx.load(folder / "fp32.onnx").graph for folder in (tmp_path / "out", bundle.folder)
+        )
         assert len(new.node) <= len(old.node) + 1
 
 
@@ -123,7 +125,7 @@ def test_a_task_trains_its_prompts_and_keys(frozen, banks):
     assert not torch.allclose(start.keys, banks[1].keys, atol=1e-3)
 
 
-def test_a_threshold_is_a_share_of_the_tasks_mean_greatest_logit(frozen, banks):
+def test_a_threshold_is_a_fraction_of_the_tasks_mean_maximum_logit(frozen, banks):
     logits = bank.logits(banks[2], frozen, TASKS[1], queries(frozen, TASKS[1]), RUN)
     assert banks[2].thresholds[1] == pytest.approx(0.8 * logits.max(axis=1).mean())
 
@@ -136,33 +138,33 @@ def test_the_three_nearest_keys_by_cosine_choose_the_prompts():
 
 
 def test_a_bank_exports_with_its_choice_of_prompts(frozen, bundle, banks, tmp_path):
-    assert_exports_faithfully(bank.Prompted(frozen, banks[2]), bundle, tmp_path / "out")
+    assert_exports_faithfully(bank.PromptedEncoder(frozen, banks[2]), bundle, tmp_path / "out")
 
 
 @pytest.mark.parametrize("method", ["ssf", "pro-kt"])
 def test_an_interrupted_training_resumes_to_the_same_bits(frozen, method, tmp_path):
     reads = []
 
-    def train(run, most_reads=None):
+    def train(run, max_reads=None):
         def read(picture):
             reads.append(picture)
-            if most_reads and len(reads) > most_reads:
+            if max_reads and len(reads) > max_reads:
                 raise OwclError("interrupted")
             return picture.read()
 
         reads.clear()
-        pictures = [replace(one, read=partial(read, one)) for one in TASKS[0]]
+        pictures = [replace(picture, read=partial(read, picture)) for picture in TASKS[0]]
         if method == "ssf":
             return list(first_task.finetune(frozen, method, pictures, run)[0].parameters())
         grown = bank.learn(
-            bank.Bank.empty(frozen), frozen, pictures, queries(frozen, TASKS[0]), run
+            bank.PromptBank.empty(frozen), frozen, pictures, queries(frozen, TASKS[0]), run
         )
         return [grown.keys, grown.prompts, grown.weights]
 
     whole, all_reads = train(RUN), len(reads)
     saving = replace(RUN, checkpoints=tmp_path)
     with pytest.raises(OwclError, match="interrupted"):
-        train(saving, most_reads=110)
+        train(saving, max_reads=110)
     assert_equal(train(saving), whole)
     assert len(reads) < all_reads - 90
     next(tmp_path.iterdir()).write_bytes(b"damaged")
@@ -176,8 +178,10 @@ def test_an_interrupted_training_resumes_to_the_same_bits(frozen, method, tmp_pa
 def test_the_loss_falls_in_mixed_precision(frozen, method):
     run = replace(RUN, device=torch.device("cuda"))
     if method == "pro-kt":
-        encoder, asking = copy.deepcopy(frozen).cuda(), queries(frozen, TASKS[0])
-        (losses,) = bank.learn(bank.Bank.empty(encoder), encoder, TASKS[0], asking, run).losses
+        encoder, task_queries = copy.deepcopy(frozen).cuda(), queries(frozen, TASKS[0])
+        (losses,) = bank.learn(
+            bank.PromptBank.empty(encoder), encoder, TASKS[0], task_queries, run
+        ).losses
     else:
         _, losses = first_task.finetune(frozen, method, TASKS[0], run)
     assert losses[-1] < 0.9 * losses[0]

@@ -25,7 +25,7 @@ def cache(tmp_path, monkeypatch):
 
 @pytest.fixture
 def cached(bundle, cache):
-    """Where a bundle that is missing would be exported unasked."""
+    """A bundle in the cache, where a missing one would be exported automatically."""
     return shutil.copytree(bundle.folder, cache_folder(NAME))
 
 
@@ -35,7 +35,7 @@ def contents(folder):
 
 @pytest.mark.parametrize("file", ["int8.onnx", "manifest.json", "reference.npz"])
 @pytest.mark.parametrize(
-    "spoil",
+    "damage",
     [
         lambda data: b"",
         lambda data: data[: len(data) // 2],
@@ -44,8 +44,8 @@ def contents(folder):
     ],
     ids=["empty", "cut", "zeroed", "overwritten"],
 )
-def test_a_damaged_file_is_named_and_left_as_it_is(cached, file, spoil):
-    (cached / file).write_bytes(spoil((cached / file).read_bytes()))
+def test_a_damaged_file_is_reported_and_left_as_it_is(cached, file, damage):
+    (cached / file).write_bytes(damage((cached / file).read_bytes()))
     before = contents(cached)
     with pytest.raises(OwclError, match=f"{file} is .*damaged"):
         Encoder(locate.bundle(NAME), "cpu")
@@ -53,7 +53,7 @@ def test_a_damaged_file_is_named_and_left_as_it_is(cached, file, spoil):
 
 
 @pytest.mark.parametrize("file", ["int8.onnx", "manifest.json", "reference.npz"])
-def test_a_missing_file_is_named(cached, file):
+def test_a_missing_file_is_reported(cached, file):
     (cached / file).unlink()
     with pytest.raises(OwclError, match=f"{file} is missing"):
         Encoder(locate.bundle(NAME), "cpu")
@@ -77,7 +77,7 @@ def test_a_manifest_that_cannot_be_used_is_refused(cached, change, cause):
         Encoder(Bundle.open(cached), "cpu")
 
 
-def test_a_manifest_that_notepad_has_saved_is_the_same(cached, bundle):
+def test_a_manifest_with_a_byte_order_mark_is_read(cached, bundle):
     manifest = cached / "manifest.json"
     manifest.write_text(manifest.read_text(), "utf-8-sig", newline="\r\n")
     assert Bundle.open(cached).manifest == bundle.manifest
@@ -89,9 +89,9 @@ def test_one_wrong_byte_in_the_reference_is_refused_or_harmless(cached, bundle):
     @settings(max_examples=200)
     @given(st.integers(-250, 250), st.integers(1, 255))  # where the archive's headers are
     def check(place, flip):
-        spoilt = bytearray(whole)
-        spoilt[place] ^= flip
-        (cached / "reference.npz").write_bytes(spoilt)
+        corrupt = bytearray(whole)
+        corrupt[place] ^= flip
+        (cached / "reference.npz").write_bytes(corrupt)
         try:
             found = Bundle.open(cached).reference()
         except OwclError:
@@ -146,9 +146,7 @@ def test_a_bad_engine_is_built_again_once_in_the_same_precision(bundle, tensorrt
     assert "building it again" in warning
 
 
-def test_a_cache_that_cannot_be_written_is_reported_and_done_without(
-    bundle, tensorrt, cache, caplog
-):
+def test_a_cache_that_cannot_be_written_is_reported_and_not_used(bundle, tensorrt, cache, caplog):
     cache.parent.write_text("a file in its way stops even root")
     assert Encoder(bundle, "tensorrt").precision == "fp16"
     (warning,) = caplog.messages

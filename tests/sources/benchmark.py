@@ -33,8 +33,8 @@ def recover(folder, seconds):
         watching(f"rtsp://127.0.0.1:{link.port}/open") as (ours,),
     ):
 
-        def amid_a_try():
-            """The worst moment for a server to return: a try has just begun to fail."""
+        def during_an_attempt():
+            """The worst moment for a server to return: an attempt has just begun to fail."""
             now = time.monotonic()
             eventually(lambda: link.accepted_at > now)
 
@@ -44,23 +44,23 @@ def recover(folder, seconds):
             seconds[fault].append(time.monotonic() - start)
 
         for fault in ("absent at the start", "killed and started again"):
-            amid_a_try()
+            during_an_attempt()
             with rtsp.mediamtx(folder, port) as server:
                 back_from(fault)
                 if fault.startswith("absent"):
                     continue
                 server.send_signal(signal.SIGSTOP)
-                amid_a_try()
+                during_an_attempt()
                 server.send_signal(signal.SIGCONT)
                 back_from("frozen, then thawed")
                 link.is_dead = True
-                amid_a_try()
+                during_an_attempt()
                 link.is_dead = False
                 back_from("silent, and its connections stay so")
 
 
 def latencies(folder):
-    """Seconds from drawing a frame to the model's end, told by a number in the picture itself."""
+    """Seconds from drawing a frame to the model's end, measured with a number in the picture."""
     drawn, found, port = [], [], programs.free_port()
 
     def picture(_):
@@ -93,7 +93,7 @@ def main():
         found, dropped = latencies(Path(folder))
     print(f"Seconds until the camera is back, with a key frame every {KEY_FRAMES_S:g} s:")
     for fault, times in seconds.items():
-        print(f"  {fault:<38}" + "".join(f"{one:5.1f}" for one in times))
+        print(f"  {fault:<38}" + "".join(f"{sample:5.1f}" for sample in times))
     fifth = len(found) // 5
     early, late = (1000 * statistics.median(part) for part in (found[:fifth], found[-fifth:]))
     print(f"{rtsp.FPS} frames a second for {WATCHED_S:g} s, and a model that takes {MODEL_S:g} s:")

@@ -20,18 +20,20 @@ def _installed():
 
 
 def launched(parent=None):
-    return [one for one in psutil.Process(parent).children() if one.name() == "gst-launch-1.0"]
+    return [
+        child for child in psutil.Process(parent).children() if child.name() == "gst-launch-1.0"
+    ]
 
 
 @pytest.mark.parametrize("sink", ["", " ! videoconvert ! appsink drop=true"])
-def test_a_gstreamer_pipeline(sink):
+def test_a_gstreamer_pipeline_gives_its_frames(sink):
     pipeline = "videotestsrc pattern=red num-buffers=5 ! video/x-raw,width=64,height=48" + sink
     frames = list(open_source(SourceSpec(pipeline)).frames())
     assert [frame.image.shape for frame in frames] == [(48, 64, 3)] * 5
     assert frames[0].image.mean(axis=(0, 1)) == pytest.approx([255, 0, 0], abs=5)
 
 
-def test_an_endless_pipeline_can_be_left():
+def test_an_endless_pipeline_can_be_closed():
     frames = open_source(SourceSpec("videotestsrc ! videoconvert")).frames()
     assert len(list(itertools.islice(frames, 3))) == 3
     frames.close()
@@ -60,7 +62,7 @@ def test_a_pipeline_that_never_gives_a_frame_is_ended(monkeypatch):
     assert not launched()
 
 
-def test_a_pipeline_whose_frames_change_size_is_to_be_started_again():
+def test_a_pipeline_whose_frames_change_size_is_interrupted():
     parts = [
         f"videotestsrc num-buffers=3 ! video/x-raw,width={n},height={n} ! c." for n in (64, 96)
     ]

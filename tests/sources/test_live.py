@@ -28,7 +28,7 @@ def test_a_video_behind_an_address_plays_once(tmp_path):
         assert len(list(open_source(SourceSpec(address)).frames())) == 7
 
 
-def test_a_wrong_address_is_named_without_its_secrets():
+def test_a_wrong_address_is_reported_without_its_secrets():
     with servers.serving(lambda handler: servers.send(handler, b"", 404)) as address:
         url = address.replace("//", "//me:se@cret@") + "/secret?key=secret"
         source = open_source(SourceSpec(url))
@@ -53,6 +53,6 @@ def test_an_rtsp_relay_whose_camera_is_not_there_yet_is_tried_again():
 
 
 @pytest.mark.parametrize(("where", "cause"), [("987", "no camera"), ("a://b", "is no source")])
-def test_what_is_not_there_is_refused_before_it_starts(where, cause):
+def test_a_source_that_does_not_exist_is_refused_before_it_starts(where, cause):
     with pytest.raises(OwclError, match=cause):
         open_source(SourceSpec(where))

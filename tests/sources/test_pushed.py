@@ -39,7 +39,7 @@ def push(path):
     with zmq.Context() as context, context.socket(zmq.PUSH) as sender:
         sender.linger = 0
         sender.connect(f"ipc://{path}")
-        yield lambda one: sender.send(one if isinstance(one, bytes) else msgpack.packb(one))
+        yield lambda item: sender.send(item if isinstance(item, bytes) else msgpack.packb(item))
 
 
 def test_every_encoding_gives_the_picture_and_the_senders_stamp(path, push):
@@ -75,7 +75,7 @@ def test_every_encoding_gives_the_picture_and_the_senders_stamp(path, push):
     ],
     ids=range(10),
 )
-def test_a_bad_message_is_named_and_the_next_is_read(path, push, message, cause):
+def test_a_bad_message_is_reported_and_the_next_is_read(path, push, message, cause):
     frames = pushed.Pushed(f"ipc://{path}").frames()
     push(message)
     push(RAW)
@@ -83,7 +83,7 @@ def test_a_bad_message_is_named_and_the_next_is_read(path, push, message, cause)
     assert np.array_equal(next(frames).image, PICTURE)
 
 
-def test_the_newest_frame_wins_garbage_is_named_once_and_silence_is_down(
+def test_the_newest_frame_wins_garbage_is_logged_once_and_a_silent_source_is_down(
     path, push, monkeypatch, caplog
 ):
     monkeypatch.setattr(pushed, "SILENCE_S", 1.0)
@@ -96,7 +96,7 @@ def test_the_newest_frame_wins_garbage_is_named_once_and_silence_is_down(
     eventually(lambda: (feed.state, feed.damaged) == ("down", 300))
     assert (len(feed.waiting), feed.dropped) == (1, 299)
     assert feed.waiting[0]().shot.stamp == Stamp(299)
-    assert sum(one.getMessage().endswith("; skipped") for one in caplog.records) == 1
+    assert sum(record.getMessage().endswith("; skipped") for record in caplog.records) == 1
     push(RAW)
     eventually(lambda: feed.dropped == 300)
     eventually(lambda: feed.error and "nothing is pushed" in feed.error)
@@ -138,4 +138,4 @@ def test_on_the_network_only_a_listed_key_can_push(tmp_path, monkeypatch, caplog
             sender = stack.enter_context(ring.connect(zmq.PUSH, address, name))
             sender.send(msgpack.packb(RAW | {"frame_id": str(name)}))
         reader.join()
-    assert [one.stamp.frame_id for one in seen] == ["laptop"]
+    assert [item.stamp.frame_id for item in seen] == ["laptop"]

@@ -66,7 +66,10 @@ def mosaic(pattern):
         ("mono16", wide(RGB[..., 0], "<"), GREY),
         ("mono16", wide(RGB[..., 0], ">"), GREY),
         ("bgr16", wide(RGB[..., ::-1], ">"), RGB),
-        *((f"bayer_{one}8", mosaic(one), ORANGE) for one in ("rggb", "bggr", "gbrg", "grbg")),
+        *(
+            (f"bayer_{pattern}8", mosaic(pattern), ORANGE)
+            for pattern in ("rggb", "bggr", "gbrg", "grbg")
+        ),
         ("bayer_grbg16", wide(mosaic("grbg"), "<"), ORANGE),
     ],
 )
@@ -108,7 +111,7 @@ def test_a_compressed_image_is_read_and_a_compressed_mosaic_gets_its_colours():
 )
 def test_a_wrong_image_is_reported_once_and_the_next_good_one_is_read(message, cause):
     decoder, messages = ImageDecoder("cam"), [message, message, ros.image(RGB), message]
-    damage, frame = (got for one in messages for got in decoder.frames(lambda one=one: one))
+    damage, frame = (got for sent in messages for got in decoder.frames(lambda sent=sent: sent))
     assert damage.message.startswith("an image of cam") and cause in damage.message
     assert np.array_equal(frame.image, RGB)
 
@@ -217,12 +220,14 @@ def test_a_bag_gives_every_image_with_its_stamp(kind, tmp_path):
     if kind == "ros1":
         with rosbag1.Writer(path := path.with_suffix(".bag")) as writer:
             connection = writer.add_connection("cam", ros.IMAGE, typestore=types)
-            for at in range(3):
-                one = ros.image(RGB + at, types=types, time_ns=at + 5)
-                writer.write(connection, 10**18 + at * 10**8, types.serialize_ros1(one, ros.IMAGE))
+            for index in range(3):
+                one = ros.image(RGB + index, types=types, time_ns=index + 5)
+                writer.write(
+                    connection, 10**18 + index * 10**8, types.serialize_ros1(one, ros.IMAGE)
+                )
     else:
         storage = rosbag2.StoragePlugin["MCAP" if "mcap" in kind else "SQLITE3"]
-        messages = [ros.image(RGB + at, time_ns=at + 5) for at in range(3)]
+        messages = [ros.image(RGB + index, time_ns=index + 5) for index in range(3)]
         ros.write_bag(path, {"/cam": messages, "/header": [ros.header()]}, storage)
     if kind == "humble":
         with closing(sqlite3.connect(next(path.glob("*.db3")))) as store:
@@ -234,9 +239,9 @@ def test_a_bag_gives_every_image_with_its_stamp(kind, tmp_path):
     for spec in (SourceSpec(str(path)), SourceSpec(f"{path}:/cam")):
         frames = list(open_source(spec).frames())
         assert spec.is_on_disk and not spec.is_live
-        assert np.array_equal([one.image for one in frames], [RGB, RGB + 1, RGB + 2])
-        assert [one.stamp for one in frames] == [Stamp(at, "eye") for at in (5, 6, 7)]
-        assert [one.seconds for one in frames] == [0, 0.1, 0.2]
+        assert np.array_equal([frame.image for frame in frames], [RGB, RGB + 1, RGB + 2])
+        assert [frame.stamp for frame in frames] == [Stamp(index, "eye") for index in (5, 6, 7)]
+        assert [frame.seconds for frame in frames] == [0, 0.1, 0.2]
 
 
 def test_a_topic_is_chosen_among_several_and_a_damaged_message_is_skipped(tmp_path):
@@ -250,7 +255,7 @@ def test_a_topic_is_chosen_among_several_and_a_damaged_message_is_skipped(tmp_pa
         ):
             open_source(SourceSpec(str(where)))
     frames = list(open_source(SourceSpec(f"{bag}/:/b/image")).frames())
-    assert [type(one) for one in frames] == [Frame, Damaged, Frame]
+    assert [type(frame) for frame in frames] == [Frame, Damaged, Frame]
     assert np.array_equal(frames[2].image, RGB)
 
 

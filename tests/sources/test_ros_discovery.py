@@ -65,7 +65,7 @@ def machines(stack):
     return machines
 
 
-def test_the_discovery_variables_decide_who_hears_whom(machines, stack, tmp_path):
+def test_the_discovery_variables_decide_which_nodes_find_each_other(machines, stack, tmp_path):
     (file := tmp_path / "réseau.xml").write_text(
         f"<CycloneDDS><Domain>{LOOPBACK}</Domain></CycloneDDS>"
     )
@@ -93,7 +93,7 @@ def test_the_discovery_variables_decide_who_hears_whom(machines, stack, tmp_path
     def heard_by(name):
         return set((tmp_path / name).read_text().split())
 
-    # Each node has run for a while, and those that may meet have met.
+    # Each node has run for a while, and all permitted discovery has happened.
     eventually(lambda: all((tmp_path / name).read_text().split().count(name) > 5 for name in nodes))
     eventually(lambda: all(heard_by(name) >= {*local, "peer"} for name in local))
     eventually(lambda: "remote" in heard_by("peer") & heard_by("unset"))

@@ -1,4 +1,4 @@
-"""A real RTSP server, and what befalls it. `benchmark.py` times the same faults."""
+"""A real RTSP server, and its faults. `benchmark.py` times the same faults."""
 
 import re
 import signal
@@ -18,7 +18,7 @@ SECRETS = re.compile("s3cr|qz|100%|guess|locked")
 
 @pytest.fixture(scope="module")
 def locked(tmp_path_factory):
-    """The address, less its scheme, of a stream that needs the password."""
+    """The address, without its scheme, of a stream that needs the password."""
     port = programs.free_port()
     place = f"127.0.0.1:{port}/locked"
     with rtsp.mediamtx(tmp_path_factory.mktemp("rtsp"), port), rtsp.Camera(f"rtsp://{place}"):
@@ -50,7 +50,7 @@ def test_a_camera_returns_from_each_fault_of_its_server_while_another_goes_on(ca
         with rtsp.mediamtx(tmp_path, port) as server:
             ours.next_frame()
             server.send_signal(signal.SIGSTOP)
-            goes_down("does not speak RTSP")  # silent amid the stream, and then at the handshake
+            goes_down("does not speak RTSP")  # silent during the stream, and then at the handshake
             server.send_signal(signal.SIGCONT)
             ours.next_frame()
             link.is_dead = True
@@ -68,14 +68,14 @@ def test_a_password_may_also_be_percent_encoded(locked):
 
 
 @pytest.mark.parametrize("where", ["{}", "rtspsrc location={} protocols=tcp ! decodebin"])
-def test_a_wrong_password_is_said_to_be_wrong_and_not_repeated(locked, where, capfd):
+def test_a_wrong_password_is_reported_and_not_retried(locked, where, capfd):
     programs.program("gst-launch-1.0")
     with pytest.raises(Failed, match="password is wrong") as refusal:
         first(where.format(f"rtsp://me:guess #1@{locked}"))
     assert not SECRETS.search(str(refusal.value) + "".join(capfd.readouterr()))
 
 
-def test_a_pipeline_logs_in_and_is_not_over_when_its_server_goes(tmp_path, capfd):
+def test_a_pipeline_logs_in_and_is_retried_when_its_server_stops(tmp_path, capfd):
     """In VP8, which GStreamer's base and good plug-ins can decode."""
     programs.program("gst-launch-1.0")
     place = f"127.0.0.1:{(port := programs.free_port())}/locked"

@@ -71,10 +71,10 @@ def test_the_server_behind_a_redirect_is_verified_too(own, other):
 
 
 def test_the_servers_of_hls_segments_are_verified_too(own, other, tmp_path, capfd):
-    with av.open(str(tmp_path / "a.ts"), "w") as film:
-        stream = film.add_stream("libx264", 20, width=64, height=64)
+    with av.open(str(tmp_path / "a.ts"), "w") as video:
+        stream = video.add_stream("libx264", 20, width=64, height=64)
         for image in [*views("red", 20), None]:
-            film.mux(stream.encode(None if image is None else av.VideoFrame.from_ndarray(image)))
+            video.mux(stream.encode(None if image is None else av.VideoFrame.from_ndarray(image)))
     login, paths = "Basic " + base64.b64encode(b"me:p#ss").decode(), []
 
     def respond(handler):

@@ -1,1 +1,1 @@
-"""Labelled images: one file for each layout, behind `layouts.load`."""
+"""Labelled data sets, one file for each layout. `layouts.load` chooses among them."""

@@ -1,4 +1,4 @@
-"""CIFAR-100 as its publisher ships it: the binary or the Python version, packed or unpacked."""
+"""CIFAR-100 as published: the binary or the Python version, packed or unpacked."""
 
 import io
 import pickle
@@ -27,7 +27,7 @@ _ARRAY_PARTS = {
     ("numpy._core.multiarray", "_reconstruct"),
 }
 
-Half = tuple[list[int], Image]  # N labels, and pixels (N, 3072)
+_Subset = tuple[list[int], Image]  # N labels, and pixels (N, 3072)
 
 
 def has_layout(path: Path) -> bool:
@@ -39,12 +39,12 @@ def load(root: Path) -> list[Picture]:
     name = printable(root)
     try:
         found = _files(root)
-        classes, halves = _binary(found) if _BINARY[0] in found else _python(found)
-        classes = [labels.clean(one) for one in classes]
+        classes, subsets = _binary(found) if _BINARY[0] in found else _python(found)
+        classes = [labels.clean(label) for label in classes]
         return [
-            Picture(f"{name}/{half}/{at}", classes[label], half == "test", partial(_as_ppm, planes))
-            for half, (numbers, pixels) in zip(("train", "test"), halves, strict=True)
-            for at, (label, planes) in enumerate(zip(numbers, pixels, strict=True))
+            Picture(f"{name}/{subset}/{n}", classes[label], subset == "test", partial(_ppm, planes))
+            for subset, (numbers, pixels) in zip(("train", "test"), subsets, strict=True)
+            for n, (label, planes) in enumerate(zip(numbers, pixels, strict=True))
         ]
     except KeyError as error:
         cause = f"it lacks {error}"
@@ -55,7 +55,7 @@ def load(root: Path) -> list[Picture]:
         *(ValueError, TypeError, AttributeError),
     ) as error:
         cause = reason(error)
-    raise OwclError(f"{name} is not CIFAR-100 as published ({cause}); get it again")
+    raise OwclError(f"{name} is not CIFAR-100 as published ({cause})", "get it again", "damaged")
 
 
 def _files(root: Path) -> dict[str, bytes]:
@@ -70,22 +70,23 @@ def _files(root: Path) -> dict[str, bytes]:
         }
 
 
-def _binary(found: dict[str, bytes]) -> tuple[list[str], list[Half]]:
+def _binary(found: dict[str, bytes]) -> tuple[list[str], list[_Subset]]:
     """A record is the coarse label, the fine label and the pixels."""
-    names, *halves = (found[name] for name in _BINARY)
-    if any(len(half) % (2 + _PIXELS) for half in halves):
+    names, *subsets = (found[name] for name in _BINARY)
+    if any(len(subset) % (2 + _PIXELS) for subset in subsets):
         raise ValueError("it ends within an image")
-    records = [np.frombuffer(half, np.uint8).reshape(-1, 2 + _PIXELS) for half in halves]
+    records = [np.frombuffer(subset, np.uint8).reshape(-1, 2 + _PIXELS) for subset in subsets]
     return names.decode("utf-8-sig").split(), [(r[:, 1].tolist(), r[:, 2:]) for r in records]
 
 
-def _python(found: dict[str, bytes]) -> tuple[list[str], list[Half]]:
-    meta, *halves = (_Unpickler(io.BytesIO(found[n]), encoding="latin1").load() for n in _PYTHON)
-    return meta["fine_label_names"], [(one["fine_labels"], one["data"].pixels()) for one in halves]
+def _python(found: dict[str, bytes]) -> tuple[list[str], list[_Subset]]:
+    files = (io.BytesIO(found[name]) for name in _PYTHON)
+    meta, *subsets = (_ArrayUnpickler(file, encoding="latin1").load() for file in files)
+    return meta["fine_label_names"], [(s["fine_labels"], s["data"].pixels()) for s in subsets]
 
 
-class _Array:
-    """Stands in for NumPy's classes, so that a pickle gets to run no code, not even NumPy's."""
+class _PickledArray:
+    """Replaces NumPy's classes, so that a pickle cannot run any code, not even NumPy's."""
 
     def __init__(self, *_: object) -> None:
         pass
@@ -99,12 +100,12 @@ class _Array:
         return np.frombuffer(raw, np.uint8).reshape(-1, _PIXELS)
 
 
-class _Unpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> type[_Array]:
+class _ArrayUnpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> type[_PickledArray]:
         if (module, name) not in _ARRAY_PARTS:
-            raise pickle.UnpicklingError(f"it calls for {name!r} of {module!r}, which is no array")
-        return _Array
+            raise pickle.UnpicklingError(f"it refers to {module!r}.{name!r}, which is no array")
+        return _PickledArray
 
 
-def _as_ppm(planes: Image) -> bytes:
+def _ppm(planes: Image) -> bytes:
     return b"P6 %d %d 255\n" % (_SIDE, _SIDE) + planes.reshape(3, -1).T.tobytes()

@@ -1,4 +1,4 @@
-"""From a path to its pictures, whatever its layout."""
+"""Detecting the layout of a data set, and loading it."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -11,7 +11,7 @@ from owcl_stream.sources.frame import printable
 from owcl_stream.storage.state import State
 from owcl_stream.tools.replay.plan import Level
 
-# What a download, or unpacking it, leaves in a folder.
+# The names of the published archives, and of their unpacked folders.
 _PUBLISHED = ("cifar-100-binary*", "cifar-100-python*", "core50_128x128*")
 
 
@@ -22,7 +22,7 @@ def load(
     teach_sessions: Collection[int] = (),
     test_sessions: Collection[int] = (),
 ) -> list[Picture]:
-    """`seed` splits a state, or a plain folder of classes. The rest is for CORe50's layout."""
+    """Load a data set. `seed` splits a state or a plain folder; the rest is for CORe50."""
     if root.is_dir() and (state := State(root)).store.exists():
         return taught.load(state, seed)
     for path in (root, *(inner for name in _PUBLISHED for inner in sorted(root.glob(name)))):
@@ -31,7 +31,6 @@ def load(
         if has_layout(path):
             return core50.load(path, level, teach_sessions, test_sessions)
     if not root.is_dir():
-        raise OwclError(
-            f"{printable(root)} is no data set; give a folder of classes, CORe50 or CIFAR-100"
-        )
+        hint = "give a folder of classes, CORe50 or CIFAR-100"
+        raise OwclError(f"{printable(root)} is no data set", hint)
     return folders.load(root, seed)

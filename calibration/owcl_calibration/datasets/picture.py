@@ -1,4 +1,4 @@
-"""What every layout gives."""
+"""One labelled image of a data set, which is read on demand."""
 
 import io
 import zipfile
@@ -13,18 +13,19 @@ from owcl_stream.sources import images
 
 @dataclass(frozen=True)
 class Picture:
-    name: str  # fit to show
+    name: str  # for display
     label: str
     is_test: bool
     read: Callable[[], bytes]
-    take: tuple[int, int] | None = None  # (session, object), if it is a frame of a film
+    take: tuple[int, int] | None = None  # (session, object), if it is a frame of a video
 
     def content(self) -> bytes:
         """The bytes of an image file."""
         try:
             return self.read()
         except (OSError, zipfile.BadZipFile, zlib.error) as error:
-            raise OwclError(f"{self.name} cannot be read: {reason(error)}") from None
+            cause = f"{self.name} cannot be read: {reason(error)}"
+            raise OwclError(cause, code="damaged") from None
 
     def image(self) -> Image:
         return images.decode(io.BytesIO(self.content()), self.name)

@@ -1,4 +1,4 @@
-"""What a robot has been taught: the pictures of a state's named classes."""
+"""A state as a data set: the images of its named classes."""
 
 import logging
 import random
@@ -18,26 +18,27 @@ log = logging.getLogger(__name__)
 
 def load(state: State, seed: int | None) -> list[Picture]:
     """Up to 128 samples of each class. `seed` draws a third of the sightings for testing."""
-    pictures, bare, shown_once = [], 0, 0
+    pictures, imageless, seen_once = [], 0, 0
     with closing(Store(state.store)) as store:
         classes = LabelState(store.lessons()).classes() if store.setup() else []
-        named = (subsample(one, MAX_CLASS_WEIGHT) for one in classes if one.role == "named")
-        for one in canonical(list(named)):
-            shown_once += (is_alone := len(one.sightings) == 1)
-            parts = [(id,) for id in one.samples] if is_alone else list(one.sightings)
-            share = len(parts) if seed is None else round(len(parts) / 3)
-            test = {id for part in random.Random(seed).sample(parts, share) for id in part}
-            for number, sighting in enumerate(one.sightings):
+        named = [examples for examples in classes if examples.role == "named"]
+        for examples in canonical([subsample(examples, MAX_CLASS_WEIGHT) for examples in named]):
+            label = examples.name
+            seen_once += (is_seen_once := len(examples.sightings) == 1)
+            parts = [(id,) for id in examples.samples] if is_seen_once else list(examples.sightings)
+            n_test = len(parts) if seed is None else round(len(parts) / 3)
+            test = {id for part in random.Random(seed).sample(parts, n_test) for id in part}
+            for number, sighting in enumerate(examples.sightings):
                 for sample in filter(None, map(store.sample, sighting)):
                     if not sample.image:
-                        bare += 1
+                        imageless += 1
                         continue
                     name, read = f"the sample {sample.id}", partial(bytes, sample.image)
-                    pictures.append(Picture(name, one.name, sample.id in test, read, (1, number)))
+                    pictures.append(Picture(name, label, sample.id in test, read, (1, number)))
     if not pictures:
-        raise OwclError(f"{state.folder} has been taught no pictures; teach first")
-    if bare:
-        log.warning("%s came with no image; passed over", count(bare, "sample"))
-    if shown_once:
-        log.warning("only one sighting shows %s, which flatters a test", count(shown_once, "class"))
+        raise OwclError(f"{state.folder} has been taught no pictures", "teach first", "not_found")
+    if imageless:
+        log.warning("%s had no image; skipped", count(imageless, "sample"))
+    if seen_once:
+        log.warning("%s with one sighting only: results are optimistic", count(seen_once, "class"))
     return pictures

@@ -1,1 +1,1 @@
-"""`owcl eval`: embedded pictures, cut into tasks, answered by each method, and scored."""
+"""`owcl eval`: it embeds a data set, splits it into tasks, runs each method, and scores it."""

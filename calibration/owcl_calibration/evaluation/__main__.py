@@ -8,7 +8,7 @@ import msgspec
 
 from owcl_calibration.datasets import layouts
 from owcl_calibration.evaluation import embedded, experiments, methods, report, summary
-from owcl_calibration.evaluation.own_state import OwnState
+from owcl_calibration.evaluation.own_state import StateEvaluation
 from owcl_stream.domain.errors import OwclError, reason
 from owcl_stream.perception.encoder import Encoder
 from owcl_stream.protocol import process
@@ -19,8 +19,8 @@ from owcl_stream.tools.jobs import REPORT, RESULTS, EvaluationJob
 FORMAT = 1
 
 
-def evaluate(job: EvaluationJob) -> bytes:
-    """What can be refused is refused first, as the work may take an hour."""
+def evaluate(job: EvaluationJob, _: object) -> None:
+    """Evaluate, and write the results. The input is validated first, as this may take an hour."""
     bundle = Bundle.open(Path(job.bundle))
     has_bank = not set(job.methods).isdisjoint(methods.PRO_KT)
     trainer = None
@@ -30,33 +30,33 @@ def evaluate(job: EvaluationJob) -> bytes:
         trainer = Trainer(bundle, job)
     pro_kt = trainer.pro_kt() if trainer and has_bank else None
     chosen = methods.chosen(job.methods, job.ablations, pro_kt)
-    own = OwnState(State(job.state)) if job.state else None
-    seed, sessions = None if own else job.seed, msgspec.structs.astuple(job.sessions)
+    on_state = StateEvaluation(State(job.state)) if job.state else None
+    seed, sessions = None if on_state else job.seed, msgspec.structs.astuple(job.sessions)
     sources = {name: layouts.load(Path(name), seed, *sessions) for name in job.data}
-    backbone = Encoder(bundle, job.device)
+    encoder = Encoder(bundle, job.device)
     _prepare(out := Path(job.out))
     sets, skipped = [], []
     for name, pictures in sources.items():
-        wanted = [one for one in pictures if one.is_test or not own]
-        data, unread = embedded.embed(name, wanted, backbone)
+        wanted = [picture for picture in pictures if picture.is_test or not on_state]
+        data, unread = embedded.embed(name, wanted, encoder)
         sets.append(data)
         skipped += unread
-    if own:
-        results = [own.run(data) for data in sets]
+    if on_state:
+        results = [on_state.run(data) for data in sets]
     else:
         sets = [embedded.join(sets)] if "sets" in job.scenarios else sets
-        planned, results = [one for data in sets for one in experiments.plan(data, job)], []
-        while planned:  # each is let go once it has run, with the logits that it holds
+        planned, results = [plan for data in sets for plan in experiments.plan(data, job)], []
+        while planned:  # popped, so that an experiment's logits are freed once it has run
             experiment = planned.pop(0)
             if trainer and job.finetune:
                 experiment = trainer.finetuned(experiment, job.finetune)
             results.append(experiments.run(experiment, chosen))
     figures = {
         "format": FORMAT,
-        "model": backbone.bundle.manifest.origin,
+        "model": encoder.bundle.manifest.origin,
         "finetune": job.finetune,
-        "provider": backbone.provider,
-        "precision": backbone.precision,
+        "provider": encoder.provider,
+        "precision": encoder.precision,
         "seed": job.seed,
         "unlabelled": job.unlabelled,
         **summary.summarise(results),
@@ -67,7 +67,7 @@ def evaluate(job: EvaluationJob) -> bytes:
     page = report.render(figures, results).encode()
     with create_private(out / REPORT) as file:  # it holds pictures of the mistakes
         file.write(page)
-    return text
+    sys.stdout.buffer.write(text)
 
 
 def _prepare(out: Path) -> None:
@@ -75,12 +75,8 @@ def _prepare(out: Path) -> None:
         create_private_folder(out)
         tempfile.TemporaryFile(dir=out).close()
     except OSError as error:
-        raise OwclError(f"{out} is no folder to write in: {reason(error)}; change --out") from None
-
-
-def _work(job: EvaluationJob, _: object) -> None:
-    sys.stdout.buffer.write(evaluate(job))
+        raise OwclError(f"{out} cannot be written to: {reason(error)}", "change --out") from None
 
 
 if __name__ == "__main__":
-    process.run_child(_work, EvaluationJob, grace_s=0)
+    process.run_child(evaluate, EvaluationJob, grace_s=0)

@@ -11,19 +11,19 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import pairwise_distances_argmin_min
 from sklearn.metrics.pairwise import euclidean_distances
 
-from owcl_calibration.evaluation.embedded import Embedded
+from owcl_calibration.evaluation.embedded import EmbeddedDataset
 from owcl_stream.domain.arrays import Floats, Ints, unit
 
-Scored = tuple[Floats, Ints]  # of each asked picture: its score, and its place in `Split.classes`
+Scored = tuple[Floats, Ints]  # each test picture's score, and its index in `FitSplit.classes`
 
 _INVERSE_PENALTY = 100.0  # of the linear head
 
 
 @dataclass(frozen=True)
-class Split:
+class FitSplit:
     """Pictures to fit to, and pictures to score."""
 
-    data: Embedded
+    data: EmbeddedDataset
     taught: Ints
     asked: Ints
 
@@ -40,46 +40,46 @@ class Split:
 
     @cached_property
     def logits(self) -> Floats:
-        """A linear head's, for the asked: (N, K). Five methods share them."""
+        """A linear head's logits (N, K) for the test pictures. Five methods use them."""
         taught, asked = self.points()
         with warnings.catch_warnings():  # it takes one image a class for a regression problem
             warnings.filterwarnings("ignore", "The number of unique classes")
             head = LogisticRegression(C=_INVERSE_PENALTY, max_iter=1000).fit(taught, self.columns)
         logits = head.decision_function(asked).astype(np.float64)
-        # Of two classes, scikit-learn gives the difference alone.
+        # For two classes, scikit-learn returns only the difference of the logits.
         return np.stack([-logits, logits], axis=1) / 2 if logits.ndim == 1 else logits
 
 
-def nearest_mean(split: Split) -> Scored:
+def nearest_mean(split: FitSplit) -> Scored:
     taught, asked = split.points()
     cosines = asked @ unit(_means(taught, split.columns)).T
     return cosines.max(axis=1), cosines.argmax(axis=1)
 
 
-def nearest_neighbour(split: Split) -> Scored:
+def nearest_neighbour(split: FitSplit) -> Scored:
     taught, asked = split.points()
     nearest, distances = pairwise_distances_argmin_min(asked, taught, metric="cosine")
     return 1 - distances, split.columns[nearest]
 
 
-def mahalanobis(split: Split) -> Scored:
-    """The covariance is shared. It is scaled to a mean eigenvalue of 1, so that a fold's distances
-    are like the whole's, and has I added, as it seldom has full rank."""
+def mahalanobis(split: FitSplit) -> Scored:
+    """Mahalanobis distance with a shared covariance. That is scaled to a mean eigenvalue of 1, so
+    that folds are comparable, and I is added, as it seldom has full rank."""
     taught, asked = split.points()
     means = _means(taught, split.columns)
-    spread = taught - means[split.columns]  # R (N, D)
-    count, size = spread.shape
-    spread /= max(float(np.sum(spread**2)) / size, 1e-9) ** 0.5
+    residuals = taught - means[split.columns]  # R (N, D)
+    count, size = residuals.shape
+    residuals /= max(float(np.sum(residuals**2)) / size, 1e-9) ** 0.5
     is_few = count < size  # then (I + RᵀR)⁻¹ = I − Rᵀ(I + RRᵀ)⁻¹R is less work
-    gram = spread @ spread.T if is_few else spread.T @ spread
+    gram = residuals @ residuals.T if is_few else residuals.T @ residuals
     lower = cholesky(gram + np.eye(len(gram), dtype=gram.dtype), lower=True)
     points = np.concatenate([means, asked])
-    images = solve_triangular(lower, spread @ points.T if is_few else points.T, lower=True).T
+    whitened = solve_triangular(lower, residuals @ points.T if is_few else points.T, lower=True).T
 
     def squares(rows: Floats) -> Floats:
         return euclidean_distances(rows[len(means) :], rows[: len(means)], squared=True)
 
-    distances = squares(points) - squares(images) if is_few else squares(images)
+    distances = squares(points) - squares(whitened) if is_few else squares(whitened)
     return -np.sqrt(distances.min(axis=1).clip(0)), distances.argmin(axis=1)
 
 

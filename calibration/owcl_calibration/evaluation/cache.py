@@ -17,7 +17,7 @@ from owcl_stream.domain.errors import OwclError, reason
 from owcl_stream.runtime.bundle import Bundle, Precision
 from owcl_stream.storage.state import create_private_folder, private
 
-Result = TypeVar("Result")
+T = TypeVar("T")
 
 _TABLE = "embeddings (key BLOB PRIMARY KEY, embedding BLOB NOT NULL, checksum INTEGER NOT NULL)"
 
@@ -33,10 +33,10 @@ def path(bundle: Bundle, precision: Precision) -> Path:
     return user_cache_path("owcl") / "embeddings" / name
 
 
-class Cache:
+class EmbeddingCache:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
-        database.execute("PRAGMA synchronous = OFF")  # what a power cut damages is made again
+        database.execute("PRAGMA synchronous = OFF")  # damaged entries are computed again
         database.execute(f"CREATE TABLE IF NOT EXISTS {_TABLE}")
 
     def get(self, key: bytes) -> Floats | None:
@@ -47,23 +47,24 @@ class Cache:
         return None
 
     def put(self, keys: Sequence[bytes], embeddings: Floats) -> None:
-        """Committed at once, so that an interrupted run loses nothing."""
+        """Store and commit at once, so that an interrupted run loses nothing."""
         raws = [embedding.astype("<f4").tobytes() for embedding in embeddings]
         rows = zip(keys, raws, map(zlib.crc32, raws), strict=True)
         with self._database:
             self._database.executemany("INSERT OR REPLACE INTO embeddings VALUES (?, ?, ?)", rows)
 
 
-def using(file: Path, work: Callable[[Cache], Result], may_rebuild: bool = True) -> Result:
-    """Damage can show at any read. `work` is then done again, with an empty cache."""
+def using(file: Path, work: Callable[[EmbeddingCache], T], may_rebuild: bool = True) -> T:
+    """Call `work` with the cache. If the file proves damaged, retry with an empty one."""
     create_private_folder(file.parent)
     private(file)  # a picture can be roughly reconstructed from its embedding
     try:
         with closing(sqlite3.connect(file, timeout=60)) as database:
-            return work(Cache(database))
+            return work(EmbeddingCache(database))
     except sqlite3.DatabaseError as error:
-        if isinstance(error, sqlite3.OperationalError) or not may_rebuild:  # as a full disk is
-            raise OwclError(f"{file}: {reason(error)}; make room for it, or delete it") from None
-    log.warning("the cache %s is damaged, and is made again", file)
+        if isinstance(error, sqlite3.OperationalError) or not may_rebuild:  # such as a full disk
+            hint = "make room for it, or delete it"
+            raise OwclError(f"{file}: {reason(error)}", hint, "failed") from None
+    log.warning("the cache %s is damaged, and is rebuilt", file)
     file.unlink()
     return using(file, work, may_rebuild=False)

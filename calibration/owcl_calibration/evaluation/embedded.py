@@ -1,4 +1,4 @@
-"""A data set as the robot's backbone sees it."""
+"""A data set with the embeddings that the robot's encoder gives it."""
 
 import logging
 from collections.abc import Sequence
@@ -17,14 +17,14 @@ from owcl_stream.perception.crops import crop
 from owcl_stream.perception.encoder import Encoder
 from owcl_stream.tools import output
 
-SEPARATOR = ": "  # in joined data, after the number of a class's own set
+SEPARATOR = ": "  # in joined data sets, between the set's number and the class name
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Embedded:
-    """Elsewhere a picture is its place in `pictures`, and a class its place in `names`."""
+class EmbeddedDataset:
+    """Other modules refer to a picture by its index in `pictures`, and to a class in `names`."""
 
     name: str
     pictures: list[Picture]
@@ -33,84 +33,84 @@ class Embedded:
 
     @cached_property
     def names(self) -> list[str]:
-        return sorted({one.label for one in self.pictures})
+        return sorted({picture.label for picture in self.pictures})
 
     @cached_property
     def labels(self) -> Ints:
-        return np.searchsorted(self.names, [one.label for one in self.pictures])
+        return np.searchsorted(self.names, [picture.label for picture in self.pictures])
 
     @cached_property
     def test(self) -> Ints:
-        return np.flatnonzero([one.is_test for one in self.pictures])
+        return np.flatnonzero([picture.is_test for picture in self.pictures])
 
     @cached_property
     def train(self) -> Ints:
-        return np.flatnonzero([not one.is_test for one in self.pictures])
+        return np.flatnonzero([not picture.is_test for picture in self.pictures])
 
     @cached_property
     def ids(self) -> list[str]:
         return [Sample(embedding).id for embedding in self.embeddings]
 
     def lookup(self, ids: Sequence[str]) -> Floats:
-        return self.embeddings[[self._places[one] for one in ids]]
+        return self.embeddings[[self._indices[id] for id in ids]]
 
     @cached_property
     def sketches(self) -> Sketches:
         return Sketches(self.lookup)
 
     @cached_property
-    def _places(self) -> dict[str, int]:
-        return {one: place for place, one in enumerate(self.ids)}
+    def _indices(self) -> dict[str, int]:
+        return {id: index for index, id in enumerate(self.ids)}
 
 
-def join(sets: Sequence[Embedded]) -> Embedded:
-    """Classes of different sets stay apart, even where their names are equal."""
+def join(sets: Sequence[EmbeddedDataset]) -> EmbeddedDataset:
+    """Join data sets. Classes of different sets stay distinct, even if their names are equal."""
     pictures = [
-        replace(one, label=f"{number}{SEPARATOR}{one.label}")
+        replace(picture, label=f"{number}{SEPARATOR}{picture.label}")
         for number, data in enumerate(sets, 1)
-        for one in data.pictures
+        for picture in data.pictures
     ]
     embeddings = np.concatenate([data.embeddings for data in sets])
-    return Embedded(
+    return EmbeddedDataset(
         " + ".join(data.name for data in sets), pictures, embeddings, sets[0].unrelated_cosine
     )
 
 
-def embed(name: str, pictures: list[Picture], backbone: Encoder) -> tuple[Embedded, list[str]]:
-    """The pictures that can be read, and why each of the others cannot."""
-    file = cache.path(backbone.bundle, backbone.precision)
-    found, skipped = cache.using(file, lambda known: _embed(pictures, backbone, known))
+def embed(
+    name: str, pictures: list[Picture], encoder: Encoder
+) -> tuple[EmbeddedDataset, list[str]]:
+    """Embed the readable pictures. Also returns an error message for each of the others."""
+    file = cache.path(encoder.bundle, encoder.precision)
+    found, skipped = cache.using(file, lambda stored: _embed(pictures, encoder, stored))
     for message in skipped:
         log.warning("%s; skipped", message)
     if not found:
-        raise OwclError(f"no image of {name} can be read; check the files")
+        raise OwclError(f"no image of {name} can be read", "check the files", "damaged")
     kept = sorted(found)
-    embeddings, floor = (
-        np.stack([found[at] for at in kept]),
-        backbone.bundle.manifest.unrelated_cosine,
-    )
-    return Embedded(name, [pictures[at] for at in kept], embeddings, floor), skipped
+    embeddings = np.stack([found[index] for index in kept])
+    floor = encoder.bundle.manifest.unrelated_cosine
+    return EmbeddedDataset(name, [pictures[index] for index in kept], embeddings, floor), skipped
 
 
 def _embed(
-    pictures: list[Picture], backbone: Encoder, known: cache.Cache
+    pictures: list[Picture], encoder: Encoder, stored: cache.EmbeddingCache
 ) -> tuple[dict[int, Floats], list[str]]:
     found: dict[int, Floats] = {}
     waiting: list[tuple[int, bytes, Image]] = []
     skipped = []
     with output.progress() as bar:
-        for at, picture in enumerate(bar.track(pictures, description="embedding")):
+        for index, picture in enumerate(bar.track(pictures, description="embedding")):
             try:
                 key = cache.key(picture.content())
-                if (embedding := known.get(key)) is None:
-                    waiting.append((at, key, crop(picture.image(), backbone.size)))
+                if (embedding := stored.get(key)) is None:
+                    waiting.append((index, key, crop(picture.image(), encoder.size)))
                 else:
-                    found[at] = embedding
+                    found[index] = embedding
             except OwclError as error:
                 skipped.append(str(error))
-            if waiting and (len(waiting) == 4 * backbone.batch_size or at == len(pictures) - 1):
-                places, keys, crops = zip(*waiting, strict=True)
-                known.put(keys, embeddings := backbone.embed(crops))
-                found.update(zip(places, embeddings, strict=True))
+            if waiting and (len(waiting) == 4 * encoder.batch_size or index == len(pictures) - 1):
+                indices, keys, crops = zip(*waiting, strict=True)
+                stored.put(keys, embeddings := encoder.embed(crops))
+                found.update(zip(indices, embeddings, strict=True))
                 waiting.clear()
     return found, skipped

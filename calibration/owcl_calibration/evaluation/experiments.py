@@ -1,4 +1,4 @@
-"""An experiment is one protocol on one data set: drawn several times, and put to every method."""
+"""An experiment is one protocol on one data set: drawn several times, and run with every method."""
 
 import logging
 import random
@@ -9,9 +9,9 @@ from functools import partial
 import numpy as np
 
 from owcl_calibration.evaluation import methods, protocols
-from owcl_calibration.evaluation.embedded import Embedded
+from owcl_calibration.evaluation.embedded import EmbeddedDataset
 from owcl_calibration.evaluation.metrics import Outcome
-from owcl_calibration.evaluation.protocols import Case, Task
+from owcl_calibration.evaluation.protocols import FewShotCase, Task
 from owcl_calibration.evaluation.trial import Answers, Flags, Trial
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.domain.words import count
@@ -20,64 +20,63 @@ from owcl_stream.head.statistics import Statistics
 from owcl_stream.tools import output
 from owcl_stream.tools.jobs import EvaluationJob
 
-_DRAWS, _DRAWS_OF_ALL = 8, 3
+_FEW_SHOT_DRAWS, _FULL_DATA_DRAWS = 8, 3
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Experiment:
-    data: Embedded
+    data: EmbeddedDataset
     protocol: str
     draws: list[list[Trial]]
 
 
 @dataclass(frozen=True)
-class Result:
-    data: Embedded
+class ExperimentResult:
+    data: EmbeddedDataset
     protocol: str
     draws: int
-    tasks: list[dict[str, int]]  # the sizes of the first draw's
+    tasks: list[dict[str, int]]  # the sizes of the first draw's tasks
     outcomes: dict[str, list[list[Outcome]] | None]  # by method, draw and task
 
 
-def plan(data: Embedded, job: EvaluationJob) -> Iterator[Experiment]:
+def plan(data: EmbeddedDataset, job: EvaluationJob) -> Iterator[Experiment]:
     """The draws depend on the seed, the protocol and the data, and on nothing else in the run."""
 
     def drawn(name: str, draw: Callable[[random.Random], list[Task]], draws: int) -> Experiment:
         trials = []
         for number in range(job.draws or draws):
-            tasks = draw(chance := random.Random(f"{job.seed} {name} {number}"))
-            seen = chance.sample(data.train.tolist(), min(job.unlabelled, len(data.train)))
+            tasks = draw(rng := random.Random(f"{job.seed} {name} {number}"))
+            seen = rng.sample(data.train.tolist(), min(job.unlabelled, len(data.train)))
             trials.append(chain(data, tasks, seen))
         return Experiment(data, name, trials)
 
     for case in _cases(data, job):
-        yield drawn(str(case), partial(case.draw, data), _DRAWS if case.images else _DRAWS_OF_ALL)
+        draws = _FEW_SHOT_DRAWS if case.images else _FULL_DATA_DRAWS
+        yield drawn(str(case), partial(case.draw, data), draws)
     for name in job.scenarios:
-        yield drawn(name, partial(protocols.scenario, name, data, job.tasks), _DRAWS_OF_ALL)
+        yield drawn(name, partial(protocols.scenario, name, data, job.tasks), _FULL_DATA_DRAWS)
 
 
-def chain(data: Embedded, tasks: Iterable[Task], unlabelled: Sequence[int]) -> list[Trial]:
+def chain(data: EmbeddedDataset, tasks: Iterable[Task], unlabelled: Sequence[int]) -> list[Trial]:
     trials: list[Trial] = []
     for task in tasks:
         trials.append(Trial(data, task, unlabelled, trials[-1] if trials else None))
     return trials
 
 
-def _cases(data: Embedded, job: EvaluationJob) -> list[Case]:
+def _cases(data: EmbeddedDataset, job: EvaluationJob) -> list[FewShotCase]:
     texts = job.cases or ([] if job.scenarios else protocols.STUDY)
-    wanted = list(dict.fromkeys(Case.of(text, data) for text in texts))
-    unfit = [case for case in wanted if not case.fits(data)]
-    if unfit and (job.cases or unfit == wanted):
-        raise OwclError(
-            f"{data.name} has too few classes to teach {unfit[0].classes} and leave one unknown; "
-            "add classes, or give a smaller --case"
-        )
-    return [case for case in wanted if case not in unfit]
+    wanted = list(dict.fromkeys(FewShotCase.of(text, data) for text in texts))
+    too_large = [case for case in wanted if not case.fits(data)]
+    if too_large and (job.cases or too_large == wanted):
+        cause = f"{data.name} has too few classes to teach {too_large[0].classes}"
+        raise OwclError(f"{cause} and leave one unknown", "add classes, or give a smaller --case")
+    return [case for case in wanted if case not in too_large]
 
 
-def run(experiment: Experiment, chosen: Mapping[str, methods.Method]) -> Result:
+def run(experiment: Experiment, chosen: Mapping[str, methods.Method]) -> ExperimentResult:
     data, draws = experiment.data, experiment.draws
     log.info("%s, %s: %s", data.name, experiment.protocol, count(len(draws), "draw"))
     outcomes: dict[str, list[list[Outcome]] | None] = {}
@@ -93,8 +92,8 @@ def run(experiment: Experiment, chosen: Mapping[str, methods.Method]) -> Result:
                     bar.advance(progress)
             outcomes[name] = found if [*map(len, found)] == [*map(len, draws)] else None
             bar.remove_task(progress)
-    first = [sizes(len(one.classes), len(one.task.taught), one.known) for one in draws[0]]
-    return Result(data, experiment.protocol, len(draws), first, outcomes)
+    first = [sizes(len(trial.classes), len(trial.task.taught), trial.known) for trial in draws[0]]
+    return ExperimentResult(data, experiment.protocol, len(draws), first, outcomes)
 
 
 def outcome(trial: Trial, answers: Answers) -> Outcome:

@@ -1,4 +1,4 @@
-"""The table of methods. Each answers a trial, or gives None where it cannot work."""
+"""The table of methods. Each answers a trial, or returns None if it does not apply."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from owcl_calibration.evaluation import baselines
-from owcl_calibration.evaluation.baselines import Scored, Split
-from owcl_calibration.evaluation.embedded import Embedded
+from owcl_calibration.evaluation.baselines import FitSplit, Scored
+from owcl_calibration.evaluation.embedded import EmbeddedDataset
 from owcl_calibration.evaluation.openmax import OpenMax
 from owcl_calibration.evaluation.trial import Answers, Trial
 from owcl_stream.domain import labels
@@ -17,25 +17,25 @@ from owcl_stream.head import checked, published, weighed
 from owcl_stream.head.base import Head
 from owcl_stream.head.statistics import Statistics
 
-Method = Callable[[Trial, Statistics], Answers | None]  # the statistics only save work
+Method = Callable[[Trial, Statistics], Answers | None]  # the statistics are only a cache
 
-_HELD_OUT_MISSES = 0.05
+_HELD_OUT_MISS_RATE = 0.05
 _BLOCK = 2048  # pictures classified at a time, to bound memory
 
 
-def ask(head: Head, data: Embedded, asked: Ints) -> Answers:
+def ask(head: Head, data: EmbeddedDataset, asked: Ints) -> Answers:
     blocks = np.array_split(asked, len(asked) // _BLOCK + 1)
-    verdicts = [one for block in blocks for one in head.classify(data.embeddings[block])]
+    verdicts = [verdict for block in blocks for verdict in head.classify(data.embeddings[block])]
     names = [*data.names, *head.names]
     keys = [labels.key(name) for name in names]
-    places = {name: keys.index(labels.key(name)) for name in head.names}
-    scores = np.array([one.score for one in verdicts])
-    # What is ignored gets no name. It is mirrored, as the head does with confirmed unknowns.
-    ignored = [one.status == "ignored" for one in verdicts]
+    indices = {name: keys.index(labels.key(name)) for name in head.names}
+    scores = np.array([verdict.score for verdict in verdicts])
+    # An ignored picture's score is mirrored at the threshold, as a confirmed unknown's is.
+    ignored = [verdict.status == "ignored" for verdict in verdicts]
     return Answers(
         np.where(ignored, 2 * head.threshold - scores, scores),
-        np.array([places[one.closest[0]] for one in verdicts]),
-        np.array([one.status == "known" for one in verdicts]),
+        np.array([indices[verdict.closest[0]] for verdict in verdicts]),
+        np.array([verdict.status == "known" for verdict in verdicts]),
         head.threshold,
         names,
     )
@@ -54,7 +54,7 @@ def _published(**changes: Any) -> Method:
     return _head(lambda t, _: published.fit(t.classes, t.data.lookup, t.newest, **changes))
 
 
-def _baseline(score: Callable[[Split], Scored]) -> Method:
+def _baseline(score: Callable[[FitSplit], Scored]) -> Method:
     return lambda trial, _: _calibrated(trial, score) if trial.folds else None
 
 
@@ -69,17 +69,17 @@ def _linear(scorer: Callable[[Trial], Callable[[Floats], Floats]]) -> Method:
 
 
 def _openmax(trial: Trial) -> OpenMax:
-    """From held-out logits. Those that a linear head was fitted to lie so close together that
+    """Fit OpenMax to held-out logits. A linear head's training logits lie so close together that
     every new image would be an outlier."""
     held_out = trial.data.labels[np.concatenate([fold.asked for fold in trial.folds])]
     logits = np.concatenate([fold.logits for fold in trial.folds])
     return OpenMax(logits, np.searchsorted(trial.whole.classes, held_out))
 
 
-def _calibrated(trial: Trial, score: Callable[[Split], Scored]) -> Answers:
+def _calibrated(trial: Trial, score: Callable[[FitSplit], Scored]) -> Answers:
     """The threshold accepts 95% of the taught samples, each scored while it is held out."""
     held_out = np.concatenate([score(fold)[0] for fold in trial.folds])
-    threshold = float(np.quantile(held_out, _HELD_OUT_MISSES))
+    threshold = float(np.quantile(held_out, _HELD_OUT_MISS_RATE))
     scores, columns = score(trial.whole)
     nearest = trial.whole.classes[columns]
     return Answers(scores, nearest, scores >= threshold, threshold, trial.data.names)
@@ -113,7 +113,7 @@ def chosen(
     table = METHODS | ABLATIONS | dict(pro_kt or {})
     if wrong := [name for name in names if name not in table]:
         known = ", ".join([*METHODS, *ABLATIONS, *PRO_KT])
-        raise OwclError(f"there is no method {wrong[0]!r}; use one of {known}")
+        raise OwclError(f"there is no method {wrong[0]!r}", f"use one of {known}")
     extra = list(pro_kt or ()) if ablations else []
     if ablations and ("published" in names or not pro_kt):
         extra += ["published", *ABLATIONS]

@@ -1,4 +1,4 @@
-"""From answers to figures. A figure with nothing to measure it on is NaN, and null in JSON."""
+"""The metrics. One that has no data to be measured on is NaN, and null in JSON."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -13,7 +13,7 @@ from owcl_stream.domain.arrays import Floats, Ints
 
 @dataclass(frozen=True)
 class Outcome:
-    """One method's answers in one task, beside the truth."""
+    """One method's answers in one task, with the ground truth."""
 
     answers: Answers
     asked: Ints  # (N,) pictures
@@ -30,35 +30,35 @@ class Outcome:
         return self.answers.scores - self.answers.threshold
 
     def roc(self) -> tuple[Floats, Floats] | None:
-        """The shares of unknowns and of knowns that are accepted, as the threshold falls."""
+        """The fractions of unknowns and of knowns that are accepted, as the threshold falls."""
         if self.known.all() or not self.known.any():
             return None
         return roc_curve(self.known, self.answers.scores, drop_intermediate=False)[:2]
 
 
 def figures(so_far: Sequence[Outcome]) -> dict[str, float]:
-    """Of the last of these tasks."""
+    """The metrics of the last of these tasks."""
     now = so_far[-1]
     known, accepted, roc = now.known, now.answers.accepted, now.roc()
-    named, flagged = _share((accepted & now.right)[known]), _share(~accepted[~known])
+    recall, rejected = _fraction((accepted & now.right)[known]), _fraction(~accepted[~known])
     return {
-        "open_set_accuracy": (named + flagged) / 2,
-        "known_named_rightly": named,
-        "unknown_flagged": flagged,
+        "open_set_accuracy": (recall + rejected) / 2,
+        "known_named_rightly": recall,
+        "unknown_flagged": rejected,
         "hindsight_accuracy": _hindsight(now) if roc else math.nan,
         "auroc": float(auc(*roc)) if roc else math.nan,
-        "unknowns_accepted": 1 - flagged,
+        "unknowns_accepted": 1 - rejected,
         "fpr_at_95_tpr": float(roc[0][np.argmax(roc[1] >= 0.95)]) if roc else math.nan,
-        "closed_set_accuracy": _share(now.right[known]),
+        "closed_set_accuracy": _fraction(now.right[known]),
         "final_accuracy": mean(_closed_set(now, task) for task in so_far),
         "forgetting": _forgetting(so_far),
-        "detection_accuracy": _share(accepted == known),  # the paper's ACC
-        "balanced_detection_accuracy": (_share(accepted[known]) + flagged) / 2,  # its AUC
+        "detection_accuracy": _fraction(accepted == known),  # the paper's ACC
+        "balanced_detection_accuracy": (_fraction(accepted[known]) + rejected) / 2,  # its AUC
     }
 
 
 def overall(tasks: Sequence[dict[str, float]]) -> dict[str, float]:
-    """The mean over the tasks. What spans them already is the last one's."""
+    """The mean over the tasks. Metrics that already cover all tasks come from the last one."""
     means = {name: mean(task[name] for task in tasks) for name in tasks[0]}
     last = tasks[-1]
     return means | {"forgetting": last["forgetting"], "final_accuracy": last["final_accuracy"]}
@@ -66,20 +66,21 @@ def overall(tasks: Sequence[dict[str, float]]) -> dict[str, float]:
 
 def spread(draws: Sequence[dict[str, float]]) -> dict[str, dict[str, float]]:
     """Each figure's mean and standard deviation over the draws."""
-    found = {name: _numbers(draw[name] for draw in draws) for name in draws[0]}
-    return {
-        name: {"mean": mean(one), "sd": float(np.std(one, ddof=1)) if len(one) > 1 else math.nan}
-        for name, one in found.items()
-    }
+    summary = {}
+    for name in draws[0]:
+        values = _without_nan(draw[name] for draw in draws)
+        sd = float(np.std(values, ddof=1)) if len(values) > 1 else math.nan
+        summary[name] = {"mean": mean(values), "sd": sd}
+    return summary
 
 
 def mean(values: Iterable[float]) -> float:
-    numbers = _numbers(values)
+    numbers = _without_nan(values)
     return sum(numbers) / len(numbers) if numbers else math.nan
 
 
 def _hindsight(outcome: Outcome) -> float:
-    """Open-set accuracy at the threshold that suits these very test images best."""
+    """Open-set accuracy at the threshold that is best for these test images."""
     gains = outcome.right / outcome.known.sum() - ~outcome.known / (~outcome.known).sum()
     _, level = np.unique(-outcome.answers.scores, return_inverse=True)
     return (1 + max(float(np.cumsum(np.bincount(level, gains)).max()), 0)) / 2
@@ -88,20 +89,20 @@ def _hindsight(outcome: Outcome) -> float:
 def _forgetting(so_far: Sequence[Outcome]) -> float:
     """How far closed-set accuracy on each earlier task's classes now lies below its best."""
     drops = []
-    for at, task in enumerate(so_far[:-1]):
-        *before, now = (_closed_set(one, task) for one in so_far[at:])
+    for index, task in enumerate(so_far[:-1]):
+        *before, now = (_closed_set(outcome, task) for outcome in so_far[index:])
         drops.append(max(before) - now)
     return mean(drops)
 
 
 def _closed_set(outcome: Outcome, task: Outcome) -> float:
-    """On the classes which that task taught."""
-    return _share(outcome.right[np.isin(outcome.truth, task.lesson)])
+    """Closed-set accuracy on the classes that `task` taught."""
+    return _fraction(outcome.right[np.isin(outcome.truth, task.lesson)])
 
 
-def _share(flags: Flags) -> float:
+def _fraction(flags: Flags) -> float:
     return float(flags.mean()) if len(flags) else math.nan
 
 
-def _numbers(values: Iterable[float]) -> list[float]:
+def _without_nan(values: Iterable[float]) -> list[float]:
     return [value for value in values if not math.isnan(value)]

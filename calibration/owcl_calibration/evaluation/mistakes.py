@@ -1,11 +1,11 @@
-"""The mistakes that a method was surest of."""
+"""A method's most confident mistakes."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from owcl_calibration.datasets.picture import Picture
-from owcl_calibration.evaluation.embedded import Embedded
+from owcl_calibration.evaluation.embedded import EmbeddedDataset
 from owcl_calibration.evaluation.metrics import Outcome
 
 _SHOWN = 8  # of each kind
@@ -14,33 +14,35 @@ _SHOWN = 8  # of each kind
 @dataclass(frozen=True)
 class Mistake:
     picture: Picture
-    said: str | None  # None for unknown
-    margin: float  # the score less the threshold
+    predicted: str | None  # None for unknown
+    margin: float  # the score minus the threshold
 
 
-def worst(data: Embedded, outcomes: list[Outcome]) -> dict[str, list[Mistake]]:
-    """By kind, one for each class: ten frames of one object would tell no more than the first."""
+def worst(data: EmbeddedDataset, outcomes: list[Outcome]) -> dict[str, list[Mistake]]:
+    """The worst mistakes by kind, one per class, as more frames of an object add nothing."""
     kinds: dict[str, list[Mistake]] = {}
-    for one in outcomes:
-        accepted, margins = one.answers.accepted, one.margins
+    for outcome in outcomes:
+        accepted, margins = outcome.answers.accepted, outcome.margins
         for kind, wrong in (
-            ("Unknowns that got a name", accepted & ~one.known),
-            ("Taught things that got the wrong name", accepted & one.known & ~one.right),
-            ("Taught things that were flagged", ~accepted & one.known),
+            ("Unknowns that got a name", accepted & ~outcome.known),
+            ("Taught things that got the wrong name", accepted & outcome.known & ~outcome.right),
+            ("Taught things that were called unknown", ~accepted & outcome.known),
         ):
             kinds.setdefault(kind, []).extend(
                 Mistake(
-                    data.pictures[one.asked[at]],
-                    one.answers.names[one.answers.nearest[at]] if accepted[at] else None,
-                    float(margins[at]),
+                    data.pictures[outcome.asked[index]],
+                    outcome.answers.names[outcome.answers.nearest[index]]
+                    if accepted[index]
+                    else None,
+                    float(margins[index]),
                 )
-                for at in np.flatnonzero(wrong)
+                for index in np.flatnonzero(wrong)
             )
-    return {kind: _surest(found) for kind, found in kinds.items() if found}
+    return {kind: _most_confident(found) for kind, found in kinds.items() if found}
 
 
-def _surest(mistakes: list[Mistake]) -> list[Mistake]:
+def _most_confident(mistakes: list[Mistake]) -> list[Mistake]:
     by_class: dict[str, Mistake] = {}
-    for one in sorted(mistakes, key=lambda one: -abs(one.margin)):
-        by_class.setdefault(one.picture.label, one)
+    for mistake in sorted(mistakes, key=lambda mistake: -abs(mistake.margin)):
+        by_class.setdefault(mistake.picture.label, mistake)
     return list(by_class.values())[:_SHOWN]

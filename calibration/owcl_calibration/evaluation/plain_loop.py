@@ -1,4 +1,4 @@
-"""The peer in `owcl bench`: the loop that one would write with transformers alone."""
+"""The baseline in `owcl bench`: a plain inference loop that uses only transformers."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""One HTML file that needs nothing else: its charts and pictures lie inside it."""
+"""The report: one self-contained HTML file, with its charts and pictures inline."""
 
 import base64
 import math
@@ -10,7 +10,7 @@ import jinja2
 
 from owcl_calibration.datasets.picture import Picture
 from owcl_calibration.evaluation import mistakes, plots
-from owcl_calibration.evaluation.experiments import Result
+from owcl_calibration.evaluation.experiments import ExperimentResult
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.domain.words import count
 from owcl_stream.perception.crops import crop
@@ -19,7 +19,7 @@ from owcl_stream.sources import images
 _THUMBNAIL = 160
 
 
-def render(figures: Mapping[str, Any], results: Sequence[Result]) -> str:
+def render(figures: Mapping[str, Any], results: Sequence[ExperimentResult]) -> str:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -38,7 +38,9 @@ def render(figures: Mapping[str, Any], results: Sequence[Result]) -> str:
     return templates.get_template("report.html").render(figures, sections=sections, colours=colours)
 
 
-def _section(result: Result, methods: dict[str, Any], colours: dict[str, str]) -> dict[str, Any]:
+def _section(
+    result: ExperimentResult, methods: dict[str, Any], colours: dict[str, str]
+) -> dict[str, Any]:
     outcomes = {
         name: [task for tasks in draws for task in tasks]
         for name, draws in result.outcomes.items()
@@ -61,10 +63,10 @@ def _section(result: Result, methods: dict[str, Any], colours: dict[str, str]) -
 
 
 def _thumbnail(picture: Picture) -> str:
-    """What the model saw."""
+    """The crop that the model saw, as a data URL."""
     try:
         return _inline("jpeg", images.encode(crop(picture.image(), _THUMBNAIL), quality=80))
-    except OwclError:  # it has gone since, which must not cost the whole report
+    except OwclError:  # a file that has since been deleted must not stop the report
         return "data:,"
 
 

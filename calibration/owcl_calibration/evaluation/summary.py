@@ -4,27 +4,28 @@ from collections.abc import Sequence
 from typing import Any
 
 from owcl_calibration.evaluation import metrics
-from owcl_calibration.evaluation.experiments import Result
+from owcl_calibration.evaluation.experiments import ExperimentResult
 from owcl_calibration.evaluation.metrics import Outcome
 
 
-def summarise(results: Sequence[Result]) -> dict[str, Any]:
+def summarise(results: Sequence[ExperimentResult]) -> dict[str, Any]:
     entries: list[dict[str, Any]] = [
         {
-            "data": one.data.name,
-            "protocol": one.protocol,
-            "draws": one.draws,
-            "tasks": one.tasks,
-            "methods": {name: draws and _method(draws) for name, draws in one.outcomes.items()},
+            "data": result.data.name,
+            "protocol": result.protocol,
+            "draws": result.draws,
+            "tasks": result.tasks,
+            "methods": {name: draws and _method(draws) for name, draws in result.outcomes.items()},
         }
-        for one in results
+        for result in results
     ]
-    means = {name: _mean([one["methods"][name] for one in entries]) for name in results[0].outcomes}
+    names = results[0].outcomes
+    means = {name: _mean([entry["methods"][name] for entry in entries]) for name in names}
     return {"results": entries, "mean": means}
 
 
 def _method(draws: list[list[Outcome]]) -> dict[str, Any]:
-    figures = [[metrics.figures(tasks[: at + 1]) for at in range(len(tasks))] for tasks in draws]
+    figures = [[metrics.figures(tasks[: n + 1]) for n in range(len(tasks))] for tasks in draws]
     return {
         "overall": metrics.spread([metrics.overall(tasks) for tasks in figures]),
         # Where sessions have gaps, a draw may have fewer tasks than another.
@@ -33,8 +34,8 @@ def _method(draws: list[list[Outcome]]) -> dict[str, Any]:
 
 
 def _mean(entries: list[Any]) -> dict[str, float] | None:
-    """None if the method did not apply everywhere, as it could not be compared with the others."""
+    """The mean over experiments; None if the method missed one, as it is then not comparable."""
     if not all(entries):
         return None
-    figures = [one["overall"] for one in entries]
-    return {name: metrics.mean(one[name]["mean"] for one in figures) for name in figures[0]}
+    figures = [entry["overall"] for entry in entries]
+    return {name: metrics.mean(overall[name]["mean"] for overall in figures) for name in figures[0]}

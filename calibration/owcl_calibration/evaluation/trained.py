@@ -1,4 +1,4 @@
-"""What an evaluation has to train in torch: HoliTrans's first task, and Pro-KT."""
+"""The evaluated methods that train in torch: HoliTrans's first task, and Pro-KT."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -15,31 +15,32 @@ from owcl_stream.domain.arrays import Floats, Ints
 from owcl_stream.runtime.bundle import Bundle
 from owcl_stream.tools.jobs import Adapter, EvaluationJob
 
-# From each task's threshold (T,) and each asked picture's task (N,), the threshold that it gets.
-Rule = Callable[[Floats, Ints], Floats]
+# Maps the tasks' thresholds (T,) and each test picture's task (N,) to each picture's threshold.
+_ThresholdRule = Callable[[Floats, Ints], Floats]
 
 
 @dataclass(frozen=True)
 class _Stage:
     """Pro-KT after one task."""
 
-    bank: bank.Bank
-    tasks: Ints  # by class, the last task that taught it; −1, or the latest, if none has
-    logits: Floats  # of the asked pictures
+    bank: bank.PromptBank
+    tasks: Ints  # by class, the last task that taught it; if none did, −1, which indexes the latest
+    logits: Floats  # of the test pictures
 
 
 class Trainer:
     def __init__(self, bundle: Bundle, job: EvaluationJob) -> None:
-        self._run = loop.Run(job.recipe, str(job.seed), loop.torch_device(job.device))
+        self._run = loop.TrainingRun(job.recipe, str(job.seed), loop.torch_device(job.device))
         self._encoder = from_transformers.encoder(bundle).to(self._run.device)
         self._stages = {has: WeakKeyDictionary[Trial, _Stage | None]() for has in (False, True)}
 
     def finetuned(self, experiment: Experiment, method: Adapter) -> Experiment:
         """The same draws, each over the embeddings of a model tuned on its first task."""
-        return replace(experiment, draws=[self._finetuned(one, method) for one in experiment.draws])
+        draws = [self._finetuned(draw, method) for draw in experiment.draws]
+        return replace(experiment, draws=draws)
 
     def pro_kt(self) -> dict[str, Method]:
-        """The method and its ablations. Those with a bank share one training."""
+        """The method and its ablations. Those with a bank are trained only once."""
         variants = [
             self._method(lambda thresholds, tasks: thresholds[tasks]),
             self._method(lambda thresholds, _: thresholds[-1]),
@@ -50,22 +51,22 @@ class Trainer:
 
     def _finetuned(self, trials: list[Trial], method: Adapter) -> list[Trial]:
         data, first = trials[0].data, trials[0]
-        pictures = [data.pictures[at] for at in first.task.new]
+        pictures = [data.pictures[index] for index in first.task.new]
         encoder, _ = first_task.finetune(self._encoder, method, pictures, self._run)
         found = loop.embed(lambda crops, _: encoder(crops), data.pictures, encoder.size, self._run)
         return chain(
-            replace(data, embeddings=found), [one.task for one in trials], first.unlabelled
+            replace(data, embeddings=found), [trial.task for trial in trials], first.unlabelled
         )
 
-    def _method(self, rule: Rule, has_prompts: bool = True) -> Method:
+    def _method(self, rule: _ThresholdRule, has_prompts: bool = True) -> Method:
         def answer(trial: Trial, _: object) -> Answers | None:
             if not (stage := self._stage(trial, has_prompts)):
                 return None
-            data, grown = trial.data, stage.bank
-            limits = rule(np.array(grown.thresholds), stage.tasks[data.labels[trial.task.asked]])
-            scores = stage.logits.max(axis=1) - limits
-            nearest = np.searchsorted(data.names, grown.names)[stage.logits.argmax(axis=1)]
-            keys = grown.keys.unflatten(0, (-1, bank.PROMPTS_A_TASK)) if has_prompts else None
+            data, learned = trial.data, stage.bank
+            tasks = stage.tasks[data.labels[trial.task.asked]]
+            scores = stage.logits.max(axis=1) - rule(np.array(learned.thresholds), tasks)
+            nearest = np.searchsorted(data.names, learned.names)[stage.logits.argmax(axis=1)]
+            keys = learned.keys.unflatten(0, (-1, bank.PROMPTS_PER_TASK)) if has_prompts else None
             plotted = None if keys is None else keys.cpu().numpy()
             return Answers(scores, nearest, scores > 0, 0.0, data.names, plotted)
 
@@ -79,16 +80,17 @@ class Trainer:
     def _learn(self, trial: Trial, has_prompts: bool) -> _Stage | None:
         """None where a task has one class, as cross-entropy then teaches nothing."""
         data, new, asked = trial.data, trial.task.new, trial.task.asked
-        start = _Stage(bank.Bank.empty(self._encoder), np.full(len(data.names), -1), np.zeros(0))
+        empty = bank.PromptBank.empty(self._encoder)
+        start = _Stage(empty, np.full(len(data.names), -1), np.zeros(0))
         before = self._stage(trial.before, has_prompts) if trial.before else start
         if not before or len(set(data.labels[new])) < 2:
             return None
-        pictures = [data.pictures[at] for at in new]
-        grown = bank.learn(
+        pictures = [data.pictures[index] for index in new]
+        learned = bank.learn(
             before.bank, self._encoder, pictures, data.embeddings[new], self._run, has_prompts
         )
         tasks = before.tasks.copy()
         tasks[data.labels[new]] = len(before.bank.thresholds)
-        pictures = [data.pictures[at] for at in asked]
-        logits = bank.logits(grown, self._encoder, pictures, data.embeddings[asked], self._run)
-        return _Stage(grown, tasks, logits)
+        pictures = [data.pictures[index] for index in asked]
+        logits = bank.logits(learned, self._encoder, pictures, data.embeddings[asked], self._run)
+        return _Stage(learned, tasks, logits)

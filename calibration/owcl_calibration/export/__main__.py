@@ -1,132 +1,28 @@
-"""Making a bundle. `owcl export` runs this module as a child process."""
+"""`owcl export` runs this module as a child process."""
 
-import itertools
-import logging
-import shutil
-import tempfile
 from pathlib import Path
 
-import msgspec
-import numpy as np
 import onnxruntime
 
-from owcl_calibration.export import from_onnx, precisions
-from owcl_calibration.export.original import Original, fingerprint
-from owcl_stream.domain.arrays import Floats, Image, unit
+from owcl_calibration.export import from_onnx, writer
 from owcl_stream.domain.errors import OwclError
-from owcl_stream.perception.crops import crop
 from owcl_stream.protocol import process
-from owcl_stream.runtime import bundle
-from owcl_stream.runtime.bundle import ExportJob, Manifest, ModelFile, Precision
-from owcl_stream.sources import photos
-from owcl_stream.storage import head_file
-
-# The least cosine to the original model that any check photograph may have.
-LEAST_AGREEMENT: dict[Precision, float] = {"fp32": 0.9999, "fp16": 0.999, "int8": 0.97}
-_GOOD_AGREEMENT = 0.99  # below this, int8 gives up a little speed to do better
-_REFERENCE_PHOTO = "photographer"  # a ViT's activations peak on plain patches, as of its sky
-_OWN_FILES = {
-    bundle.REFERENCE,
-    bundle.MANIFEST,
-    bundle.CLASSIFIER,
-    *(f"{precision}.onnx" for precision in LEAST_AGREEMENT),
-}
-
-log = logging.getLogger(__name__)
+from owcl_stream.runtime.bundle import ExportJob
 
 
 def export(job: ExportJob) -> None:
-    check_place(out := Path(job.out).resolve())
-    save(_convert(job), job.precisions, out)
-
-
-def check_place(out: Path) -> None:
-    if out.exists() and not _is_replaceable(out):
-        raise OwclError(f"{out} exists and is not a bundle; choose another --out")
-
-
-def save(original: Original, wanted: list[Precision], out: Path) -> None:
-    """Write the bundle, whole and checked, or leave `out` as it was."""
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".export-", dir=out.parent) as scratch:
-        folder = Path(scratch, "bundle")
-        folder.mkdir()
-        _write(original, wanted or list(original.precisions), folder)
-        if out.exists():
-            shutil.move(out, Path(scratch, "replaced"))
-        folder.rename(out)
-
-
-def _is_replaceable(out: Path) -> bool:
-    names = {path.name for path in out.iterdir()} if out.is_dir() else {out.name, ""}
-    return not names or (bundle.MANIFEST in names and names <= _OWN_FILES)
-
-
-def _convert(job: ExportJob) -> Original:
+    writer.check_destination(out := Path(job.out).resolve())
     if job.model.lower().endswith(".onnx"):
         if job.blocks or job.fast:
             raise OwclError("--block and --fast are for a ViT or DINOv2, not for an .onnx file")
-        return from_onnx.convert(job)
-    if job.mean or job.std:
-        raise OwclError("--mean and --std are for an .onnx file; this model has its own")
-    from owcl_calibration.export import from_transformers
+        original = from_onnx.convert(job)
+    else:
+        if job.mean or job.std:
+            raise OwclError("--mean and --std are for an .onnx file", "leave them out")
+        from owcl_calibration.export import from_transformers  # torch takes seconds to load
 
-    return from_transformers.convert(job.model, job.blocks, job.size, job.fast)
-
-
-def _write(original: Original, wanted: list[Precision], folder: Path) -> None:
-    size = original.preprocessing.size
-    crops = np.stack([crop(photos.photo(name), size) for name in photos.NAMES])
-    expected = unit(original.embed(crops))
-    near_ties = unit(original.near_ties(crops)) if original.near_ties else expected[None]
-    unrelated = float(np.mean([a @ b for a, b in itertools.combinations(expected, 2)]))
-    if not unrelated < 0.9999:
-        raise OwclError(f"{original.origin} gives every photograph the same embedding, or NaN")
-    dynamic_batch = bool(original.graph.graph.input[-1].type.tensor_type.shape.dim[0].dim_param)
-    models = {}
-    for precision in dict.fromkeys(wanted):
-        log.info("writing and checking %s", precision)
-        path = folder / f"{precision}.onnx"
-        allowed = expected[None] if precision == "fp32" else near_ties
-        for exact_pixels in (False, True):
-            precisions.write(original.graph, precision, path, exact_pixels, original.heads)
-            # As the robot runs them: int8 a frame at a time, the others in batches.
-            found = _embed(path, crops, batched=dynamic_batch and precision != "int8")
-            agreement = float(np.sum(unit(found) * allowed, axis=2).max(axis=0).min())
-            if agreement >= _GOOD_AGREEMENT or precision != "int8":
-                break
-        if not agreement >= LEAST_AGREEMENT[precision]:
-            raise OwclError(
-                f"{original.origin} in {precision} disagrees with the original (cosine "
-                f"{agreement:.4f}, below {LEAST_AGREEMENT[precision]}), so no bundle was written; "
-                "name only the other precisions with --precision"
-            )
-        models[precision] = ModelFile(bundle.sha256(path), round(agreement, 6))
-    shown = photos.NAMES.index(_REFERENCE_PHOTO)
-    np.savez(folder / bundle.REFERENCE, crop=crops[shown], embeddings=near_ties[:, shown])
-    if original.classifier:
-        head_file.write(folder / bundle.CLASSIFIER, original.classifier)
-    manifest = Manifest(
-        format=bundle.FORMAT,
-        origin=original.origin,
-        fingerprint=fingerprint(original.weights_sha256, original.preprocessing, original.blocks),
-        preprocessing=original.preprocessing,
-        blocks=list(original.blocks),
-        embedding_size=expected.shape[1],
-        dynamic_batch=dynamic_batch,
-        unrelated_cosine=round(unrelated, 4),
-        models=models,
-        is_fast=original.is_fast,
-        tuning=original.tuning,
-        has_classifier=bool(original.classifier),
-    )
-    (folder / bundle.MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)))
-
-
-def _embed(path: Path, crops: Image, batched: bool) -> Floats:
-    session = onnxruntime.InferenceSession(str(path), providers=["CPUExecutionProvider"])
-    batches = [crops] if batched else crops[:, None]
-    return np.concatenate([session.run(None, {bundle.INPUT: batch})[0] for batch in batches])
+        original = from_transformers.convert(job.model, job.blocks, job.size, job.fast)
+    writer.save(original, job.precisions, out)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""A user's own ONNX image encoder, given a bundle's input and output."""
+"""A user's own ONNX image encoder, wrapped to have a bundle's input and output."""
 
 from pathlib import Path
 
@@ -7,18 +7,18 @@ import onnx
 import onnxruntime
 from onnx import TensorProto, compose, helper, numpy_helper
 
-from owcl_calibration.export.original import Original, normalised
+from owcl_calibration.export.original import OriginalModel, normalised
 from owcl_stream.domain.arrays import Floats, Image, Ints
 from owcl_stream.domain.errors import OwclError, reason
 from owcl_stream.runtime.bundle import INPUT, OUTPUT, ExportJob, Preprocessing, sha256
 
 
-def convert(job: ExportJob) -> Original:
+def convert(job: ExportJob) -> OriginalModel:
     """The model takes normalised RGB, channels first or last. Its first output is the embedding."""
     path = Path(job.model)
     try:
         session = onnxruntime.InferenceSession(str(path), providers=["CPUExecutionProvider"])
-    except Exception as error:  # ONNX Runtime's errors share no other base
+    except Exception as error:  # ONNX Runtime's exceptions have no common base
         raise OwclError(f"{path} cannot be loaded as an ONNX model: {reason(error)}") from None
     source, *others = session.get_inputs()
     shape = source.shape
@@ -27,10 +27,9 @@ def convert(job: ExportJob) -> Original:
     channels_first = shape[1] == 3
     size = shape[2] if isinstance(shape[2], int) else job.size
     if not (size and job.mean and job.std):
-        raise OwclError(
-            f"{path} does not say how its images are normalised; give --mean and --std, such as "
-            "0.485,0.456,0.406 and 0.229,0.224,0.225" + ("" if size else ", and --size")
-        )
+        hint = "give --mean and --std, such as 0.485,0.456,0.406 and 0.229,0.224,0.225"
+        hint += "" if size else ", and --size"
+        raise OwclError(f"{path} does not say how its images are normalised", hint)
     preprocessing = Preprocessing(size, job.mean, job.std)
 
     def run(crop: Image) -> Floats:
@@ -44,7 +43,7 @@ def convert(job: ExportJob) -> Original:
         raise OwclError(f"{path} fails on one {size}×{size} image: {reason(error)}") from None
     has_tokens = probe.ndim == 2  # then the first is the class token
     if not has_tokens and probe.size != max(probe.shape, default=0):
-        raise OwclError(f"{path} gives a feature map {probe.shape}; pool it to a vector first")
+        raise OwclError(f"{path} gives a feature map {probe.shape}", "pool it to a vector first")
 
     def embed(crops: Image) -> Floats:
         return np.stack([(run(crop)[0] if has_tokens else run(crop)).ravel() for crop in crops])
@@ -52,14 +51,11 @@ def convert(job: ExportJob) -> Original:
     graph = compose.add_prefix(onnx.load(path), "own/")
     _wrap(graph.graph, f"own/{source.name}", preprocessing, channels_first, has_tokens)
     batch = 1 if shape[0] == 1 else "batch"
-    graph.graph.input.append(
-        helper.make_tensor_value_info(INPUT, TensorProto.UINT8, [batch, size, size, 3])
-    )
-    graph.graph.output.append(
-        helper.make_tensor_value_info(OUTPUT, TensorProto.FLOAT, [batch, "width"])
-    )
+    describe = helper.make_tensor_value_info
+    graph.graph.input.append(describe(INPUT, TensorProto.UINT8, [batch, size, size, 3]))
+    graph.graph.output.append(describe(OUTPUT, TensorProto.FLOAT, [batch, "width"]))
     weights = sha256(path) + _external_weights(path)
-    return Original(path.name, weights, preprocessing, graph, embed, ("fp32",))
+    return OriginalModel(path.name, weights, preprocessing, graph, embed, ("fp32",))
 
 
 def _external_weights(path: Path) -> str:
@@ -82,16 +78,12 @@ def _wrap(
     }
     graph.initializer.extend(numpy_helper.from_array(v, name) for name, v in constants.items())
     node, result = helper.make_node, graph.output[0].name
+    axes = [0, 3, 1, 2] if channels_first else [0, 1, 2, 3]
     nodes = [
         node("Cast", [INPUT], ["pixels"], to=TensorProto.FLOAT),
         node("Sub", ["pixels", "mean"], ["centred"]),
         node("Div", ["centred", "std"], ["normalised"]),
-        node(
-            "Transpose",
-            ["normalised"],
-            [source],
-            perm=[0, 3, 1, 2] if channels_first else [0, 1, 2, 3],
-        ),
+        node("Transpose", ["normalised"], [source], perm=axes),
         *graph.node,
         *([node("Gather", [result, "first"], ["token"], axis=1)] if has_tokens else []),
         node("Flatten", ["token" if has_tokens else result], [OUTPUT]),

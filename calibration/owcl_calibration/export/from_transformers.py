@@ -1,4 +1,4 @@
-"""A Hugging Face ViT or DINOv2, by name or from a folder, as an encoder of ours."""
+"""Converting a Hugging Face ViT or DINOv2, by name or from a folder, to a `TorchEncoder`."""
 
 import hashlib
 from pathlib import Path
@@ -8,7 +8,7 @@ import numpy as np
 import torch
 import transformers
 
-from owcl_calibration.export.original import Original, fingerprint, normalised
+from owcl_calibration.export.original import OriginalModel, fingerprint, normalised
 from owcl_calibration.export.tracing import trace
 from owcl_calibration.export.vit import TorchEncoder, any_size
 from owcl_stream.domain.arrays import Floats, Image, unit
@@ -27,28 +27,24 @@ def load(model: str) -> tuple[Any, Any]:
         config = transformers.AutoConfig.from_pretrained(model)
         swiglu = getattr(config, "use_swiglu_ffn", False)
         if config.model_type not in ("vit", "dinov2") or config.hidden_act != "gelu" or swiglu:
-            raise OwclError(
-                f"{model} is not a ViT or DINOv2 with GELU; save it as ONNX yourself, and give "
-                "that file to `owcl export`"
-            )
+            hint = "save it as ONNX yourself, and give that file to `owcl export`"
+            raise OwclError(f"{model} is not a ViT or DINOv2 with GELU", hint)
         # The pooler is unused, and is filled at random where a checkpoint lacks it.
         options = {"add_pooling_layer": False} if config.model_type == "vit" else {}
         network = transformers.AutoModel.from_pretrained(model, dtype=torch.float32, **options)
         return network.eval(), transformers.AutoImageProcessor.from_pretrained(model)
     except (OSError, ValueError) as error:
-        raise OwclError(
-            f"the model {model} cannot be loaded ({reason(error)}); check its name or path, and "
-            "the connection to huggingface.co"
-        ) from None
+        hint = "check its name or path, and the connection to huggingface.co"
+        raise OwclError(f"{model} cannot be loaded ({reason(error)})", hint, "not_found") from None
 
 
 @torch.no_grad()
-def convert(model: str, blocks: list[int], size: int | None, fast: bool) -> Original:
+def convert(model: str, blocks: list[int], size: int | None, fast: bool) -> OriginalModel:
     network, processor = load(model)
     depth = network.config.num_hidden_layers
-    blocks = blocks or sorted({round(share * depth) for share in _DEPTHS})
+    blocks = blocks or sorted({round(fraction * depth) for fraction in _DEPTHS})
     if blocks[-1] > depth:
-        raise OwclError(f"{model} has no block {blocks[-1]}; give --block from 1 to {depth}")
+        raise OwclError(f"{model} has no block {blocks[-1]}", f"give --block from 1 to {depth}")
     preprocessing = _preprocessing(network, processor, size, fast)
     graph = trace(TorchEncoder(network, preprocessing, blocks), preprocessing.size)
 
@@ -62,7 +58,7 @@ def convert(model: str, blocks: list[int], size: int | None, fast: bool) -> Orig
     origin = str(Path(model).resolve()) if Path(model).is_dir() else model
     weights, precisions = weights_sha256(network), get_args(Precision)
     heads = network.config.num_attention_heads
-    return Original(
+    return OriginalModel(
         origin, weights, preprocessing, graph, embed, precisions, tuple(blocks), heads, fast
     )
 
@@ -74,9 +70,8 @@ def encoder(bundle: Bundle) -> TorchEncoder:
     network, _ = load(manifest.origin)
     found = fingerprint(weights_sha256(network), manifest.preprocessing, manifest.blocks)
     if found != manifest.fingerprint:
-        raise OwclError(
-            f"{manifest.origin} has changed since {bundle.folder} was made of it; export it again"
-        )
+        cause = f"{manifest.origin} has changed since {bundle.folder} was exported from it"
+        raise OwclError(cause, "export it again", "conflict")
     return TorchEncoder(network, manifest.preprocessing, manifest.blocks).requires_grad_(False)
 
 
@@ -85,8 +80,8 @@ def _preprocessing(network: Any, processor: Any, size: int | None, fast: bool) -
     if size and size % patch:
         raise OwclError(f"--size must be a multiple of {patch}, the side of a patch")
     sizes = processor.crop_size if getattr(processor, "do_center_crop", False) else processor.size
-    own = config.image_size if config.model_type == "vit" else None
-    size = size or own or sizes.get("height") or sizes.get("shortest_edge")
+    trained_size = config.image_size if config.model_type == "vit" else None
+    size = size or trained_size or sizes.get("height") or sizes.get("shortest_edge")
     if fast:
         size = patch * round(size / patch * _FAST_SIDE)
     if not processor.do_normalize:
@@ -95,6 +90,6 @@ def _preprocessing(network: Any, processor: Any, size: int | None, fast: bool) -
 
 
 def weights_sha256(network: Any) -> str:
-    """Blind to the tensors' names and order, which change with the release of transformers."""
+    """Hash the weights, ignoring their names and order, which vary with transformers' version."""
     digests = [hashlib.sha256(p.detach().numpy().tobytes()).digest() for p in network.parameters()]
     return hashlib.sha256(b"".join(sorted(digests))).hexdigest()

@@ -1,4 +1,4 @@
-"""What every kind of input to an export has in common."""
+"""The model to be exported, in a form that does not depend on where it came from."""
 
 import hashlib
 from collections.abc import Callable, Sequence
@@ -14,19 +14,19 @@ from owcl_stream.runtime.bundle import Precision, Preprocessing
 
 
 @dataclass(frozen=True)
-class Original:
+class OriginalModel:
     origin: str
     weights_sha256: str
     preprocessing: Preprocessing
     graph: onnx.ModelProto  # in FP32, with a bundle's input and output
     embed: Callable[[Image], Floats]  # the untouched model: crops (N, size, size, 3) → (N, D)
-    precisions: tuple[Precision, ...]  # those made unless the user chooses
+    precisions: tuple[Precision, ...]  # the default ones
     blocks: tuple[int, ...] = ()
-    heads: int = 0  # of attention, in one of our encoders
+    heads: int = 0  # attention heads, for a `TorchEncoder`
     is_fast: bool = False
     tuning: str | None = None
     classifier: Head | None = None
-    # (choices, N, D): what a model that makes a choice may as rightly give in a lower precision
+    # (choices, N, D): the embeddings that are also correct if rounding changes a choice of prompts
     near_ties: Callable[[Image], Floats] | None = None
 
 

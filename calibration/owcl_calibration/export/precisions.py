@@ -1,9 +1,7 @@
-"""An FP32 graph in each precision."""
+"""Converting an FP32 graph to each precision."""
 
 import logging
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import onnx
@@ -15,18 +13,6 @@ from owcl_calibration.export import attention
 from owcl_stream.runtime.bundle import Precision
 
 
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """The quantiser advises on the root logger."""
-    level = logging.root.level
-    logging.root.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        logging.root.setLevel(level)
-
-
-@_quietly()
 def write(
     fp32: onnx.ModelProto,
     precision: Precision,
@@ -34,30 +20,34 @@ def write(
     exact_pixels: bool = False,
     heads: int = 0,
 ) -> None:
-    """With `exact_pixels`, int8 leaves the first product, which reads the pixels, unrounded.
+    """Write the graph. With `exact_pixels`, int8 does not quantise the patch projection.
 
-    `heads` is the number of attention heads, if the graph is one of our encoders.
+    `heads` is the number of attention heads, if the graph is from a `TorchEncoder`.
     """
     graph = onnx.ModelProto()
     graph.CopyFrom(fp32)
     del graph.graph.value_info[:]  # the exporter's shapes can contradict the converters' own
     if precision == "int8":
         products = [node.name for node in graph.graph.node if node.op_type == "MatMul"]
-        quantize_dynamic(
-            graph,
-            path,
-            op_types_to_quantize=["MatMul"],
-            nodes_to_exclude=products[:exact_pixels],
-            per_channel=True,
-            reduce_range=True,  # 7-bit weights: 8 bits overflow on x86 processors without VNNI
-            weight_type=QuantType.QInt8,
-        )
+        logging.disable(logging.WARNING)  # the quantiser writes advice to the root logger
+        try:
+            quantize_dynamic(
+                graph,
+                path,
+                op_types_to_quantize=["MatMul"],
+                nodes_to_exclude=products[:exact_pixels],
+                per_channel=True,
+                reduce_range=True,  # 7-bit weights: 8 bits overflow on x86 processors without VNNI
+                weight_type=QuantType.QInt8,
+            )
+        finally:
+            logging.disable(logging.NOTSET)
         if heads:
             onnx.save(attention.fused(onnx.load(path), heads), path)
         return
     if precision == "fp16":
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # one for every weight that rounds to zero
+            warnings.simplefilter("ignore")  # a warning for every weight that rounds to zero
             graph = convert_float_to_float16(graph, keep_io_types=True)
         OnnxModel.graph_topological_sort(graph.graph)
     onnx.save(graph, path)

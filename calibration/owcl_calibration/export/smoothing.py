@@ -1,4 +1,4 @@
-"""Moving a ViT's outlying activations into its weights, so that int8 keeps the rest.
+"""Moving a ViT's activation outliers into its weights, so that int8 loses less accuracy.
 
 int8 gives a whole tensor one scale, and a few channels of a ViT are far larger than the others.
 Dividing a channel by a factor, and multiplying the weights that read it by the same, changes no
@@ -24,15 +24,15 @@ def smooth(encoder: nn.Module, images: Tensor) -> None:
     for hook in hooks:
         hook.remove()
 
-    def absorb(*readers: nn.Linear) -> Tensor:
-        """Scale up the readers' inputs in their weights. Returns the scale that undoes it."""
-        peak = peaks[readers[0]]
-        weights = torch.cat([reader.weight for reader in readers])
-        use = (weights / weights.abs().amax(1, keepdim=True).clamp(min=1e-12)).norm(dim=0)
+    def absorb(*layers: nn.Linear) -> Tensor:
+        """Scale up the layers' weights by input channel. Returns the inverse, for their input."""
+        peak = peaks[layers[0]]
+        weights = torch.cat([layer.weight for layer in layers])
+        importance = (weights / weights.abs().amax(1, keepdim=True).clamp(min=1e-12)).norm(dim=0)
         excess = (peak / peak.median().clamp(min=1e-6)).clamp(min=1)
-        factor = (excess / (use / use.median()).clamp(min=0.01)).sqrt()
-        for reader in readers:
-            reader.weight.data *= factor
+        factor = (excess / (importance / importance.median()).clamp(min=0.01)).sqrt()
+        for layer in layers:
+            layer.weight.data *= factor
         return 1 / factor
 
     for block in (part for part in encoder.modules() if isinstance(part, Block)):

@@ -1,4 +1,4 @@
-"""From one of our encoders in torch to its ONNX graph."""
+"""Tracing a torch encoder to an ONNX graph."""
 
 import logging
 import warnings
@@ -17,13 +17,13 @@ from owcl_stream.runtime.bundle import INPUT, OUTPUT
 from owcl_stream.sources import photos
 
 _OPSET = 20  # the first with GELU as one operator
-_IR_VERSION = 9  # the oldest that holds that opset, so that a Jetson's runtime can load it
+_IR_VERSION = 9  # the oldest that supports that opset, so that a Jetson's runtime can load it
 _SMOOTHING_PHOTOS = ("astronaut", "bricks", "coffee", "coins", "motorcycle", "rocket")
 
 
 @torch.no_grad()
 def trace(encoder: nn.Module, size: int) -> onnx.ModelProto:
-    """The encoder is smoothed in place."""
+    """Return the encoder's graph. This smooths the encoder's weights in place."""
     crops = np.stack([crop(photos.photo(name), size) for name in _SMOOTHING_PHOTOS])
     smooth(encoder.cpu().eval(), torch.from_numpy(crops))
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)

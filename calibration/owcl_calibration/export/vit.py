@@ -2,7 +2,7 @@
 
 It takes uint8 images, cuts patches with a matrix product, and sends only the class token through
 the last block. Its embedding joins the class tokens of some blocks, each through the final norm and
-at unit length. The export's parity check holds it to the original. It is also what is trained.
+at unit length. The export checks its parity with the original. Fine-tuning also trains it.
 """
 
 import copy
@@ -27,25 +27,25 @@ class Block(nn.Module):
         self.heads, self.is_last = heads, is_last
         self.gain = nn.Parameter(torch.ones(self.down.in_features))  # see `smoothing`
         self.adapter: nn.Module | None = None  # beside the MLP
-        self.prompts: Tensor | None = None  # (count, width), which this block alone attends to
+        self.prompts: Tensor | None = None  # (count, width), used only in this block
         scale_outputs(self.query, torch.tensor([(self.query.out_features / heads) ** -0.5]))
         layer_scales = [p for name, p in original.named_parameters() if name.endswith("lambda1")]
         for linear, scale in zip((self.out, self.down), layer_scales, strict=False):
             scale_outputs(linear, scale)
 
     def forward(self, tokens: Tensor) -> Tensor:  # (batch, tokens, width)
-        asking = normed = self.norm1(tokens)
+        queried = normed = self.norm1(tokens)
         if self.is_last:
-            tokens, asking = tokens[:, :1], normed[:, :1]
+            tokens, queried = tokens[:, :1], normed[:, :1]
         if self.prompts is not None:
             prompts = self.norm1(self.prompts).expand(normed.shape[0], -1, -1)
             normed = torch.cat([normed, prompts], dim=1)
-        tokens = tokens + self.out(self._attend(asking, normed).transpose(1, 2).flatten(2))
+        tokens = tokens + self.out(self._attend(queried, normed).transpose(1, 2).flatten(2))
         change = self.down(functional.gelu(self.up(self.norm2(tokens))) * self.gain)
         return tokens + (change + self.adapter(tokens) if self.adapter else change)
 
-    def _attend(self, asking: Tensor, normed: Tensor) -> Tensor:
-        query = self.query(asking).unflatten(-1, (self.heads, -1)).transpose(1, 2)
+    def _attend(self, queried: Tensor, normed: Tensor) -> Tensor:
+        query = self.query(queried).unflatten(-1, (self.heads, -1)).transpose(1, 2)
         key = self.key(normed).unflatten(-1, (self.heads, -1)).permute(0, 2, 3, 1)
         value = self.value(normed).unflatten(-1, (self.heads, -1)).transpose(1, 2)
         if torch.compiler.is_exporting():  # the fused form would export with more operators
@@ -72,7 +72,7 @@ class TorchEncoder(nn.Module):
         layers = next(part for part in original.modules() if isinstance(part, nn.ModuleList))
         heads = original.config.num_attention_heads
         used = list(layers)[: joined[-1]]
-        self.blocks = nn.ModuleList(Block(one, heads, one is used[-1]) for one in used)
+        self.blocks = nn.ModuleList(Block(layer, heads, layer is used[-1]) for layer in used)
         self.norm, self.joined = copy.deepcopy(original.layernorm), joined
         self.gain = (self.width / len(joined)) ** 0.5  # gives an embedding a normed token's length
 
@@ -95,7 +95,7 @@ class TorchEncoder(nn.Module):
 
 
 def any_size(original: Any) -> dict[str, bool]:
-    """The option that has a ViT fit its positions to the image, as a DINOv2 always does."""
+    """The option that makes a ViT interpolate its position embeddings, as a DINOv2 always does."""
     return {"interpolate_pos_encoding": True} if original.config.model_type == "vit" else {}
 
 

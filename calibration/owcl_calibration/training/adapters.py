@@ -1,6 +1,6 @@
 """The few parameters that each of HoliTrans's three methods adds to a frozen encoder.
 
-They are written here because peft has none of the three for a ViT.
+They are implemented here because peft has none of the three for a ViT.
 """
 
 import copy
@@ -16,20 +16,20 @@ _PROMPTS = 5
 
 
 class Bottleneck(nn.Module):
-    """AdaptFormer (Chen et al., 2022). It starts as no change."""
+    """AdaptFormer (Chen et al., 2022). It starts with no effect."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
         self.down, self.up = nn.Linear(width, _BOTTLENECK), nn.Linear(_BOTTLENECK, width)
-        for start_at_zero in (self.down.bias, self.up.weight, self.up.bias):
-            nn.init.zeros_(start_at_zero)
+        for parameter in (self.down.bias, self.up.weight, self.up.bias):
+            nn.init.zeros_(parameter)
 
     def forward(self, tokens: Tensor) -> Tensor:
         return self.up(self.down(tokens).relu()) * _ADAPTER_SCALE
 
 
 class ScaleShift(nn.Module):
-    """SSF (Lian et al., 2022), about one layer. It starts as no change."""
+    """SSF (Lian et al., 2022), around one layer. It starts with no effect."""
 
     def __init__(self, layer: nn.Linear | nn.LayerNorm) -> None:
         super().__init__()
@@ -47,7 +47,7 @@ class ScaleShift(nn.Module):
 
 
 def prompts(*shape: int) -> Tensor:
-    """Random tokens, whose width is the last number."""
+    """Random prompt tokens. The last dimension is their width."""
     return torch.empty(shape).uniform_(-1, 1) * (3 / shape[-1]) ** 0.5
 
 
@@ -67,7 +67,7 @@ def attach(frozen: TorchEncoder, method: Adapter) -> TorchEncoder:
 
 
 def fold(trained: nn.Module) -> nn.Module:
-    """A copy with every scale and shift taken into the weights, where it costs nothing."""
+    """A copy with every scale and shift folded into the weights, where it costs no time."""
     model = copy.deepcopy(trained)
     for part in list(model.modules()):
         for name, layer in list(part.named_children()):

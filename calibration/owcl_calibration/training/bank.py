@@ -22,17 +22,17 @@ from owcl_stream.domain.examples import Role
 from owcl_stream.head.base import Head
 from owcl_stream.tools.jobs import Recipe
 
-PROMPTS_A_TASK = 25
-_TOKENS, _CHOSEN = 5, 3
+PROMPTS_PER_TASK = 25
+_TOKENS, _TOP_K = 5, 3
 # The rest are our own choices, as the authors released no code.
-_PULL = 0.5  # λ, the weight of the distance from a query to its keys
-_RATIO = 0.8  # r, of a task's threshold to its mean greatest logit
-_USUAL = Recipe(epochs=5, batch=16, learning_rate=0.002)
+_KEY_LOSS_WEIGHT = 0.5  # λ, the weight of the distance from a query to its keys
+_THRESHOLD_RATIO = 0.8  # r, the ratio of a task's threshold to its mean maximum logit
+_DEFAULT_RECIPE = Recipe(epochs=5, batch=16, learning_rate=0.002)
 
 
 @dataclass(frozen=True)
-class Bank:
-    """Learning a task makes a new bank. One with no prompts is the paper's ablation."""
+class PromptBank:
+    """The prompts, keys and classifier. A bank with no prompts is the paper's ablation."""
 
     keys: Tensor  # (P, D)
     prompts: Tensor  # (P, tokens, width)
@@ -43,21 +43,21 @@ class Bank:
     losses: tuple[list[float], ...] = ()  # by task and epoch
 
     @classmethod
-    def empty(cls, encoder: TorchEncoder) -> "Bank":
-        none = encoder.offset.new_zeros(0, encoder.width * len(encoder.joined))
-        return cls(none, none.new_zeros(0, _TOKENS, encoder.width), (), none, none[:, 0])
+    def empty(cls, encoder: TorchEncoder) -> "PromptBank":
+        empty = encoder.offset.new_zeros(0, encoder.width * len(encoder.joined))
+        return cls(empty, empty.new_zeros(0, _TOKENS, encoder.width), (), empty, empty[:, 0])
 
     def head(self) -> Head:
-        """For a robot, which has no task identifiers: the latest threshold serves every class."""
+        """The robot's head. It has no task identifiers, so it uses the latest threshold."""
         arrays = {"weights": self.weights.T.cpu().numpy(), "bias": self.bias.cpu().numpy()}
         roles: tuple[Role, ...] = tuple("named" for _ in self.names)
         return Head("pro-kt", 0, self.names, roles, self.thresholds[-1], arrays)
 
 
-class Prompted(nn.Module):
-    """Both passes, as a bundle runs them."""
+class PromptedEncoder(nn.Module):
+    """The encoder with both passes, as a bundle runs it."""
 
-    def __init__(self, encoder: TorchEncoder, bank: Bank) -> None:
+    def __init__(self, encoder: TorchEncoder, bank: PromptBank) -> None:
         super().__init__()
         self.encoder = encoder
         self.keys, self.prompts = nn.Parameter(bank.keys), nn.Parameter(bank.prompts)
@@ -66,46 +66,48 @@ class Prompted(nn.Module):
         return self.encoder(images, choose(self.encoder(images), self.keys, self.prompts)[0])
 
     def near_ties(self, images: Tensor) -> Tensor:
-        """(choices, N, D) by each choice among a few more keys, as rounding may reorder them."""
-        places = _cosines(self.encoder(images), self.keys).topk(_CHOSEN + 2).indices
-        choices = itertools.combinations(range(_CHOSEN + 2), _CHOSEN)
-        tokens = (self.prompts[places[:, one]].flatten(1, 2) for one in choices)
-        return torch.stack([self.encoder(images, one) for one in tokens])
+        """Embeddings (choices, N, D) for each choice of near keys that rounding could cause."""
+        indices = _cosines(self.encoder(images), self.keys).topk(_TOP_K + 2).indices
+        choices = itertools.combinations(range(_TOP_K + 2), _TOP_K)
+        tokens = (self.prompts[indices[:, choice]].flatten(1, 2) for choice in choices)
+        return torch.stack([self.encoder(images, prompts) for prompts in tokens])
 
 
 def choose(queries: Tensor, keys: Tensor, prompts: Tensor) -> tuple[Tensor, Tensor]:
     """Each query's tokens (N, chosen × tokens, width), and its cosines to their keys."""
-    nearest, places = _cosines(queries, keys).topk(_CHOSEN)
-    tokens = functional.embedding(places, prompts.flatten(1))
-    return tokens.reshape(-1, _CHOSEN * _TOKENS, prompts.shape[2]), nearest
+    nearest, indices = _cosines(queries, keys).topk(_TOP_K)
+    tokens = functional.embedding(indices, prompts.flatten(1))
+    return tokens.reshape(-1, _TOP_K * _TOKENS, prompts.shape[2]), nearest
 
 
 def _cosines(queries: Tensor, keys: Tensor) -> Tensor:
-    """As a sum of products, which int8 leaves unrounded."""
+    """Cosines (N, P), without a MatMul, which int8 would quantise."""
     directions = keys / keys.norm(dim=1, keepdim=True)
     return (queries[:, None] * directions).sum(dim=2) / queries.norm(dim=1, keepdim=True)
 
 
 def learn(
-    bank: Bank,
+    bank: PromptBank,
     encoder: TorchEncoder,
     pictures: Sequence[Picture],
     queries: Floats,
-    run: loop.Run,
+    run: loop.TrainingRun,
     has_prompts: bool = True,
-) -> Bank:
-    """One more task. It trains its own prompts and keys, and its own classes' rows."""
-    name, asking = f"task {len(bank.thresholds) + 1}", torch.tensor(queries, device=run.device)
+) -> PromptBank:
+    """Learn one more task. Only its prompts, its keys and its classes' weights are trained."""
+    name = f"task {len(bank.thresholds) + 1}"
+    query_rows = torch.tensor(queries, device=run.device)
     run.reseed(name)
-    own, places = np.unique([one.label for one in pictures], return_inverse=True)
-    names = tuple(dict.fromkeys([*bank.names, *own.tolist()]))
-    rows, targets = [names.index(one) for one in own], torch.from_numpy(places).to(run.device)
+    task_names, indices = np.unique([picture.label for picture in pictures], return_inverse=True)
+    names = tuple(dict.fromkeys([*bank.names, *task_names.tolist()]))
+    rows = [names.index(label) for label in task_names]
+    targets = torch.from_numpy(indices).to(run.device)
     weights = functional.pad(bank.weights, (0, 0, 0, len(names) - len(bank.names)))
     bias = functional.pad(bank.bias, (0, len(names) - len(bank.names)))
-    # Keys start at queries. From random starts, the first three to be chosen always would be.
-    starts = asking[random.Random(run.seed).choices(range(len(asking)), k=PROMPTS_A_TASK)]
+    # Keys start at queries. With random keys, the same three would be chosen every time.
+    starts = query_rows[random.Random(run.seed).choices(range(len(queries)), k=PROMPTS_PER_TASK)]
     keys = nn.Parameter(starts + 0.1 * starts.std() * torch.randn(starts.shape).to(run.device))
-    # All prompts start alike, so that little hangs on a near tie between two keys.
+    # All prompts start alike, so that a near tie between two keys has little effect.
     run.reseed("prompts")
     prompts = nn.Parameter(
         adapters.prompts(_TOKENS, encoder.width).repeat(len(keys), 1, 1).to(run.device)
@@ -113,33 +115,38 @@ def learn(
     linear = [nn.Parameter(weights[rows] / encoder.gain), nn.Parameter(bias[rows])]
 
     def loss(batch: Ints) -> Tensor:
-        embeddings, nearest = asking[batch], torch.ones(1)
+        embeddings, nearest = query_rows[batch], torch.ones(1)
         if has_prompts:
             tokens, nearest = choose(embeddings, keys, prompts)
-            images = loop.crops([pictures[at] for at in batch], encoder.size, run.device)
+            images = loop.crops([pictures[index] for index in batch], encoder.size, run.device)
             embeddings = encoder(images, tokens)
         logits = functional.linear(embeddings * encoder.gain, *linear)
-        return functional.cross_entropy(logits, targets[batch]) + _PULL * (1 - nearest).mean()
+        key_loss = _KEY_LOSS_WEIGHT * (1 - nearest).mean()
+        return functional.cross_entropy(logits, targets[batch]) + key_loss
 
     optimiser = torch.optim.Adam([keys, prompts, *linear])
-    losses = loop.train(name, optimiser, loss, len(pictures), _USUAL, run)
+    losses = loop.train(name, optimiser, loss, len(pictures), _DEFAULT_RECIPE, run)
     weights[rows], bias[rows] = linear[0].data * encoder.gain, linear[1].data
     bank = replace(bank, names=names, weights=weights, bias=bias, losses=(*bank.losses, losses))
     if has_prompts:
-        grown = torch.cat([bank.keys, keys.data]), torch.cat([bank.prompts, prompts.data])
-        bank = replace(bank, keys=grown[0], prompts=grown[1])
-    usual = float(logits(bank, encoder, pictures, queries, run).max(axis=1).mean())
-    return replace(bank, thresholds=(*bank.thresholds, _RATIO * usual))
+        bank = replace(bank, keys=torch.cat([bank.keys, keys.data]))
+        bank = replace(bank, prompts=torch.cat([bank.prompts, prompts.data]))
+    mean_logit = float(logits(bank, encoder, pictures, queries, run).max(axis=1).mean())
+    return replace(bank, thresholds=(*bank.thresholds, _THRESHOLD_RATIO * mean_logit))
 
 
 def logits(
-    bank: Bank, encoder: TorchEncoder, pictures: Sequence[Picture], queries: Floats, run: loop.Run
+    bank: PromptBank,
+    encoder: TorchEncoder,
+    pictures: Sequence[Picture],
+    queries: Floats,
+    run: loop.TrainingRun,
 ) -> Floats:
-    """(N, K), with prompts chosen from the whole bank."""
+    """The logits (N, K), with prompts chosen from the whole bank."""
 
-    def second_pass(images: Tensor, places: Ints) -> Tensor:
-        asking = torch.tensor(queries[places], device=run.device)
-        return encoder(images, choose(asking, bank.keys, bank.prompts)[0])
+    def second_pass(images: Tensor, indices: Ints) -> Tensor:
+        query_rows = torch.tensor(queries[indices], device=run.device)
+        return encoder(images, choose(query_rows, bank.keys, bank.prompts)[0])
 
     embeddings = loop.embed(second_pass, pictures, encoder.size, run) if len(bank.keys) else queries
     return embeddings @ bank.weights.T.cpu().numpy() + bank.bias.cpu().numpy()

@@ -1,22 +1,24 @@
-"""A trained model, as the export takes it."""
+"""Preparing a trained model for export."""
 
 from typing import get_args
 
 from torch import nn
 
 from owcl_calibration.export.from_transformers import weights_sha256
-from owcl_calibration.export.original import Original
+from owcl_calibration.export.original import OriginalModel
 from owcl_calibration.export.tracing import on_arrays, trace
 from owcl_calibration.export.vit import Block
 from owcl_calibration.training.adapters import fold
-from owcl_calibration.training.bank import Prompted
+from owcl_calibration.training.bank import PromptedEncoder
 from owcl_stream.head.base import Head
 from owcl_stream.runtime.bundle import Manifest, Precision
 
 
-def original(model: nn.Module, stock: Manifest, method: str, head: Head | None = None) -> Original:
-    """The export is held to the model as it was trained, with nothing folded or smoothed."""
-    return Original(
+def original(
+    model: nn.Module, stock: Manifest, method: str, head: Head | None = None
+) -> OriginalModel:
+    """The model to export. The parity check compares with it as trained, before folding."""
+    return OriginalModel(
         origin=stock.origin,
         weights_sha256=weights_sha256(model.cpu()),
         preprocessing=stock.preprocessing,
@@ -28,5 +30,5 @@ def original(model: nn.Module, stock: Manifest, method: str, head: Head | None =
         is_fast=stock.is_fast,
         tuning=method,
         classifier=head,
-        near_ties=on_arrays(model.near_ties) if isinstance(model, Prompted) else None,
+        near_ties=on_arrays(model.near_ties) if isinstance(model, PromptedEncoder) else None,
     )

@@ -1,4 +1,4 @@
-"""Training so far, as one file that is replaced in one step. Nothing in it is pickled."""
+"""A training checkpoint: one file, which is replaced atomically. Nothing in it is pickled."""
 
 import logging
 from pathlib import Path
@@ -13,8 +13,8 @@ log = logging.getLogger(__name__)
 def save(file: Path, optimiser: torch.optim.Optimizer, losses: list[float]) -> None:
     tensors = {"losses": torch.tensor(losses, dtype=torch.float64)}
     for number, parameter in enumerate(optimiser.param_groups[0]["params"]):
-        own = {"value": parameter.data, **optimiser.state[parameter]}
-        tensors |= {f"{number}/{name}": tensor for name, tensor in own.items()}
+        state = {"value": parameter.data, **optimiser.state[parameter]}
+        tensors |= {f"{number}/{name}": tensor for name, tensor in state.items()}
     save_file(tensors, partial := file.with_suffix(".partial"))
     partial.replace(file)
 
@@ -32,7 +32,7 @@ def load(file: Path, optimiser: torch.optim.Optimizer) -> list[float]:
     for key, tensor in tensors.items():
         number, name = key.split("/")
         states.setdefault(int(number), {})[name] = tensor
-    for place, parameter in enumerate(optimiser.param_groups[0]["params"]):
-        parameter.data.copy_(states[place].pop("value"))
+    for index, parameter in enumerate(optimiser.param_groups[0]["params"]):
+        parameter.data.copy_(states[index].pop("value"))
     optimiser.load_state_dict(optimiser.state_dict() | {"state": states})
     return losses

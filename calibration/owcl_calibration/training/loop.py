@@ -23,9 +23,9 @@ from owcl_stream.runtime.selection import Device
 from owcl_stream.tools import output
 from owcl_stream.tools.jobs import Recipe
 
-Loss = Callable[[Ints], Tensor]  # the mean over the pictures at these places
+Loss = Callable[[Ints], Tensor]  # the mean loss of the pictures with these indices
 
-_AT_ONCE = {"cpu": 8, "cuda": 48}  # pictures in one pass, which bounds memory
+_MICRO_BATCH = {"cpu": 8, "cuda": 48}  # pictures in one pass, which bounds memory
 _SAVE_EVERY_S = 20
 
 log = logging.getLogger(__name__)
@@ -33,7 +33,7 @@ readers = ThreadPoolExecutor()
 
 
 @dataclass(frozen=True)
-class Run:
+class TrainingRun:
     recipe: Recipe
     seed: str
     device: torch.device
@@ -41,6 +41,9 @@ class Run:
 
     def reseed(self, *purpose: object) -> None:
         torch.manual_seed(random.Random(f"{self.seed} {purpose}").getrandbits(63))
+
+    def micro_batches(self, indices: Ints) -> list[Ints]:
+        return np.array_split(indices, math.ceil(len(indices) / _MICRO_BATCH[self.device.type]))
 
     def mixed_precision(self) -> torch.autocast:
         return torch.autocast("cuda", self.half, enabled=self.device.type == "cuda")
@@ -53,69 +56,77 @@ class Run:
 
 def torch_device(device: Device) -> torch.device:
     if device in ("cuda", "tensorrt") and not torch.cuda.is_available():
-        raise OwclError("torch finds no GPU; install its CUDA build, or give --device cpu")
+        hint = "install its CUDA build, or give --device cpu"
+        raise OwclError("torch finds no GPU", hint, "unavailable")
     return torch.device("cuda" if device != "cpu" and torch.cuda.is_available() else "cpu")
 
 
 def train(
-    name: str, optimiser: torch.optim.Optimizer, loss: Loss, count: int, usual: Recipe, run: Run
+    name: str,
+    optimiser: torch.optim.Optimizer,
+    loss: Loss,
+    count: int,
+    default: Recipe,
+    run: TrainingRun,
 ) -> list[float]:
-    """Each epoch's mean loss. The learning rate falls from the recipe's to 0 along a cosine."""
-    epochs, size = run.recipe.epochs or usual.epochs, run.recipe.batch or usual.batch
-    rate = run.recipe.learning_rate or usual.learning_rate
+    """Train with a cosine learning-rate schedule. Returns each epoch's mean loss."""
+    epochs, size = run.recipe.epochs or default.epochs, run.recipe.batch or default.batch
+    rate = run.recipe.learning_rate or default.learning_rate
     assert epochs and size and rate
-    turns = math.ceil(count / size)
+    n_batches = math.ceil(count / size)
     file = run.checkpoints and run.checkpoints / f"{name}.safetensors"
     losses, saved = checkpoint.load(file, optimiser) if file else [], time.monotonic()
     if losses:
-        log.info("%s: going on after step %d of %d", name, len(losses), epochs * turns)
+        log.info("%s: resuming after step %d of %d", name, len(losses), epochs * n_batches)
     (group,), scaler = optimiser.param_groups, torch.GradScaler(enabled=run.half == torch.float16)
     with output.progress() as bar:
-        for step in bar.track(range(len(losses), epochs * turns), description=name):
-            epoch, turn = divmod(step, turns)
-            batch = _batches(f"{run.seed} {name} {epoch}", count, turns)[turn]
+        for step in bar.track(range(len(losses), epochs * n_batches), description=name):
+            epoch, batch_index = divmod(step, n_batches)
+            batch = _batches(f"{run.seed} {name} {epoch}", count, n_batches)[batch_index]
             run.reseed(name, step)
             losses.append(0.0)
-            for part in np.array_split(batch, math.ceil(len(batch) / _AT_ONCE[run.device.type])):
+            for part in run.micro_batches(batch):
                 with run.mixed_precision():
-                    share = loss(part) * len(part) / len(batch)
-                scaler.scale(share).backward()
-                losses[-1] += share.item()
+                    part_loss = loss(part) * len(part) / len(batch)
+                scaler.scale(part_loss).backward()
+                losses[-1] += part_loss.item()
             if not math.isfinite(losses[-1]):
-                raise OwclError(f"{name} diverged at step {step + 1}; lower --learning-rate")
-            group["lr"] = rate * (1 + math.cos(math.pi * step / (epochs * turns))) / 2
+                raise OwclError(f"{name} diverged at step {step + 1}", "lower --learning-rate")
+            group["lr"] = rate * (1 + math.cos(math.pi * step / (epochs * n_batches))) / 2
             scaler.step(optimiser)
             scaler.update()
             optimiser.zero_grad()
-            if file and (turn == turns - 1 or time.monotonic() > saved + _SAVE_EVERY_S):
+            if file and (batch_index == n_batches - 1 or time.monotonic() > saved + _SAVE_EVERY_S):
                 checkpoint.save(file, optimiser, losses)
                 saved = time.monotonic()
-            if turn == turns - 1:
-                mean = np.mean(losses[-turns:])
+            if batch_index == n_batches - 1:
+                mean = np.mean(losses[-n_batches:])
                 log.info("%s, epoch %d of %d: loss %.3f", name, epoch + 1, epochs, mean)
-    return np.reshape(losses, (epochs, turns)).mean(axis=1).tolist()
+    return np.reshape(losses, (epochs, n_batches)).mean(axis=1).tolist()
 
 
 @lru_cache(maxsize=1)
-def _batches(seed: str, count: int, turns: int) -> list[Ints]:
-    return np.array_split(random.Random(seed).sample(range(count), count), turns)
+def _batches(seed: str, count: int, n_batches: int) -> list[Ints]:
+    return np.array_split(random.Random(seed).sample(range(count), count), n_batches)
 
 
 def crops(pictures: Sequence[Picture], size: int, device: torch.device) -> Tensor:
-    """As the robot sees them."""
-    squares = readers.map(lambda one: crop(one.image(), size), pictures)
+    """The pictures, cropped as on the robot."""
+    squares = readers.map(lambda picture: crop(picture.image(), size), pictures)
     return torch.from_numpy(np.stack(list(squares))).to(device)
 
 
 @torch.no_grad()
 def embed(
-    model: Callable[[Tensor, Ints], Tensor], pictures: Sequence[Picture], size: int, run: Run
+    model: Callable[[Tensor, Ints], Tensor],
+    pictures: Sequence[Picture],
+    size: int,
+    run: TrainingRun,
 ) -> Floats:
-    """`model` takes some crops, and their places among the pictures."""
-    places, found = np.arange(len(pictures)), []
-    parts = np.array_split(places, math.ceil(len(places) / _AT_ONCE[run.device.type]))
+    """Embed the pictures. `model` takes a batch of crops and their indices."""
+    embeddings = []
     with output.progress() as bar, run.mixed_precision():
-        for part in bar.track(parts, description="embedding"):
-            images = crops([pictures[at] for at in part], size, run.device)
-            found.append(model(images, part).float().cpu().numpy())
-    return np.concatenate(found)
+        for part in bar.track(run.micro_batches(np.arange(len(pictures))), description="embedding"):
+            images = crops([pictures[index] for index in part], size, run.device)
+            embeddings.append(model(images, part).float().cpu().numpy())
+    return np.concatenate(embeddings)

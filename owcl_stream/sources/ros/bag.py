@@ -42,9 +42,8 @@ class Bag:
                     decode = get_typestore(Stores.ROS1_NOETIC).deserialize_ros1
                 else:
                     decode = get_typestore(Stores.ROS2_HUMBLE).deserialize_cdr
-                for connection, time_ns, data in reader.messages(
-                    _image_topics(reader)[self._topic]
-                ):
+                connections = _image_topics(reader)[self._topic]
+                for connection, time_ns, data in reader.messages(connections):
                     seconds = (time_ns - reader.start_time) / 1e9
                     yield from decoder.frames(partial(decode, data, connection.msgtype), seconds)
         except OwclError as error:

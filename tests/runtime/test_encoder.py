@@ -30,13 +30,13 @@ def test_the_cpu_runs_int8(bundle):
 
 def test_a_frames_embedding_does_not_depend_on_its_batch(bundle):
     encoder = Encoder(bundle, "cpu")
-    alone = np.concatenate([encoder.embed([one]) for one in CROPS[:5]])
+    alone = np.concatenate([encoder.embed([image]) for image in CROPS[:5]])
     assert np.array_equal(encoder.embed(CROPS[:5]), alone)
 
 
 @pytest.mark.skipif(HAS_CUDA, reason="there is a GPU to be had")
 @pytest.mark.parametrize("device", ["cuda", "tensorrt"])
-def test_asking_for_a_gpu_that_cannot_be_had_is_an_error(bundle, device):
+def test_asking_for_a_gpu_that_is_unavailable_is_an_error(bundle, device):
     with pytest.raises(OwclError, match=f"{device}.*--device"):
         Encoder(bundle, device)
     assert Encoder(bundle, "auto").provider == "cpu"
@@ -51,7 +51,9 @@ def test_onnx_runtime_falling_back_to_the_cpu_is_an_error(bundle, monkeypatch):
 
 
 @pytest.mark.parametrize("cameras", [1, 16])
-@pytest.mark.parametrize("device", [pytest.param(one, marks=ON_A_GPU) for one in ("auto", "cuda")])
+@pytest.mark.parametrize(
+    "device", [pytest.param(device, marks=ON_A_GPU) for device in ("auto", "cuda")]
+)
 def test_a_gpu_runs_fp16_and_agrees_with_the_cpu(bundle, device, cameras):
     gpu, cpu = Encoder(bundle, device, cameras), Encoder(bundle, "cpu")
     assert gpu.provider != "cpu"
@@ -62,7 +64,7 @@ def test_a_gpu_runs_fp16_and_agrees_with_the_cpu(bundle, device, cameras):
 
 @pytest.mark.skipif(HAS_CUDA, reason="there is a GPU to be had")
 @pytest.mark.filterwarnings("ignore")
-def test_a_gpu_that_cannot_be_used_is_passed_over_aloud(bundle, monkeypatch, caplog):
+def test_a_gpu_that_cannot_be_used_is_skipped_with_a_warning(bundle, monkeypatch, caplog):
     monkeypatch.setattr(cuda, "has_gpu", lambda: True)
     assert Encoder(bundle).provider == "cpu"
     assert [line.split()[0] for line in caplog.messages] == ["tensorrt", "cuda"]
@@ -82,12 +84,12 @@ def test_the_graph_has_no_step_that_a_gpu_would_hand_to_the_cpu(bundle):
 
 
 def collapse(folder, precision, factor):
-    """As arithmetic that goes wrong would: the file passes its checksum, and is no good."""
+    """Simulate faulty arithmetic: the file passes its checksum, but gives wrong embeddings."""
     model = onnx.load(path := folder / f"{precision}.onnx")
     for tensor in model.graph.initializer:
         if len(tensor.dims) == 3:  # the class token and the positions
-            spoilt = onnx.numpy_helper.to_array(tensor) + factor * np.arange(tensor.dims[2])
-            tensor.raw_data = spoilt.astype(np.float32).tobytes()
+            corrupt = onnx.numpy_helper.to_array(tensor) + factor * np.arange(tensor.dims[2])
+            tensor.raw_data = corrupt.astype(np.float32).tobytes()
     onnx.save(model, path)
     manifest = json.loads((folder / "manifest.json").read_text())
     manifest["models"][precision]["sha256"] = sha256(path)
@@ -95,7 +97,7 @@ def collapse(folder, precision, factor):
 
 
 @pytest.mark.parametrize("factor", [100, np.nan])
-def test_a_precision_that_collapses_is_stepped_down_from_aloud(copy, caplog, factor):
+def test_a_precision_that_collapses_is_skipped_with_a_warning(copy, caplog, factor):
     collapse(copy, "int8", factor)
     assert Encoder(Bundle.open(copy), "cpu").precision == "fp32"
     assert "int8 model fails on cpu: its embedding of the reference" in caplog.text
