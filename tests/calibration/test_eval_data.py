@@ -38,7 +38,7 @@ def test_a_pickle_cannot_run_anything(tmp_path):
 
     cifar.cifar_archive(tmp_path, "python")
     (tmp_path / "cifar-100-python" / "test").write_bytes(pickle.dumps(Trap()))
-    with pytest.raises(OwclError, match=r"calls for 'open'.*no array"):
+    with pytest.raises(OwclError, match=r"refers to .*'open'.*no array"):
         layouts.load(tmp_path / "cifar-100-python", seed=0)
     assert not (tmp_path / "sprung").exists()
 
