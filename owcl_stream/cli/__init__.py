@@ -1,1 +1,1 @@
-"""The `owcl` command: its verbs, and the supervisor of the pipeline's processes."""
+"""The `owcl` command line. It parses arguments and prints; `tools` and `api` do the work."""

@@ -7,8 +7,8 @@ from typing import NoReturn
 
 
 def start() -> NoReturn:
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C amid the imports shows no traceback
-    os.environ.setdefault("OPENCV_LOG_LEVEL", "ERROR")  # it warns at each try of a busy camera
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # no traceback on Ctrl-C during the imports
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "ERROR")  # or a busy camera floods the log
     from owcl_stream.protocol import process
 
     if sys.argv[1:2] == ["run"]:
@@ -18,9 +18,9 @@ def start() -> NoReturn:
     except Exception as error:
         if "doctor" not in sys.argv:
             raise
-        from owcl_stream.tools.doctor.libraries import report_alone
+        from owcl_stream.tools.doctor.libraries import report_import_failure
 
-        report_alone(error)
+        report_import_failure(error)
     main()
 
 

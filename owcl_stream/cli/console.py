@@ -18,24 +18,23 @@ def console(
     token: TokenOption = None,
     state: StateOption = None,
 ) -> None:
-    """Serve the operator's page for a pipeline that was started elsewhere, or for none."""
+    """Serve the operator's web page without starting a pipeline."""
     from owcl_stream.services.console.server import serve
 
-    place = State(state)
-    if state and not place.folder.exists():
-        place.check_exists()
-    link = LocalClient(place)
-    if place.store.exists() and not place.is_running():
-        link.status()  # scores the inbox, which the first page would have to wait for
+    robot_state = State(state)
+    if state and not robot_state.folder.exists():
+        robot_state.check_exists()
+    client = LocalClient(robot_state)
+    if robot_state.store.exists() and not robot_state.is_running():
+        client.status()  # scores the inbox now, so that the first page loads quickly
 
     def ask(request: requests.ToLearner, reply: type[Reply], timeout_s: float) -> Reply:
-        if place.store.exists():
-            return link.send(request, reply, timeout_s)
-        return sockets.ask(place.address("learner"), request, reply, timeout_s)  # a forwarded one
+        if robot_state.store.exists():
+            return client.send(request, reply, timeout_s)
+        # With no store here, the socket may be forwarded from another machine.
+        return sockets.ask(robot_state.address("learner"), request, reply, timeout_s)
 
-    with (
-        console_listener.opened(place, host, port, token) as console_socket,
-        suppress(KeyboardInterrupt),
-    ):
-        console_socket.announce()
-        serve(console_socket.settings, threading.Event(), ask)
+    listening = console_listener.opened(robot_state, host, port, token)
+    with listening as listener, suppress(KeyboardInterrupt):
+        listener.announce()
+        serve(listener.settings, threading.Event(), ask)

@@ -1,11 +1,11 @@
-"""The verbs that change what has been taught, or clear the inbox."""
+"""The commands that change what has been taught, or clear the inbox."""
 
 import re
 import time
 from datetime import datetime
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
 from owcl_stream.api.base import checked_ids
 from owcl_stream.api.local_client import LocalClient
@@ -18,66 +18,64 @@ from owcl_stream.tools import output
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
-Class = Annotated[str, typer.Argument(metavar="CLASS", help="A name from `owcl classes`.")]
-AnyClass = Annotated[str | None, typer.Argument(metavar="[CLASS]", help="A whole class.")]
-Samples = Annotated[
-    list[str] | None,
-    typer.Option("--sample", metavar="ID", help="One sample from `owcl samples`. Repeatable."),
+ClassName = Annotated[str, Argument(metavar="CLASS", help="A name from `owcl classes`.")]
+OptionalClassName = Annotated[str | None, Argument(metavar="[CLASS]", help="A whole class.")]
+SampleIds = Annotated[
+    list[str] | None, Option("--sample", metavar="ID", help="An id from `owcl samples`. Repeatable.")
 ]
 
 
 def undo(
     lesson: Annotated[
-        str | None, typer.Argument(help="An id from `owcl history`.", show_default="the last")
+        str | None, Argument(help="An id from `owcl history`.", show_default="the last")
     ] = None,
     robot: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="With --since: all the lessons of this robot."),
+        str | None, Option(metavar="NAME", help="With --since: undo all lessons of this robot.")
     ] = None,
     since: Annotated[
-        str | None,
-        typer.Option(metavar="TIME", help="Such as 2026-03-01 14:00; or 30m, 2h or 1d ago."),
+        str | None, Option(metavar="TIME", help="Such as 2026-03-01 14:00; or 30m, 2h or 1d ago.")
     ] = None,
     state: StateOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Take back a lesson, as if it had never been given, on every robot of the fleet."""
-    moment = None if since is None else _moment(since)
-    output.learned(LocalClient(State(state)).undo(lesson, robot=robot, since=moment), as_json)
+    """Undo a lesson, here and on every robot of the fleet."""
+    start = None if since is None else _parse_time(since)
+    output.learned(LocalClient(State(state)).undo(lesson, robot=robot, since=start), as_json)
 
 
-def _moment(text: str) -> float:
+def _parse_time(text: str) -> float:
     if span := re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) *([smhd])(?: ago)?", text.strip()):
         return time.time() - float(span[1]) * _SECONDS[span[2]]
     try:
         return datetime.fromisoformat(re.sub("Z$", "+00:00", text.strip())).timestamp()
     except (ValueError, OverflowError):
-        raise OwclError(f"--since takes 2026-03-01 14:00, 30m, 2h or 1d; not {text!r}") from None
+        hint = "--since takes 2026-03-01 14:00, 30m, 2h or 1d"
+        raise OwclError(f"{text!r} is not a time", hint) from None
 
 
 def rename(
-    name: Class,
-    new: Annotated[str, typer.Argument(help="Its new name.")],
+    name: ClassName,
+    new: Annotated[str, Argument(help="The new name.")],
     state: StateOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Give a class another name."""
+    """Rename a class."""
     output.learned(LocalClient(State(state)).rename(name, new), as_json)
 
 
 def merge(
-    name: Class,
-    into: Annotated[str, typer.Argument(help="The class that takes its samples.")],
+    name: ClassName,
+    into: Annotated[str, Argument(help="The class that receives its samples.")],
     state: StateOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Make two classes one."""
+    """Merge one class into another."""
     output.learned(LocalClient(State(state)).merge(name, into), as_json)
 
 
 def relabel(
-    samples: Annotated[list[str], typer.Argument(help="Ids from `owcl samples`.")],
-    name: Annotated[str, typer.Argument(help="Their right class, new or known.")],
+    samples: Annotated[list[str], Argument(help="Ids from `owcl samples`.")],
+    name: Annotated[str, Argument(help="The correct class, new or existing.")],
     state: StateOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -86,36 +84,33 @@ def relabel(
 
 
 def forget(
-    name: AnyClass = None,
-    samples: Samples = None,
+    name: OptionalClassName = None,
+    samples: SampleIds = None,
     state: StateOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Take a class, or some samples, out of the head. `undo` brings them back."""
+    """Remove a class or samples from the head. They stay on disk, and `undo` restores them."""
     output.learned(LocalClient(State(state)).forget(name, samples=samples or ()), as_json)
 
 
 def purge(
-    name: AnyClass = None,
-    samples: Samples = None,
-    lesson: Annotated[
-        str | None, typer.Option(metavar="ID", help="All that one lesson taught.")
-    ] = None,
+    name: OptionalClassName = None,
+    samples: SampleIds = None,
+    lesson: Annotated[str | None, Option(metavar="ID", help="All samples of this lesson.")] = None,
     state: StateOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Erase images and embeddings for good. There is no undo."""
+    """Erase images and embeddings permanently. There is no undo."""
     receipt = LocalClient(State(state)).purge(name, samples=samples or (), lesson=lesson)
     output.learned(receipt, as_json)
     output.finish(len(receipt.unreached))
 
 
 def dismiss(
-    ids: Annotated[list[str], typer.Argument(help="Groups or sightings from `owcl unknowns`.")],
+    ids: Annotated[list[str], Argument(help="Groups or sightings from `owcl unknowns`.")],
     state: StateOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Clear unknowns from the inbox, and learn nothing from them. `undo` brings them back."""
-    output.learned(
-        LocalClient(State(state)).send(Dismiss(sightings=checked_ids(ids)), Dismissed), as_json
-    )
+    """Remove unknowns from the inbox without learning from them. `undo` restores them."""
+    request = Dismiss(sightings=checked_ids(ids))
+    output.learned(LocalClient(State(state)).send(request, Dismissed), as_json)

@@ -2,22 +2,19 @@
 
 from typing import Annotated
 
-import typer
+from typer import Exit, Option
 
 from owcl_stream.cli.options import DeviceOption, JsonOption, ModelOption, StateOption
-from owcl_stream.domain.errors import OwclError
-from owcl_stream.storage.state import State
-from owcl_stream.tools.doctor import bundles, cameras, devices, disk, libraries, states
-from owcl_stream.tools.doctor.finding import from_error, guarded, report
+from owcl_stream.tools.doctor import checks, finding
 
 
 def doctor(
     source: Annotated[
         list[str] | None,
-        typer.Option(
+        Option(
             metavar="S",
-            help="A source to take a frame from. Repeatable.",
-            show_default="those of `run` in the configuration, or the cameras that are plugged in",
+            help="A source to test. Repeatable.",
+            show_default="those of `run` in the configuration, or the connected cameras",
         ),
     ] = None,
     state: StateOption = None,
@@ -25,23 +22,5 @@ def doctor(
     device: DeviceOption = "auto",
     as_json: JsonOption = False,
 ) -> None:
-    """Say what is wrong with this machine's set-up, and how to mend it. It changes nothing."""
-    try:
-        place = State(state)
-        held, of_store = states.store(place)
-    except (OwclError, OSError) as error:
-        place, held = None, None
-        of_store = from_error("state", error, "check --state, and run owcl as its owner")
-    tried = devices.try_each(device)
-    findings = [
-        *guarded("libraries", libraries.check()),
-        *guarded("providers", devices.check(device, tried)),
-        *guarded("bundle", bundles.check(model, held, tried)),
-        *guarded("cameras", cameras.check(source or [], place)),
-        of_store,
-    ]
-    if place:
-        findings += guarded("state", states.head(place, held))
-        findings += guarded("state", states.permissions(place))
-        findings += guarded("disk", disk.check(place.folder))
-    raise typer.Exit(report(findings, as_json))
+    """Check this machine's setup, and say how to fix each problem. It changes nothing."""
+    raise Exit(finding.report(checks.run_all(state, model, device, source or []), as_json))

@@ -1,91 +1,63 @@
-"""`owcl eval`. The work is the calibration package's, in a child process."""
+"""`owcl eval`."""
 
 import logging
 import re
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-import msgspec
-import typer
+from typer import Argument, Option
 
 from owcl_stream.cli import workstation
 from owcl_stream.cli.options import BlockOption, DeviceOption, JsonOption, ModelOption, SizeOption
 from owcl_stream.domain.errors import OwclError
-from owcl_stream.protocol import process
-from owcl_stream.runtime import locate
-from owcl_stream.runtime.bundle import DEFAULT_MODEL
-from owcl_stream.services.learner import binding
-from owcl_stream.storage.state import State
-from owcl_stream.tools import output
-from owcl_stream.tools.jobs import REPORT, RESULTS, Adapter, EvaluationJob, Recipe, Sessions
+from owcl_stream.tools import download, evaluation, jobs, output
 
 _SCENARIOS = ("cino", "ciro", "kino", "kiro", "split", "sets")
 _CASE = re.compile(r"([1-9][0-9]{0,8}|half)x([1-9][0-9]{0,8}|all)")
-_COLUMNS = {
-    "accuracy": "open_set_accuracy",
-    "named": "known_named_rightly",
-    "flagged": "unknown_flagged",
-    "hindsight": "hindsight_accuracy",
-    "AUROC": "auroc",
-    "FPR95": "fpr_at_95_tpr",
-}
 
 log = logging.getLogger(__name__)
 
 
 def eval(
-    data: Annotated[
-        list[Path], typer.Argument(help="Folders of classes, CORe50 or CIFAR-100; one or several.")
-    ],
+    data: Annotated[list[Path], Argument(help="Data sets: class folders, CORe50 or CIFAR-100.")],
     case: Annotated[
         list[str] | None,
-        typer.Option(
+        Option(
             metavar="KxN",
             help="Teach K classes with N images each. Repeatable.",
             show_default="2x10, 5x10, halfx5, halfxall",
         ),
     ] = None,
     scenario: Annotated[
-        list[str] | None,
-        typer.Option(metavar="|".join(_SCENARIOS), help="Teach task by task. Repeatable."),
+        list[str] | None, Option(metavar="|".join(_SCENARIOS), help="Teach task by task. Repeatable.")
     ] = None,
     method: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="NAME", help="Measure this method. Repeatable.", show_default="all but pro-kt"
-        ),
+        Option(metavar="NAME", help="A method to test. Repeatable.", show_default="all but pro-kt"),
     ] = None,
     ablations: Annotated[
-        bool, typer.Option("--ablations", help="Add the ablations of published, or of pro-kt.")
+        bool, Option("--ablations", help="Add the ablations of `published` or `pro-kt`.")
     ] = False,
     draws: Annotated[
         int | None,
-        typer.Option(
-            min=1, help="How often to draw.", show_default="8; 3 where all images are taught"
-        ),
+        Option(min=1, help="Random draws to average.", show_default="8; 3 if all images are taught"),
     ] = None,
     tasks: Annotated[
-        int | None, typer.Option(min=1, help="Of a scenario.", show_default="to suit the data")
+        int | None, Option(min=1, help="Tasks per scenario.", show_default="depends on the data")
     ] = None,
-    unlabelled: Annotated[
-        int, typer.Option(min=1, help="Training images that `adapted` sees without labels.")
-    ] = 400,
-    seed: Annotated[int, typer.Option(help="Of every draw and split.")] = 0,
+    unlabelled: Annotated[int, Option(min=1, help="Unlabelled images given to `adapted`.")] = 400,
+    seed: Annotated[int, Option(help="The random seed of the draws and splits.")] = 0,
     state: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Teach nothing, and test the head of this state."),
+        Path | None, Option(metavar="DIR", help="Test the head of this state, and teach nothing.")
     ] = None,
-    out: Annotated[
-        Path, typer.Option(metavar="DIR", help=f"Where {RESULTS} and {REPORT} go.")
-    ] = Path("owcl-eval"),
+    out: Annotated[Path, Option(metavar="DIR", help="The report's folder.")] = Path("owcl-eval"),
     fetch: workstation.DownloadOption = None,
     url: workstation.UrlOption = None,
     classes: workstation.LevelOption = "object",
     teach_session: workstation.TeachSessionOption = None,
     test_session: workstation.TestSessionOption = None,
     finetune: Annotated[
-        Adapter | None, typer.Option(help="Fine-tune the model on each draw's first task.")
+        jobs.Adapter | None, Option(help="Fine-tune the model on each draw's first task.")
     ] = None,
     epochs: workstation.EpochsOption = None,
     batch: workstation.BatchOption = None,
@@ -96,48 +68,39 @@ def eval(
     device: DeviceOption = "auto",
     as_json: JsonOption = False,
 ) -> None:
-    """Measure how well the head names what it was taught and flags the rest, beside its rivals."""
-    workstation.check_installed()
-    cases = [one.lower().replace("×", "x") for one in case or []]
-    scenarios = list(dict.fromkeys(one.lower() for one in scenario or []))
-    if wrong := [one for one in cases if not _CASE.fullmatch(one)]:
-        raise OwclError(f"{wrong[0]!r} is no case; give classes x images, as in 5x10 or halfxall")
-    if wrong := [one for one in scenarios if one not in _SCENARIOS]:
-        raise OwclError(f"there is no scenario {wrong[0]!r}; use {', '.join(_SCENARIOS)}")
+    """Measure open-set accuracy on a data set, and compare it with other methods."""
+    jobs.check_installed()
+    cases = [text.lower().replace("×", "x") for text in case or []]
+    scenarios = list(dict.fromkeys(name.lower() for name in scenario or []))
+    has_pro_kt = any(name.startswith("pro-kt") for name in method or [])
+    if invalid := [text for text in cases if not _CASE.fullmatch(text)]:
+        raise OwclError(f"{invalid[0]!r} is no case", "give classes x images: 5x10, or halfxall")
+    if invalid := [name for name in scenarios if name not in _SCENARIOS]:
+        raise OwclError(f"there is no scenario {invalid[0]!r}", f"use {', '.join(_SCENARIOS)}")
     if tasks and not scenarios:
-        raise OwclError("only a scenario has several tasks; add --scenario, or leave out --tasks")
+        raise OwclError("--tasks applies only to a scenario", "add --scenario, or leave it out")
     if state and (cases or scenarios or method or ablations or draws or finetune or block or size):
-        raise OwclError(
-            "--state tests that state's head as it is; leave out --case, --scenario, --method, "
-            "--ablations, --draws, --finetune, --block and --size"
-        )
+        others = "--case, --scenario, --method, --ablations, --draws, --finetune, --block and --size"
+        raise OwclError("--state tests the state's head unchanged", f"leave out {others}")
     if "sets" in scenarios and (len(data) < 2 or cases or tasks or len(scenarios) > 1):
-        raise OwclError(
-            "--scenario sets makes a task of each data set; give two or more, and no --tasks, "
-            "--case or other --scenario"
-        )
-    has_bank = any(one.startswith("pro-kt") for one in method or [])
-    if has_bank and finetune:
-        raise OwclError("Pro-KT keeps the model frozen; measure it without --finetune")
-    if (epochs or batch or learning_rate) and not (has_bank or finetune):
-        raise OwclError("nothing is trained here; add --finetune or --method pro-kt")
+        hint = "give two or more, and no --tasks, --case or other --scenario"
+        raise OwclError("--scenario sets makes one task of each data set", hint)
+    if has_pro_kt and finetune:
+        raise OwclError("Pro-KT keeps the model frozen", "leave out --finetune")
+    if (epochs or batch or learning_rate) and not (has_pro_kt or finetune):
+        raise OwclError("the training options have no effect", "add --finetune or --method pro-kt")
     if fetch and len(data) > 1:
-        raise OwclError("--download fetches one data set; give one path for it")
+        raise OwclError("--download fetches one data set", "give one path for it")
     roots = [path.expanduser() for path in data]
-    workstation.check_paths(roots, fetch, out, state)
-    if place := state and State(state):
-        place.check_exists()
-        bundle = binding.bundle_for(place, model)
-    elif has_bank or finetune or block or size:
-        bundle = locate.stock(model or DEFAULT_MODEL, block or [], size)
-    else:
-        bundle = locate.bundle(model or DEFAULT_MODEL)
-    job = EvaluationJob(
-        data=[workstation.fetched(one, fetch, url) for one in roots],
+    jobs.check_paths(roots, bool(fetch), out, state)
+    is_stock = bool(has_pro_kt or finetune or block or size)
+    bundle, state_folder = evaluation.find_bundle(state, model, is_stock, block or [], size)
+    job = jobs.EvaluationJob(
+        data=[str(download.fetch(fetch, root, url)) for root in roots],
         bundle=str(bundle.folder),
         device=device,
         out=str(out.expanduser()),
-        state=str(place.folder) if place else None,
+        state=state_folder,
         cases=cases,
         scenarios=scenarios,
         methods=method or [],
@@ -146,36 +109,17 @@ def eval(
         tasks=tasks,
         unlabelled=unlabelled,
         seed=seed,
-        sessions=Sessions(classes, teach_session or [], test_session or []),
+        sessions=jobs.Sessions(classes, teach_session or [], test_session or []),
         finetune=finetune,
-        recipe=Recipe(epochs, batch, learning_rate),
+        recipe=jobs.Recipe(epochs, batch, learning_rate),
     )
-    figures = msgspec.json.decode(process.call("owcl_calibration.evaluation", job))
+    results = evaluation.run(job)
     if output.is_for_people(as_json):
-        for title, lines in _tables(figures):
-            output.say(f"\n{title}")
-            output.rows([], lines, as_json)
+        for title, rows in evaluation.tables(results):
+            print()
+            output.say(title)
+            output.rows([], rows, as_json)
     else:
-        output.print_json(figures)
-    log.info("the report is %s", Path(job.out, REPORT))
-    output.finish(len(figures["skipped"]))
-
-
-def _tables(figures: dict[str, Any]) -> Iterator[tuple[str, list[dict[str, str]]]]:
-    for result in figures["results"]:
-        lines = []
-        for name, found in result["methods"].items():
-            overall = found["overall"] if found else {}
-            line = _line(name, {key: one["mean"] for key, one in overall.items()})
-            if found and (deviation := overall["open_set_accuracy"]["sd"]) is not None:
-                line["accuracy"] += f" ± {deviation:.3f}"
-            lines.append(line)
-        yield f"{result['data']}, {result['protocol']}", lines
-    if len(figures["results"]) > 1:
-        lines = [_line(name, means or {}) for name, means in figures["mean"].items()]
-        yield f"mean of the {len(figures['results'])}", lines
-
-
-def _line(method: str, means: dict[str, float | None]) -> dict[str, str]:
-    cells = {heading: means.get(key) for heading, key in _COLUMNS.items()}
-    return {"method": method} | {k: "n/a" if v is None else f"{v:.3f}" for k, v in cells.items()}
+        output.print_json(results)
+    log.info("the report is %s", Path(job.out, jobs.REPORT))
+    output.finish(len(results["skipped"]))

@@ -1,86 +1,65 @@
 """`owcl export`."""
 
 import math
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
-import typer
+from typer import Argument, Option
 
 from owcl_stream.cli import options
-from owcl_stream.cli.options import BlockOption, JsonOption, SizeOption
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.runtime import locate
 from owcl_stream.runtime.bundle import DEFAULT_MODEL, Channels, ExportJob, cache_folder
 from owcl_stream.tools import output
 
-_FOR_ONNX = "For an .onnx file"
+_onnx_option = partial(Option, metavar="R,G,B", rich_help_panel="For an .onnx file")
 
 
 def export(
     model: Annotated[
-        str,
-        typer.Argument(
-            help="A ViT or DINOv2, by its name on Hugging Face or as a folder; or an .onnx file."
-        ),
+        str, Argument(help="A ViT or DINOv2 (a Hugging Face name or a folder), or an .onnx file.")
     ] = DEFAULT_MODEL,
     out: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="The bundle's folder.", show_default="in your cache"),
+        Path | None, Option(metavar="DIR", help="The bundle's folder.", show_default="in your cache")
     ] = None,
     fast: Annotated[
-        bool, typer.Option("--fast", help="Twice the speed from half the tokens, at some cost.")
+        bool, Option("--fast", help="Use half the tokens: twice as fast, and less accurate.")
     ] = False,
     precision: options.PrecisionOption = None,
-    block: BlockOption = None,
-    size: SizeOption = None,
-    mean: Annotated[
-        str | None,
-        typer.Option(metavar="R,G,B", help="Taken from pixels in 0..1.", rich_help_panel=_FOR_ONNX),
-    ] = None,
-    std: Annotated[
-        str | None,
-        typer.Option(metavar="R,G,B", help="They are then divided by.", rich_help_panel=_FOR_ONNX),
-    ] = None,
-    as_json: JsonOption = False,
+    block: options.BlockOption = None,
+    size: options.SizeOption = None,
+    mean: Annotated[str | None, _onnx_option(help="Subtracted from pixel values in 0..1.")] = None,
+    std: Annotated[str | None, _onnx_option(help="The divisor, applied after --mean.")] = None,
+    as_json: options.JsonOption = False,
 ) -> None:
-    """Make a bundle, and check each of its precisions against the original on real photographs."""
+    """Export a model as a bundle, and check each precision against the original."""
     if not locate.is_hub_name(model) or model.lower().endswith(".onnx"):
         if not Path(model).exists():
-            raise OwclError(
-                f"{model} does not exist; give a path, or a name such as {DEFAULT_MODEL}"
-            )
+            hint = f"give a path, or a name such as {DEFAULT_MODEL}"
+            raise OwclError(f"{model} does not exist", hint, "not_found")
         if not out:
-            raise OwclError(f"say with --out where the bundle of {model} is to go")
-    blocks = sorted(set(block or []))
-    job = ExportJob(
-        model,
-        str(out.expanduser() if out else cache_folder(model, blocks, size, fast)),
-        options.chosen(precision),
-        blocks,
-        size,
-        _channels(mean, "--mean"),
-        _channels(std, "--std"),
-        fast,
-    )
+            raise OwclError(f"the bundle of {model} has no default folder", "give one with --out")
+    blocks, precisions = sorted(set(block or [])), options.parse_precisions(precision)
+    folder = out.expanduser() if out else cache_folder(model, blocks, size, fast)
+    means, stds = _parse_channels(mean, "--mean"), _parse_channels(std, "--std")
+    job = ExportJob(model, str(folder), precisions, blocks, size, means, stds, fast)
     bundle = locate.export(job)
-    shown: dict[str, object] = {
-        "bundle": bundle.folder,
-        "model": bundle.manifest.origin,
-        **{
-            str(name): f"agrees with the original to a cosine of {file.agreement:.4f}"
-            for name, file in bundle.manifest.models.items()
-        },
-    }
-    output.record(
-        {"bundle": str(bundle.folder)} | msgspec.to_builtins(bundle.manifest), shown, as_json
-    )
+    shown = {"bundle": str(bundle.folder), "model": bundle.manifest.origin}
+    for name, file in bundle.manifest.models.items():
+        shown[name] = f"cosine similarity to the original: {file.agreement:.4f}"
+    fields = {"bundle": str(bundle.folder)} | msgspec.to_builtins(bundle.manifest)
+    output.record(fields, shown, as_json)
 
 
-def _channels(text: str | None, option: str) -> Channels | None:
+def _parse_channels(text: str | None, option: str) -> Channels | None:
     if text is None:
         return None
-    red, green, blue = options.numbers(text, 3, option)
+    try:
+        red, green, blue = map(float, text.split(","))
+    except ValueError:
+        raise OwclError(f"{option} takes 3 numbers, not {text!r}", "write them as R,G,B") from None
     if not math.isfinite(red + green + blue) or (option == "--std" and not red * green * blue):
-        raise OwclError(f"{option} {text} cannot normalise an image; see the model's documentation")
+        raise OwclError(f"{option} {text} cannot normalise an image", "see the model's manual")
     return red, green, blue

@@ -1,29 +1,26 @@
-"""The verbs that only look: `unknowns`, `classes`, `samples`, `history` and `status`."""
+"""The commands that only read: `unknowns`, `classes`, `samples`, `history` and `status`."""
 
 import logging
-from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
-import typer
+from typer import Exit, Option
 
 from owcl_stream.api.client import Client
 from owcl_stream.api.local_client import LocalClient
-from owcl_stream.cli.corrections import Class
+from owcl_stream.cli.corrections import ClassName
 from owcl_stream.cli.options import JsonOption, StateOption, StrictnessOption
 from owcl_stream.domain.events import Heartbeat
 from owcl_stream.domain.words import count
 from owcl_stream.protocol.replies import LearnerStatus
 from owcl_stream.protocol.requests import GetStatus
 from owcl_stream.services.console import registry
-from owcl_stream.storage.state import State, create_private, create_private_folder
-from owcl_stream.tools import output
+from owcl_stream.storage.state import State
+from owcl_stream.tools import output, sharing
 
-ExportOption = Annotated[
-    Path | None, typer.Option(metavar="DIR", help="Write the pictures into this folder.")
-]
+ExportOption = Annotated[Path | None, Option(metavar="DIR", help="Save the images in this folder.")]
 
 log = logging.getLogger(__name__)
 
@@ -31,21 +28,21 @@ log = logging.getLogger(__name__)
 def unknowns(
     export: ExportOption = None, state: StateOption = None, as_json: JsonOption = False
 ) -> None:
-    """List the groups of unknown sightings that wait for a label, the most seen first."""
-    link = _link(state)
-    groups = link.unknowns()
+    """List the unknown objects that wait for a label."""
+    client = _connect(state)
+    groups = client.unknowns()
     if export:
         for group in groups:
             views = (view for sighting in group.sightings for view in sighting.views)
-            _write_images(link, views, export / group.id)
+            sharing.save_images(client, views, export.expanduser() / group.id)
     shown = (
         {
             "id": group.id,
             "frames": group.frames,
             "sightings": len(group.sightings),
-            "last seen": _moment(max(one.last_seen for one in group.sightings)),
+            "last seen": _format_time(max(sighting.last_seen for sighting in group.sightings)),
             "nearest": group.nearest,
-            "source": ", ".join(dict.fromkeys(one.source for one in group.sightings)),
+            "source": ", ".join(dict.fromkeys(sighting.source for sighting in group.sightings)),
         }
         for group in groups
     )
@@ -56,124 +53,114 @@ def unknowns(
 
 def classes(state: StateOption = None, as_json: JsonOption = False) -> None:
     """List the classes that have been taught."""
-    found = _link(state).classes()
-    shown = (
-        {"name": one.name, "samples": one.samples, "sightings": one.sightings} for one in found
-    )
-    output.rows(found, shown, as_json)
-    if not found and output.is_for_people(as_json):
+    taught = _connect(state).classes()
+    shown = ({"name": c.name, "samples": c.samples, "sightings": c.sightings} for c in taught)
+    output.rows(taught, shown, as_json)
+    if not taught and output.is_for_people(as_json):
         log.info("no class has been taught; see `owcl teach --help`")
 
 
 def samples(
-    name: Class, export: ExportOption = None, state: StateOption = None, as_json: JsonOption = False
+    name: ClassName,
+    export: ExportOption = None,
+    state: StateOption = None,
+    as_json: JsonOption = False,
 ) -> None:
     """List the samples of one class."""
-    link = LocalClient(State(state))
-    found = link.samples(name)
+    client = LocalClient(State(state))
+    listed = client.samples(name)
     if export:
-        _write_images(link, (one.id for one in found), export)
-    output.rows(found, ({"id": one.id, "file": one.file} for one in found), as_json)
+        sharing.save_images(client, (sample.id for sample in listed), export.expanduser())
+    output.rows(listed, ({"id": sample.id, "file": sample.file} for sample in listed), as_json)
 
 
 def history(state: StateOption = None, as_json: JsonOption = False) -> None:
-    """List the lessons, the oldest first."""
-    found = _link(state).history()
+    """List the lessons, oldest first."""
+    lessons = _connect(state).history()
     shown = (
         {
-            "id": one.id,
-            "time": _moment(one.time),
-            "robot": one.robot,
-            "lesson": one.summary + " (undone)" * one.undone,
+            "id": lesson.id,
+            "time": _format_time(lesson.time),
+            "robot": lesson.robot,
+            "lesson": lesson.summary + " (undone)" * lesson.undone,
         }
-        for one in found
+        for lesson in lessons
     )
-    output.rows(found, shown, as_json)
+    output.rows(lessons, shown, as_json)
 
 
 def status(
     state: StateOption = None, strictness: StrictnessOption = None, as_json: JsonOption = False
 ) -> None:
-    """Say what the state holds, how the pipeline is doing, and where the console is."""
-    place = State(state)
-    consoles = registry.urls(place)
-    console = {"console": consoles[0] if consoles else None}
+    """Show what is taught, what runs, and the console's address."""
+    robot_state = State(state)
+    consoles = registry.urls(robot_state)
+    fields = {"state": str(robot_state.folder), "console": consoles[0] if consoles else None}
     if output.is_for_people(as_json):
-        for url in consoles:  # not in the table, where an address broken in two cannot be opened
+        for url in consoles:  # not in the table, because a wrapped address cannot be opened
             output.say(f"the console is at {url}")
-    if _is_unused(state) and not output.is_for_people(as_json):
-        nothing = {"running": False, "sources": [], "classes": 0, "samples": 0, "unknowns": 0}
-        output.print_json({"state": str(place.folder), **nothing, **console})
-    known = _link(state).send(GetStatus(strictness), LearnerStatus)
-    running = place.is_running()
+    elif _is_unused(state):
+        empty = {"running": False, "sources": [], "classes": 0, "samples": 0, "unknowns": 0}
+        output.print_json(fields | empty)
+    learner = _connect(state).send(GetStatus(strictness), LearnerStatus)
+    running = robot_state.is_running()
     sources = Client(state, timeout_s=15).sources() if running else []
     shown = {
-        "state": place.folder,
-        "robot": known.robot,
+        "state": robot_state.folder,
         "pipeline": "running" if running else "not running",
-        "model": known.model,
-        "bundle": known.bundle,
-        "head": f"{known.head}, version {known.head_version}, threshold {known.threshold:.2f}",
-        "taught": f"{count(known.classes, 'class')} from {count(known.samples, 'sample')}",
-        "scene": f"adapted to {count(known.scene_samples, 'sample')}"
-        if known.scene_samples
-        else "not adapted to; see `owcl adapt --help`",
-        "strictness": _expectation(known),
-        "unknowns": f"{count(known.unknowns, 'group')} waiting"
-        + f"; a full inbox has dropped {count(known.evicted, 'sighting')}" * bool(known.evicted),
-        **_fleet(known),
-        **{f"source {beat.source}": _health(beat) for beat in sources},
+        **_learner_rows(learner),
+        **{f"source {heartbeat.source}": _source_row(heartbeat) for heartbeat in sources},
     }
-    fields = {"state": str(place.folder), "running": running, "sources": sources, **console}
-    output.record(msgspec.to_builtins(known) | fields, shown, as_json)
+    fields = msgspec.to_builtins(learner) | fields | {"running": running, "sources": sources}
+    output.record(fields, shown, as_json)
 
 
-def _is_unused(state: Path | None) -> bool:
-    """A state that is yet to be used lists nothing. A mistyped one is an error."""
-    place = State(state)
-    return not place.store.exists() and (state is None or place.folder.is_dir())
+def _is_unused(folder: Path | None) -> bool:
+    """A new state gives empty lists, but a mistyped path must be an error."""
+    state = State(folder)
+    return not state.store.exists() and (folder is None or state.folder.is_dir())
 
 
-def _link(state: Path | None) -> LocalClient:
-    place = State(state)
-    if _is_unused(state):
-        log.info("nothing has been taught or seen in %s yet", place.folder)
-        raise typer.Exit(0)
-    return LocalClient(place)
+def _connect(folder: Path | None) -> LocalClient:
+    if _is_unused(folder):
+        log.info("nothing has been taught or seen in %s yet", State(folder).folder)
+        raise Exit(0)
+    return LocalClient(State(folder))
 
 
-def _write_images(link: LocalClient, samples: Iterable[str], folder: Path) -> None:
-    folder = folder.expanduser()
-    create_private_folder(folder)
-    for id, jpeg in link.images(samples):
-        with create_private(folder / f"{id}.jpg") as file:
-            file.write(jpeg)
-
-
-def _expectation(known: LearnerStatus) -> str:
-    share = known.expected_recognised
-    expected = "" if share is None else f"; expect {share:.0%} of taught things to be recognised"
-    return f"{known.strictness:g}{expected}"
-
-
-def _fleet(known: LearnerStatus) -> dict[str, str]:
-    shown = {}
-    if fleet := known.fleet:
-        shown["fleet"] = (
+def _learner_rows(status: LearnerStatus) -> dict[str, str]:
+    rows = {
+        "robot": status.robot,
+        "model": status.model,
+        "bundle": status.bundle,
+        "head": f"{status.head}, version {status.head_version}, threshold {status.threshold:.2f}",
+        "taught": f"{count(status.classes, 'class')} from {count(status.samples, 'sample')}",
+        "scene": "not adapted; see `owcl adapt --help`",
+        "strictness": f"{status.strictness:g}",
+        "unknowns": f"{count(status.unknowns, 'group')} waiting",
+    }
+    if status.scene_samples:
+        rows["scene"] = f"adapted to {count(status.scene_samples, 'sample')}"
+    if status.expected_recognised is not None:
+        rows["strictness"] += f"; expected recall on taught classes {status.expected_recognised:.0%}"
+    if status.evicted:
+        rows["unknowns"] += f"; a full inbox has dropped {count(status.evicted, 'sighting')}"
+    if fleet := status.fleet:
+        rows["fleet"] = (
             f"{fleet.server}: {fleet.error or 'connected'}; {count(fleet.unsent, 'lesson')} to "
             f"send; {count(fleet.malformed, 'malformed message')}"
         )
-    if known.set_aside:
-        shown["set aside"] = f"{count(known.set_aside, 'sample')} with no embedding by this bundle"
-    return shown
+    if status.set_aside:
+        rows["set aside"] = f"{count(status.set_aside, 'sample')} with no embedding for this bundle"
+    return rows
 
 
-def _health(beat: Heartbeat) -> str:
+def _source_row(heartbeat: Heartbeat) -> str:
     return (
-        f"{beat.error or beat.state}; {beat.fps} frames a second in {beat.precision} on "
-        f"{beat.provider}; {count(beat.frames, 'frame')}, {beat.dropped} dropped"
+        f"{heartbeat.error or heartbeat.state}; {heartbeat.fps} fps in {heartbeat.precision} on "
+        f"{heartbeat.provider}; {count(heartbeat.frames, 'frame')}, {heartbeat.dropped} dropped"
     )
 
 
-def _moment(time: float) -> str:
-    return f"{datetime.fromtimestamp(time):%Y-%m-%d %H:%M:%S}"
+def _format_time(timestamp: float) -> str:
+    return f"{datetime.fromtimestamp(timestamp):%Y-%m-%d %H:%M:%S}"

@@ -1,4 +1,4 @@
-"""The table of verbs, and how any of them ends."""
+"""The table of commands, and the conversion of errors to an exit status."""
 
 import logging
 import signal
@@ -9,57 +9,47 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from owcl_stream.cli import (
-    backup,
-    classify,
-    config,
-    console,
-    corrections,
-    demo,
-    evaluate,
-    export,
-    finetune,
-    listings,
-    migrate,
-    network,
-    run,
-    teach,
-)
+from owcl_stream.cli import config, corrections, listings, teach
+from owcl_stream.cli.backup import backup, restore
 from owcl_stream.cli.bench import bench
+from owcl_stream.cli.classify import classify
+from owcl_stream.cli.console import console
+from owcl_stream.cli.demo import demo
 from owcl_stream.cli.doctor import doctor
+from owcl_stream.cli.evaluate import eval
+from owcl_stream.cli.export import export
+from owcl_stream.cli.finetune import finetune
+from owcl_stream.cli.keygen import keygen
+from owcl_stream.cli.migrate import migrate
 from owcl_stream.cli.replay import replay
+from owcl_stream.cli.run import run
 from owcl_stream.cli.sharing import import_, share
 from owcl_stream.domain.errors import OwclError, Reported, describe
 from owcl_stream.protocol import process
 
-_VERBS: dict[str, list[Callable[..., None]]] = {
-    "Watch": [demo.demo, run.run, console.console, replay, classify.classify, network.keygen],
-    "Teach": [
-        teach.teach,
-        teach.label,
-        teach.ignore,
-        teach.mark_unknown,
-        teach.adapt,
-        corrections.dismiss,
-    ],
-    "Look": [
-        listings.unknowns,
-        listings.classes,
-        listings.samples,
-        listings.history,
-        listings.status,
-    ],
-    "Correct": [
+Command = Callable[..., None]
+
+# These five are easy to confuse. Each summary fits on one line of an 80-column terminal.
+_SUMMARIES: dict[Command, str] = {
+    teach.ignore: "Teach that it is background: it is reported as ignored.",
+    teach.mark_unknown: "Teach that it is no class: it stays unknown, unasked about.",
+    corrections.dismiss: "Clear it from the inbox and teach nothing: it may return.",
+    corrections.forget: "Stop using a class or samples: undo brings them back.",
+    corrections.purge: "Erase a class or samples from the disk: there is no undo.",
+}
+_PANELS: dict[str, list[Command]] = {
+    "Start here": [demo, run, teach.teach, listings.unknowns, teach.label, listings.status],
+    "Get rid of something": [*_SUMMARIES],
+    "Correct and improve": [
         corrections.undo,
         corrections.rename,
         corrections.merge,
         corrections.relabel,
-        corrections.forget,
-        corrections.purge,
+        teach.adapt,
     ],
-    "Share": [share, import_],
-    "Maintain": [doctor, backup.backup, backup.restore],
-    "Workstation": [export.export, finetune.finetune, migrate.migrate, evaluate.eval, bench],
+    "Inspect": [classify, console, listings.classes, listings.samples, listings.history],
+    "Share and maintain": [share, import_, backup, restore, doctor, keygen],
+    "Models and measurements": [export, finetune, migrate, eval, replay, bench],
 }
 
 log = logging.getLogger(__name__)
@@ -69,25 +59,26 @@ def _owcl(
     context: typer.Context,
     show_version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
-    """Names what it has been taught, says "unknown" about the rest, and learns as it runs."""
+    """A camera that names what you taught it, says "unknown" otherwise, and learns as it runs."""
     if not context.invoked_subcommand:
         typer.echo(f"owcl {version('owcl-stream')}" if show_version else context.get_help())
 
 
 def main() -> NoReturn:
     process.log_to_stderr()
-    for request_to_stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(request_to_stop, signal.default_int_handler)
+    for stop_signal in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop_signal, signal.default_int_handler)
     app = typer.Typer(
         add_completion=False, context_settings={"help_option_names": ["-h", "--help"]}
     )
     app.callback(invoke_without_command=True)(_owcl)
-    for panel, verbs in _VERBS.items():
-        for verb in verbs:
-            app.command(verb.__name__.rstrip("_").replace("_", "-"), rich_help_panel=panel)(verb)
-    command = config.with_config_option(typer.main.get_group(app))
+    for panel, commands in _PANELS.items():
+        for command in commands:
+            name = command.__name__.rstrip("_").replace("_", "-")
+            app.command(name, short_help=_SUMMARIES.get(command), rich_help_panel=panel)(command)
+    group = config.with_config_option(typer.main.get_group(app))
     try:
-        sys.exit(command.main(prog_name="owcl", standalone_mode=False))
+        sys.exit(group.main(prog_name="owcl", standalone_mode=False))
     except typer.TyperException as error:
         log.error("%s; see --help", " ".join(error.format_message().split()).rstrip("."))
         sys.exit(error.exit_code)

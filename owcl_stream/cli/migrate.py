@@ -4,7 +4,7 @@ import logging
 from functools import partial
 from typing import Annotated
 
-import typer
+from typer import Option
 
 from owcl_stream.cli.options import DeviceOption, JsonOption, StateOption
 from owcl_stream.domain.words import count
@@ -18,29 +18,19 @@ log = logging.getLogger(__name__)
 
 
 def migrate(
-    model: Annotated[
-        str,
-        typer.Option(
-            metavar="BUNDLE", help="A bundle's folder, or a model's name on Hugging Face."
-        ),
-    ],
+    model: Annotated[str, Option(metavar="BUNDLE", help="The new bundle's folder or model name.")],
     state: StateOption = None,
     device: DeviceOption = "auto",
     as_json: JsonOption = False,
 ) -> None:
-    """Move a state to another bundle, by embedding its pictures again. It can be moved back."""
-    (place := State(state)).check_exists()
+    """Move a state to another bundle by embedding its images again. This is reversible."""
+    (robot_state := State(state)).check_exists()
     encoder = Encoder(locate.bundle(model), device)
     with output.progress() as bar:
-        done = migration.migrate(place, encoder, partial(bar.track, description="embedding"))
+        done = migration.migrate(robot_state, encoder, partial(bar.track, description="embedding"))
     if done.set_aside:
-        log.warning(
-            "%s came with no image: set aside until the state is back on the bundle that it had",
-            count(done.set_aside, "sample"),
-        )
-    shown = {
-        "bundle": done.bundle,
-        "samples": done.samples,
-        "to go back": f"owcl migrate --model {done.previous_bundle}",
-    }
+        samples = count(done.set_aside, "sample")
+        log.warning("%s came with no image: set aside until you migrate back", samples)
+    reverse = f"owcl migrate --model {done.previous_bundle}"
+    shown = {"bundle": done.bundle, "samples": done.samples, "to go back": reverse}
     output.record(done, shown, as_json)

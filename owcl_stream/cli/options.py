@@ -1,9 +1,9 @@
-"""The options that several verbs share."""
+"""The options that several commands share."""
 
 from pathlib import Path
 from typing import Annotated, get_args
 
-import typer
+from typer import Option
 
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.head.base import DEFAULT_STRICTNESS, Kind, check_strictness
@@ -13,111 +13,73 @@ from owcl_stream.services.console.console_listener import DEFAULT_PORT
 
 StateOption = Annotated[
     Path | None,
-    typer.Option(
-        "--state",
-        metavar="DIR",
-        help="The folder that holds what has been taught.",
-        show_default="in your data folder",
-    ),
+    Option(metavar="DIR", help="The state's folder.", show_default="in your data folder"),
 ]
 ModelOption = Annotated[
     str | None,
-    typer.Option(
-        "--model",
+    Option(
         metavar="BUNDLE",
         help="A bundle's folder, or a model's name on Hugging Face.",
-        show_default=f"the state's, or {DEFAULT_MODEL}",
+        show_default=f"as in the state, or {DEFAULT_MODEL}",
     ),
 ]
-DeviceOption = Annotated[Device, typer.Option("--device", help="Where the model runs.")]
+DeviceOption = Annotated[Device, Option(help="The device that runs the model.")]
 HeadOption = Annotated[
-    Kind | None,
-    typer.Option("--head", help="The kind of head.", show_default="the state's, or weighed"),
+    Kind | None, Option(help="The kind of head.", show_default="as in the state, or weighed")
 ]
 StrictnessOption = Annotated[
     float | None,
-    typer.Option(
-        "--strictness",
+    Option(
         metavar="0..1",
-        help="Higher asks more, and names fewer things wrongly.",
-        show_default=f"the state's, or {DEFAULT_STRICTNESS}",
+        help="A higher value gives more unknowns and fewer wrong names.",
+        show_default=f"as in the state, or {DEFAULT_STRICTNESS}",
         callback=check_strictness,
     ),
 ]
 BlockOption = Annotated[
     list[int] | None,
-    typer.Option(
+    Option(
         min=1,
         metavar="N",
-        help="Join this block's class token into the embedding. Repeatable.",
+        help="Include this transformer block's class token in the embedding. Repeatable.",
         show_default="8, 10 and 12 of 12",
     ),
 ]
 SizeOption = Annotated[
     int | None,
-    typer.Option(
+    Option(
         min=1,
         max=4096,
-        help="The side of the images, in whole patches.",
-        show_default="the model's",
+        help="The input size in pixels, a multiple of the patch size.",
+        show_default="the model's own",
     ),
 ]
 PrecisionOption = Annotated[
     list[str] | None,
-    typer.Option(
+    Option(
         metavar="fp32|fp16|int8",
-        help="Write only this precision. Repeatable.",
+        help="Export only this precision. Repeatable.",
         show_default="all; fp32 for an .onnx file",
     ),
 ]
-NameOption = Annotated[
-    str | None,
-    typer.Option(
-        "--name",
-        metavar="NAME",
-        help="What this robot is called in a fleet and over MQTT.",
-        show_default="the state's, or the host name",
-    ),
-]
 HostOption = Annotated[
-    str,
-    typer.Option(metavar="ADDRESS", help="Where the console listens. 0.0.0.0 lets a tablet in."),
+    str, Option(metavar="ADDRESS", help="The console's address. 0.0.0.0 allows other devices.")
 ]
 PortOption = Annotated[
     int | None,
-    typer.Option(
-        min=0,
-        max=65535,
-        help="The console's port.",
-        show_default=f"{DEFAULT_PORT}, or any that is free",
-    ),
+    Option(min=0, max=65535, help="The console's port.", show_default=f"{DEFAULT_PORT} if free"),
 ]
 TokenOption = Annotated[
     str | None,
-    typer.Option(
-        envvar="OWCL_TOKEN",
-        help="What the console asks for.",
-        show_default="a generated one, kept in the state",
-    ),
+    Option(envvar="OWCL_TOKEN", help="The console's access token.", show_default="generated once"),
 ]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON on a terminal too.")]
+JsonOption = Annotated[bool, Option("--json", help="Print JSON even on a terminal.")]
 RoiOption = Annotated[
-    str | None,
-    typer.Option(metavar="L,T,W,H", help="The region to look at, as shares of the frame."),
+    str | None, Option(metavar="L,T,W,H", help="The region of interest, as fractions of the frame.")
 ]
 
 
-def numbers(text: str, count: int, option: str) -> tuple[float, ...]:
-    try:
-        found = tuple(map(float, text.split(",")))
-    except ValueError:
-        found = ()
-    if len(found) != count:
-        raise OwclError(f"{option} takes {count} numbers with commas between them, not {text!r}")
-    return found
-
-
-def chosen(precisions: list[str] | None) -> list[Precision]:
-    if wrong := set(precisions or []) - set(get_args(Precision)):
-        raise OwclError(f"there is no precision {wrong.pop()!r}; use fp32, fp16 or int8")
-    return [one for one in get_args(Precision) if one in (precisions or [])]
+def parse_precisions(names: list[str] | None) -> list[Precision]:
+    if invalid := set(names or []) - set(get_args(Precision)):
+        raise OwclError(f"there is no precision {invalid.pop()!r}", "use fp32, fp16 or int8")
+    return [precision for precision in get_args(Precision) if precision in (names or [])]

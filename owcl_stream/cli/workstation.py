@@ -1,82 +1,36 @@
-"""What `owcl eval` and `owcl finetune` share: data sets, and how to train on them."""
+"""The options for data sets and training, which `owcl eval` and `owcl finetune` share."""
 
-import importlib.util
-from collections.abc import Iterable
-from pathlib import Path
-from typing import Annotated, Literal
+from functools import partial
+from typing import Annotated
 
-import typer
+from typer import Option
 
-from owcl_stream.domain.errors import OwclError
-from owcl_stream.sources.frame import printable
-from owcl_stream.tools import download
+from owcl_stream.tools.download import DatasetName
 from owcl_stream.tools.replay.plan import Level
 
-Published = Literal["core50", "cifar100"]
-
-_ARCHIVES = {"core50": download.CORE50, "cifar100": download.CIFAR100}
-_FOR_CORE50, _FOR_TRAINING = "For CORe50's layout", "For training"
+_core50_option = partial(Option, rich_help_panel="For data in CORe50's layout")
+_training_option = partial(Option, rich_help_panel="For training")
 
 DownloadOption = Annotated[
-    Published | None, typer.Option("--download", help="Download this to DATA if it is not there.")
+    DatasetName | None, Option("--download", help="Download this data set to DATA if it is absent.")
 ]
 UrlOption = Annotated[
-    str | None, typer.Option(help="Where --download gets it.", show_default="its authors'")
+    str | None, Option(help="A mirror for --download.", show_default="the authors' address")
 ]
-LevelOption = Annotated[
-    Level, typer.Option(help="What counts as a class.", rich_help_panel=_FOR_CORE50)
-]
+LevelOption = Annotated[Level, _core50_option(help="What counts as a class.")]
 TeachSessionOption = Annotated[
-    list[int] | None,
-    typer.Option(metavar="N", help="One to teach. Repeatable.", rich_help_panel=_FOR_CORE50),
+    list[int] | None, _core50_option(metavar="N", help="A session to teach. Repeatable.")
 ]
 TestSessionOption = Annotated[
-    list[int] | None,
-    typer.Option(metavar="N", help="One to score. Repeatable.", rich_help_panel=_FOR_CORE50),
+    list[int] | None, _core50_option(metavar="N", help="A session to test on. Repeatable.")
 ]
 EpochsOption = Annotated[
-    int | None,
-    typer.Option(
-        min=1,
-        help="Passes over a task's images.",
-        show_default="20; 5 for pro-kt",
-        rich_help_panel=_FOR_TRAINING,
-    ),
+    int | None, _training_option(min=1, help="Epochs per task.", show_default="20; 5 for pro-kt")
 ]
 BatchOption = Annotated[
-    int | None,
-    typer.Option(
-        min=1,
-        help="Images a step.",
-        show_default="48; 16 for pro-kt",
-        rich_help_panel=_FOR_TRAINING,
-    ),
+    int | None, _training_option(min=1, help="Images per step.", show_default="48; 16 for pro-kt")
 ]
 RateOption = Annotated[
     float | None,
-    typer.Option(
-        min=1e-9,
-        max=10,
-        help="At the first step.",
-        show_default="0.01; 0.002 for pro-kt",
-        rich_help_panel=_FOR_TRAINING,
-    ),
+    _training_option(min=1e-9, max=10, help="Initial value.", show_default="0.01; 0.002 for pro-kt"),
 ]
-
-
-def check_installed() -> None:
-    if not all(map(importlib.util.find_spec, ("sklearn", "matplotlib", "jinja2", "torchvision"))):
-        raise OwclError("this verb needs more libraries; install owcl-stream[calibration]")
-
-
-def check_paths(data: Iterable[Path], fetch: Published | None, *others: Path | None) -> None:
-    for root in data:
-        if not (fetch or root.exists()):
-            raise OwclError(f"{printable(root)} does not exist; check the path, or add --download")
-    for path in filter(None, (*data, *others)):
-        if printable(path) != str(path):
-            raise OwclError(f"the name of {printable(path)} is not UTF-8; rename it")
-
-
-def fetched(root: Path, fetch: Published | None, url: str | None) -> str:
-    return str(download.fetch(_ARCHIVES[fetch], root, url) if fetch else root)

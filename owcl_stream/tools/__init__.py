@@ -1,1 +1,1 @@
-"""What the commands `doctor`, `bench`, `replay`, `demo` and `eval` do."""
+"""The work behind the commands, such as `run`, `demo`, `doctor`, `bench` and `replay`."""

@@ -1,11 +1,16 @@
-"""What `owcl eval` and `owcl finetune` ask of the calibration package, and what it reports."""
+"""The jobs that `owcl eval` and `owcl finetune` give the calibration package, and its reports."""
 
+import importlib.util
+from pathlib import Path
 from typing import Literal
 
 import msgspec
 
+from owcl_stream.domain.errors import OwclError
 from owcl_stream.runtime.bundle import Precision
 from owcl_stream.runtime.selection import Device
+from owcl_stream.sources.frame import printable
+from owcl_stream.tools import download
 from owcl_stream.tools.replay.plan import Level
 
 Adapter = Literal["adaptformer", "ssf", "vpt"]
@@ -22,7 +27,7 @@ RESULTS, REPORT = "results.json", "report.html"
 
 
 class Recipe(msgspec.Struct, frozen=True):
-    """None leaves the choice to the method."""
+    """Training settings. None selects the method's default."""
 
     epochs: int | None = None
     batch: int | None = None
@@ -30,7 +35,7 @@ class Recipe(msgspec.Struct, frozen=True):
 
 
 class Sessions(msgspec.Struct, frozen=True):
-    """How data in CORe50's layout is read."""
+    """The class level, and the sessions to teach and test, for data in CORe50's layout."""
 
     level: Level
     teach: list[int]
@@ -72,7 +77,7 @@ class FinetuneJob(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Measured(msgspec.Struct, frozen=True):
-    """One bundle, under the default head."""
+    """The measurements of one bundle with the default head."""
 
     tuned_classes: Figures
     left_out_classes: Figures | None
@@ -93,3 +98,18 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     own_classifier: Figures | None
     worse_on: list[str]
     skipped: list[str]
+
+
+def check_installed() -> None:
+    if not all(map(importlib.util.find_spec, ("sklearn", "matplotlib", "jinja2", "torchvision"))):
+        hint = "install owcl-stream[calibration]"
+        raise OwclError("this command needs more libraries", hint, "missing_dependency")
+
+
+def check_paths(data: list[Path], will_download: bool, *others: Path | None) -> None:
+    """Refuse a wrong path before a model is exported, which takes minutes."""
+    for path in filter(None, (*data, *others)):
+        if path in data and not will_download:
+            download.check_exists(path)
+        if printable(path) != str(path):
+            raise OwclError(f"the name of {printable(path)} is not UTF-8", "rename it")

@@ -1,4 +1,4 @@
-"""Results on standard output: for people on a terminal, and JSON Lines otherwise."""
+"""Results on standard output: readable text on a terminal, and JSON Lines otherwise."""
 
 import sys
 from collections.abc import Iterable, Mapping
@@ -13,7 +13,7 @@ from owcl_stream.domain.examples import Status
 from owcl_stream.protocol.codec import json_line
 from owcl_stream.protocol.replies import Dismissed, Learned
 
-SOME_SKIPPED = 3  # the exit status when the work is done but for the files that were named
+SOME_SKIPPED = 3  # the exit status when the work is done, except for some reported files
 
 
 def is_for_people(as_json: bool) -> bool:
@@ -26,23 +26,23 @@ def print_json(value: object) -> None:
 
 
 def say(line: str) -> None:
-    """One line for people. What a terminal would obey in a file's name is shown, not obeyed."""
-    print(plain(line), flush=True)
+    """Print one line of text, without any control characters from names in it."""
+    print(sanitize(line), flush=True)
 
 
 def rows(values: Iterable[object], shown: Iterable[Mapping[str, object]], as_json: bool) -> None:
-    """`values` for programs, or `shown` as a table with its keys for headings."""
+    """Print `values` as JSON, or `shown` as a table whose headings are its keys."""
     if not is_for_people(as_json):
         for value in values:
             print_json(value)
     elif lines := list(shown):
-        _table(Table(*lines[0], box=None, pad_edge=False), (line.values() for line in lines))
+        _print_table(Table(*lines[0], box=None, pad_edge=False), (line.values() for line in lines))
 
 
 def record(value: object, shown: Mapping[str, object], as_json: bool) -> None:
-    """`value` for programs, or `shown` with one key and its value to a line."""
+    """Print `value` as JSON, or `shown` with one key and value on each line."""
     if is_for_people(as_json):
-        _table(Table(box=None, show_header=False, pad_edge=False), shown.items())
+        _print_table(Table(box=None, show_header=False, pad_edge=False), shown.items())
     else:
         print_json(value)
 
@@ -55,12 +55,12 @@ def learned(receipt: Learned | Dismissed, as_json: bool) -> None:
 
 
 def verdict(status: Status, label: str | None) -> str:
-    """In brackets unless it is a name, as a class may be called "unknown"."""
+    """The label, or else the status in brackets, because a class may be named "unknown"."""
     return label or f"({status})"
 
 
 def progress(amount: ProgressColumn | None = None) -> Progress:
-    """A bar on standard error, if that is a terminal."""
+    """A progress bar on standard error, shown only on a terminal."""
     return Progress(
         *Progress.get_default_columns(),
         amount or MofNCompleteColumn(),
@@ -76,14 +76,15 @@ def finish(skipped: int) -> None:
         raise typer.Exit(SOME_SKIPPED)
 
 
-def _table(table: Table, lines: Iterable[Iterable[object]]) -> None:
+def _print_table(table: Table, lines: Iterable[Iterable[object]]) -> None:
     for line in lines:
-        table.add_row(*(Text(plain("" if cell is None else str(cell))) for cell in line))
+        table.add_row(*(Text(sanitize("" if cell is None else str(cell))) for cell in line))
     for column in table.columns:
         column.overflow = "fold"
-        column.no_wrap = column.header == "id"  # one that is broken in two cannot be copied
+        column.no_wrap = column.header == "id"  # a wrapped id cannot be copied
     Console().print(table)
 
 
-def plain(text: str) -> str:
+def sanitize(text: str) -> str:
+    """Replace the control characters, which a terminal would execute."""
     return "".join("\ufffd" if c < " " or "\x7f" <= c <= "\x9f" else c for c in text)

@@ -1,1 +1,1 @@
-"""`owcl bench`: the real pipeline against its peers and its targets."""
+"""`owcl bench`: measuring the real pipeline against baselines and targets."""

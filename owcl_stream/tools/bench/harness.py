@@ -1,4 +1,4 @@
-"""A real `owcl run`, with all its processes, as a subscriber and the system see it."""
+"""Starting a real `owcl run`, and measuring it from the outside."""
 
 import os
 import subprocess
@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import IO
 
 import msgspec
 import psutil
@@ -24,15 +25,15 @@ from owcl_stream.storage.state import State
 from owcl_stream.tools.bench import states, videos
 
 LIVE = ("--fps", videos.FPS)
-_PATIENCE_S = 120  # with no prediction
+_TIMEOUT_S = 120  # for the next prediction
 
 
 class BenchmarkRun:
     def __init__(self, child: "subprocess.Popen[bytes]", state: State) -> None:
-        self.client = Client(state.folder, timeout_s=_PATIENCE_S)
+        self.client = Client(state.folder, timeout_s=_TIMEOUT_S)
         self.started = time.time()
         self.predictions: list[Prediction] = []
-        self.times: list[float] = []  # when each was received
+        self.times: list[float] = []  # when each prediction was received
         self._child = child
         threading.Thread(target=self._listen, daemon=True).start()
 
@@ -40,42 +41,43 @@ class BenchmarkRun:
         while not until():
             if self._child.poll() is not None:
                 raise Reported("`owcl run` ended")
-            if time.time() - (self.times or [self.started])[-1] > _PATIENCE_S:
-                raise OwclError(f"`owcl run` gave no prediction for {_PATIENCE_S} s")
+            if time.time() - (self.times or [self.started])[-1] > _TIMEOUT_S:
+                cause = f"`owcl run` gave no prediction for {_TIMEOUT_S} s"
+                raise OwclError(cause, "check the machine with `owcl doctor`", "timeout")
             time.sleep(0.05)
 
     def skip(self, frames: int) -> slice:
-        """Wait for so many more predictions, and give their places."""
+        """Wait for this many more predictions, and return their indices."""
         first = len(self.times)
         self.wait(lambda: len(self.times) >= first + frames)
         return slice(first, first + frames)
 
-    def fps(self, places: slice) -> float:
-        first, last = places.start - 1, places.stop - 1
+    def fps(self, indices: slice) -> float:
+        first, last = indices.start - 1, indices.stop - 1
         return (last - first) / (self.times[last] - self.times[first])
 
     @contextmanager
     def stages(self) -> Iterator[dict[str, float]]:
-        """Gives a table that, at the end, holds each stage's ms a frame since the start."""
-        found: dict[str, float] = {}
+        """Yield a dictionary that, after the block, holds each stage's milliseconds per frame."""
+        stage_ms: dict[str, float] = {}
         before = self.client.sources()
-        yield found
-        signed = [*((1, one) for one in self.client.sources()), *((-1, one) for one in before)]
-        frames = sum(sign * beat.frames for sign, beat in signed)
+        yield stage_ms
+        after = self.client.sources()
+        frames = sum(beat.frames for beat in after) - sum(beat.frames for beat in before)
         for name in before[0].stage_ms:
-            total = sum(sign * beat.frames * beat.stage_ms[name] for sign, beat in signed)
-            found[name] = total / frames
+            start, end = (sum(b.frames * b.stage_ms[name] for b in side) for side in (before, after))
+            stage_ms[name] = (end - start) / frames
 
-    def processor_s(self) -> float:
-        return sum(sum(one.cpu_times()[:2]) for one in self._processes())
+    def cpu_time_s(self) -> float:
+        return sum(sum(process.cpu_times()[:2]) for process in self._processes())
 
     def memory_mib(self) -> float:
-        """The summed PSS; or USS, where the system has none."""
-        found = [one.memory_full_info() for one in self._processes()]
-        return sum(getattr(one, "pss", one.uss) for one in found) / 2**20
+        """The total PSS, or the total USS on systems without PSS."""
+        usages = [process.memory_full_info() for process in self._processes()]
+        return sum(getattr(usage, "pss", usage.uss) for usage in usages) / 2**20
 
     def written_bytes(self) -> int:
-        """To files on a disk, as Linux counts it."""
+        """The bytes written to disk so far, as Linux counts them."""
         return sum(process.io_counters().write_bytes for process in self._processes())
 
     def _processes(self) -> list[psutil.Process]:
@@ -95,7 +97,7 @@ class BenchmarkHarness:
     bundle: Bundle
     provider: Provider
     folder: Path
-    frames: int  # to time at a stretch
+    frames: int  # per timing
     rounds: int
 
     @cached_property
@@ -111,13 +113,9 @@ class BenchmarkHarness:
 
     @contextmanager
     def running(self, state: State, *options: object) -> Iterator[BenchmarkRun]:
-        """From when predictions flow, and the learner is ready too."""
-        words = ["--state", state.folder, "--device", self.provider, "--port", 0, "--json"]
-        command = [sys.executable, "-m", "owcl_stream.cli", "run", *map(str, [*words, *options])]
-        with (
-            tempfile.TemporaryFile() as log,
-            subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, env=_plain()) as child,
-        ):
+        """Start `owcl run`, and wait until both inference and the learner are ready."""
+        arguments = ["run", "--device", self.provider, "--port", 0, "--json", *options]
+        with tempfile.TemporaryFile() as log, start_owcl(state, *arguments, log=log) as child:
             try:
                 (run := BenchmarkRun(child, state)).skip(1)
                 run.client.classes()
@@ -132,6 +130,10 @@ class BenchmarkHarness:
                 child.wait()
 
 
-def _plain() -> dict[str, str]:
-    """The environment without owcl's options: no camera, fleet or broker of the user's may join."""
-    return {name: value for name, value in os.environ.items() if not name.startswith("OWCL_")}
+def start_owcl(
+    state: State, *arguments: object, log: IO[bytes] | None = None
+) -> "subprocess.Popen[bytes]":
+    """Start a command without OWCL_ variables, so that no camera or fleet of the user's joins."""
+    command = [sys.executable, "-m", "owcl_stream.cli", *arguments, "--state", state.folder]
+    env = {name: value for name, value in os.environ.items() if not name.startswith("OWCL_")}
+    return subprocess.Popen([*map(str, command)], stdout=subprocess.PIPE, stderr=log, env=env)

@@ -1,4 +1,4 @@
-"""The loops that need no torch, which `owcl bench` runs as a child process to compare with."""
+"""The baseline inference loops that need no torch. Each runs in a child process."""
 
 import itertools
 import sys
@@ -18,24 +18,24 @@ from owcl_stream.runtime.providers import Provider
 from owcl_stream.sources.files import Files
 from owcl_stream.sources.frame import Frame
 
-_WARM_UP = 4  # frames
+_WARM_UP_FRAMES = 4
 
 
 class PeerJob(msgspec.Struct, frozen=True):
     peer: str
     bundle: str
-    film: str
+    video: str
     frames: int
     provider: Provider
 
     def images(self) -> Iterator[Image]:
-        return (one.image for one in Files(Path(self.film)).frames() if isinstance(one, Frame))
+        return (item.image for item in Files(Path(self.video)).frames() if isinstance(item, Frame))
 
 
 def time_loop(job: PeerJob, embed: Callable[[Image], object]) -> None:
-    """Prints frames a second: decoding and embedding, one frame at a time."""
+    """Decode and embed one frame at a time, and print the frames per second."""
     images = job.images()
-    for frames in (_WARM_UP, job.frames):
+    for frames in (_WARM_UP_FRAMES, job.frames):
         start = time.perf_counter()
         for image in itertools.islice(images, frames):
             embed(image)
@@ -47,13 +47,13 @@ def _measure(job: PeerJob, _: object) -> None:
     size = bundle.manifest.preprocessing.size
     if job.peer == "session":
         encoder = Encoder(bundle, job.provider)
-        crops = [crop(one, size) for one in itertools.islice(job.images(), job.frames)]
+        crops = [crop(image, size) for image in itertools.islice(job.images(), job.frames)]
         encoder.embed(crops[: 2 * encoder.batch_size])
         start = time.perf_counter()
         encoder.embed(crops)
         print(job.frames / (time.perf_counter() - start))
     elif job.peer == "openvino":
-        sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # it would call home
+        sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # it sends usage data
         import openvino
 
         compiled = openvino.Core().compile_model(bundle.checked_model("fp32"), "CPU")

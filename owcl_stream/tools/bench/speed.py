@@ -1,4 +1,4 @@
-"""Frames a second beside the peers, where a frame's time goes, and how late a verdict is."""
+"""Throughput against baseline loops, the time in each stage, and latency."""
 
 import importlib.util
 import logging
@@ -13,70 +13,59 @@ from owcl_stream.tools.bench.figure import Figure
 from owcl_stream.tools.bench.harness import LIVE, BenchmarkHarness
 from owcl_stream.tools.bench.peers import PeerJob
 
-_PEERS = {
-    "session": "our session alone",
+_BASELINES = {
+    "session": "owcl's ONNX session alone",
     "transformers": "a transformers loop",
     "onnxruntime": "an ONNX Runtime loop in fp32",
     "openvino": "an OpenVINO loop",
 }
+_TORCH_LOOP = "owcl_calibration.evaluation.plain_loop"
 
 log = logging.getLogger(__name__)
 
 
 def speed(harness: BenchmarkHarness) -> Iterator[Figure]:
-    """The loops take turns, so that a busy spell hits them all. Medians of the rounds count."""
-    rates, peers = defaultdict[str, list[float]](list), _peers(harness)
+    """Report medians. The loops alternate, so that other load affects all of them equally."""
+    rates, baselines = defaultdict[str, list[float]](list), _baselines(harness)
+    bundle, video = str(harness.bundle.folder), str(harness.film)
     for number in range(1, harness.rounds + 1):
-        with (
-            harness.running(harness.usual_state, "--source", harness.film) as run,
-            run.stages() as stages,
-        ):
+        with harness.running(harness.usual_state, "--source", video) as run, run.stages() as stages:
             rates["owcl"].append(run.fps(run.skip(harness.frames)))
-        for peer in peers:
-            job = PeerJob(
-                peer,
-                str(harness.bundle.folder),
-                str(harness.film),
-                harness.frames,
-                harness.provider,
-            )
-            module = (
-                "owcl_calibration.evaluation.plain_loop"
-                if peer == "transformers"
-                else PeerJob.__module__
-            )
-            rates[peer].append(float(process.call(module, job).split()[-1]))
+        for name in baselines:
+            job = PeerJob(name, bundle, video, harness.frames, harness.provider)
+            module = _TORCH_LOOP if name == "transformers" else PeerJob.__module__
+            rates[name].append(float(process.call(module, job).split()[-1]))
         log.info("round %d: %s", number, ", ".join(f"{k} {v[-1]:.1f}" for k, v in rates.items()))
     yield Figure("owcl_fps", "owcl, from video to subscriber", np.median(rates["owcl"]), "fps")
-    for peer, least in peers.items():
-        ratio = np.median(np.divide(rates["owcl"], rates[peer]))
-        yield Figure(f"{peer}_fps", _PEERS[peer], np.median(rates[peer]), "fps")
-        yield Figure(f"against_{peer}", "  owcl against it", ratio, "×", least=least)
+    for name, target in baselines.items():
+        ratio = np.median(np.divide(rates["owcl"], rates[name]))
+        yield Figure(f"{name}_fps", _BASELINES[name], np.median(rates[name]), "fps")
+        yield Figure(f"against_{name}", "  owcl relative to it", ratio, "×", minimum=target)
     for name, ms in stages.items():
-        yield Figure(f"{name}_ms", f"a frame's time in its stage {name}", ms, "ms")
+        yield Figure(f"{name}_ms", f"time per frame in the stage {name}", ms, "ms")
 
 
 def latency(harness: BenchmarkHarness) -> Iterator[Figure]:
     with harness.running(harness.usual_state, "--source", harness.film, *LIVE) as run:
-        places = run.skip(2 * harness.frames)
+        indices = run.skip(2 * harness.frames)
         memory = run.memory_mib()
-    late = np.subtract(run.times[places], [one.captured_at for one in run.predictions[places]])
-    yield Figure("live_fps", "one live camera", run.fps(places), "fps")
-    for share in (50, 95, 99):
-        what = f"  from capture to subscriber, p{share}"
-        yield Figure(f"latency_p{share}_ms", what, 1000 * np.percentile(late, share), "ms")
-    most = 1024 if harness.provider == "cpu" else None
-    yield Figure("memory_mib", "  memory of all processes", memory, "MiB", most=most)
+    delays_s = np.subtract(run.times[indices], [p.captured_at for p in run.predictions[indices]])
+    yield Figure("live_fps", "one live camera", run.fps(indices), "fps")
+    for percent in (50, 95, 99):
+        what = f"  from capture to subscriber, p{percent}"
+        yield Figure(f"latency_p{percent}_ms", what, 1000 * np.percentile(delays_s, percent), "ms")
+    target = 1024 if harness.provider == "cpu" else None
+    yield Figure("memory_mib", "  memory of all processes", memory, "MiB", maximum=target)
 
 
-def _peers(harness: BenchmarkHarness) -> dict[str, float]:
-    """Those that can run here, and how many times as quick as each the pipeline should be."""
+def _baselines(harness: BenchmarkHarness) -> dict[str, float]:
+    """The baselines that can run here, each with the speed-up that the pipeline should reach."""
     manifest, on_cpu = harness.bundle.manifest, harness.provider == "cpu"
-    peers = {"session": 0.95 if on_cpu else 0.85}
+    targets = {"session": 0.95 if on_cpu else 0.85}
     if manifest.blocks and locate.has_calibration():
-        peers["transformers"] = (6 if manifest.is_fast else 3.2) if on_cpu else 1
+        targets["transformers"] = (6 if manifest.is_fast else 3.2) if on_cpu else 1
     if "fp32" in manifest.models:
-        peers["onnxruntime"] = 1
+        targets["onnxruntime"] = 1
         if importlib.util.find_spec("openvino"):
-            peers["openvino"] = 1
-    return peers
+            targets["openvino"] = 1
+    return targets

@@ -1,4 +1,4 @@
-"""A state of any size, whose samples are drawn about random centres."""
+"""A synthetic state of any size, whose samples are scattered around random class centres."""
 
 import time
 from contextlib import closing
@@ -14,20 +14,20 @@ from owcl_stream.services.learner import binding
 from owcl_stream.services.learner.learner import Learner
 from owcl_stream.storage.state import State
 
-_VIEWS = 10  # of a sighting
+_VIEWS = 10  # per sighting
 
 
 def fill(folder: Path, bundle: Bundle, classes: int, samples: int) -> State:
-    """A lesson for each class. The head is fitted once, at the end."""
+    """Store one lesson per class, and fit the head once. States of different size share no sample."""
     binding.bind(state := State(folder), bundle)
-    learner, random = Learner(state), np.random.default_rng(0)
+    learner, random = Learner(state), np.random.default_rng([classes, samples])
     size, origin = bundle.manifest.embedding_size, learner.setup.origin
     with closing(learner.store) as store:
         with store.transaction():
             for number in range(classes):
                 rows = random.normal(size=size) + random.normal(0, 0.6, (samples // classes, size))
-                ids = [one.id for one in map(Sample, rows)]
-                sightings = [ids[at : at + _VIEWS] for at in range(0, len(ids), _VIEWS)]
+                ids = [sample.id for sample in map(Sample, rows)]
+                sightings = [ids[i : i + _VIEWS] for i in range(0, len(ids), _VIEWS)]
                 action = lessons.TeachAction(f"class{number}", f"thing {number}", sightings)
                 lesson = Lesson(f"lesson{number}", origin, number + 1, time.time(), action)
                 store.add([lesson], map(Sample, rows))

@@ -1,60 +1,56 @@
-"""How much is written to the disk, which wears an SD card."""
+"""The bytes written to disk, because writes wear out an SD card."""
 
-import subprocess
+import itertools
+import logging
 import sys
 import time
 from collections.abc import Iterator
 
+from owcl_stream.domain.errors import Reported
 from owcl_stream.storage.state import State
 from owcl_stream.tools.bench import videos
 from owcl_stream.tools.bench.figure import Figure
-from owcl_stream.tools.bench.harness import LIVE, BenchmarkHarness, BenchmarkRun
+from owcl_stream.tools.bench.harness import LIVE, BenchmarkHarness, start_owcl
 
-_SETTLING_S, _WATCHED_S = 30, 60
+_WARM_UP_S, _WINDOW_S = 30, 60
 _CLASSES, _SAMPLES = 102, 1020
+
+log = logging.getLogger(__name__)
 
 
 def writes(harness: BenchmarkHarness) -> Iterator[Figure]:
-    if sys.platform != "linux":  # no other system counts a process's writes
+    if sys.platform != "linux":  # other systems do not count a process's writes
         return
-    shared = harness.folder / "classes.owcl"
-    _owcl("share", shared, harness.state(_CLASSES, _SAMPLES))
-    with harness.running(
-        state := harness.state(20, 1000),
-        "--source",
-        videos.one_thing(harness.folder / "one"),
-        *LIVE,
-    ) as run:
-        time.sleep(_SETTLING_S)
-        before = run.written_bytes()
-        time.sleep(_WATCHED_S)
-        rate = (run.written_bytes() - before) / _WATCHED_S / 1000
-        yield Figure(
-            "in_view_kb_s", "writes while a moving unknown stays in view", rate, "kB/s", most=5
-        )
-        before = run.written_bytes()
+    _run_owcl(harness.state(_CLASSES, _SAMPLES), "share", shared := harness.folder / "classes.owcl")
+    state, video = harness.state(20, 1000), videos.single_object(harness.folder / "single")
+    with harness.running(state, "--source", video, *LIVE) as run:
+        time.sleep(_WARM_UP_S)
+        totals = [run.written_bytes()]
+        time.sleep(_WINDOW_S)
+        totals.append(run.written_bytes())
         run.client.rename("thing 0", "renamed")
-        yield Figure("rename_mib", "writes for a rename", _mib(run, before), "MiB", most=1)
-        before = run.written_bytes()
-        run.client.teach("new", sightings=run.client.unknowns()[0].id)
-        yield Figure("label_mib", "writes for a label", _mib(run, before), "MiB")
-        before, first = run.written_bytes(), len(run.predictions)
-        _owcl("import", shared, state)
-        version = run.client.status().head_version
-        run.wait(lambda: run.predictions[-1].head_version >= version)
-        heads = {prediction.head_version for prediction in run.predictions[first - 1 :]}
-        yield Figure(
-            "import_mib", f"writes for an import of {_CLASSES} classes", _mib(run, before), "MiB"
-        )
-        yield Figure("import_heads", "  new heads that it made", len(heads) - 1, "heads", most=1)
+        totals.append(run.written_bytes())
+        while not (groups := run.client.unknowns()):
+            run.skip(1)
+        before_import = run.client.teach("new", sightings=groups[0].id).head_version
+        totals.append(run.written_bytes())
+        _run_owcl(state, "import", shared)
+        after_import = run.client.status().head_version
+        run.wait(lambda: run.predictions[-1].head_version >= after_import)
+        totals.append(run.written_bytes())
+    idle, rename, label, imported = (end - start for start, end in itertools.pairwise(totals))
+    if not label:
+        log.warning("no write was counted in %s; set TMPDIR to a folder on a disk", harness.folder)
+    heads = len({p.head_version for p in run.predictions if p.head_version > before_import})
+    rate = idle / _WINDOW_S / 1000
+    yield Figure("in_view_kb_s", "writes with a moving unknown in view", rate, "kB/s", maximum=5)
+    yield Figure("rename_mib", "writes for a rename", rename / 2**20, "MiB", maximum=1)
+    yield Figure("label_mib", "writes for a label", label / 2**20, "MiB")
+    yield Figure("import_mib", f"writes to import {_CLASSES} classes", imported / 2**20, "MiB")
+    yield Figure("import_heads", "  new heads that it made", heads, "heads", maximum=1)
 
 
-def _mib(run: BenchmarkRun, before: int) -> float:
-    return (run.written_bytes() - before) / 2**20
-
-
-def _owcl(command: str, file: object, state: State) -> None:
-    words = [command, str(file), "--state", str(state.folder)]
-    subprocess.run(
-        [sys.executable, "-m", "owcl_stream.cli", *words], check=True, stdout=subprocess.DEVNULL
-    )
+def _run_owcl(state: State, *arguments: object) -> None:
+    (child := start_owcl(state, *arguments)).communicate()
+    if child.returncode:
+        raise Reported(f"`owcl {arguments[0]}` failed")

@@ -1,1 +1,1 @@
-"""`owcl doctor`: one file for each part of a machine's set-up."""
+"""`owcl doctor`: one module for each part of a machine's setup."""

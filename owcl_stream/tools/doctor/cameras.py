@@ -1,4 +1,4 @@
-"""The cameras: whether each gives a frame, to us or to the pipeline that holds it."""
+"""Checks that each camera gives a frame, directly or through the running pipeline."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -15,67 +15,67 @@ from owcl_stream.sources.logins import without_secrets
 from owcl_stream.sources.spec import SourceSpec
 from owcl_stream.storage.state import State
 from owcl_stream.tools.doctor import probe, states
-from owcl_stream.tools.doctor.finding import Finding, from_error
+from owcl_stream.tools.doctor.finding import Finding
 
-LIMIT_S = 15.0
+TIMEOUT_S = 15.0
 _V4L = Path("/sys/class/video4linux")
-_CURE = (
-    "check its cable or its address and password, that no other program holds it, and for a "
-    "local one that this user is in the group video"
+_HINT = (
+    "check the cable, or the address and password; close other programs that use the camera; and "
+    "for a local camera, add this user to the group video"
 )
 
 
 def check(sources: Sequence[str], state: State | None) -> Iterator[Finding]:
     specs = [named_sources.resolve(where) for where in sources]
     if state and states.is_running(state):
-        client = Client(state.folder, timeout_s=LIMIT_S)
+        client = Client(state.folder, timeout_s=TIMEOUT_S)
         try:
-            beats = client.sources()
+            heartbeats = client.sources()
         except OwclError:
-            cure = "wait if it is starting or building an engine, and otherwise read its log"
-            yield Finding("cameras", "fault", "the pipeline runs, but does not answer", cure)
+            hint = "wait if it is starting or building an engine, and otherwise read its log"
+            yield Finding("cameras", "fault", "the pipeline runs, but does not answer", hint)
             return
-        yield from (_in_pipeline(client, beat) for beat in beats)
-        names = [beat.source for beat in beats]
-        specs = [spec for spec in specs if spec.where not in names and not _is_held(spec, state)]
-    elif not (specs := specs or [SourceSpec(device) for device in _local()]):
-        yield Finding("cameras", "warning", "none is plugged in", "name one with --source")
-    others = []
+        yield from (_check_running(client, beat) for beat in heartbeats)
+        names = [beat.source for beat in heartbeats]
+        specs = [spec for spec in specs if spec.where not in names and not _is_in_use(spec, state)]
+    elif not (specs := specs or [SourceSpec(device) for device in _local_cameras()]):
+        yield Finding("cameras", "warning", "no camera is connected", "name one with --source")
+    probes = []
     for spec in specs:
-        if spec.where.startswith(pushed.SCHEMES):  # to listen there would take the pipeline's place
+        if spec.where.startswith(pushed.SCHEMES):  # listening would block the pipeline
             name = spec.name or without_secrets(spec.where)
             what = f"{name} was not tried, as frames are pushed to it"
             yield Finding("cameras", "warning", what, "check again while the pipeline runs")
         else:
-            others.append(probe.FirstFrameProbe(spec, LIMIT_S))
-    for outcome in probe.run(others):
-        finding = outcome.finding("cameras", _CURE)
+            probes.append(probe.FirstFrameProbe(spec, TIMEOUT_S))
+    for outcome in probe.run(probes):
+        finding = outcome.finding("cameras", _HINT)
         yield finding if sources or outcome.is_good else replace(finding, status="warning")
 
 
-def _in_pipeline(client: Client, beat: Heartbeat) -> Finding:
+def _check_running(client: Client, beat: Heartbeat) -> Finding:
     if beat.failed:
-        return from_error("cameras", OwclError(beat.error), _CURE)
+        return Finding("cameras", "fault", beat.error or f"{beat.source} has failed", _HINT)
     if beat.state == "ended":
         what = f"{beat.source} has ended in the pipeline"
         return Finding("cameras", "warning", what, "read its log, unless this is a recording")
     try:
-        client.latest(beat.source, stale_after_s=LIMIT_S)
+        client.latest(beat.source, stale_after_s=TIMEOUT_S)
     except Stale as error:
-        return Finding("cameras", "fault", f"{beat.source}: {error}", _CURE)
+        return Finding("cameras", "fault", f"{beat.source}: {error.cause}", _HINT)
     if beat.error:  # it stopped a moment ago
-        return from_error("cameras", OwclError(beat.error), _CURE)
-    what = f"{beat.source} is running in the pipeline, at {beat.fps} frames a second"
+        return Finding("cameras", "fault", beat.error, _HINT)
+    what = f"{beat.source} is running in the pipeline, at {beat.fps} fps"
     return Finding("cameras", "ok", what)
 
 
-def _local() -> list[str]:
-    """A webcam has further nodes, for metadata, which give no frames."""
+def _local_cameras() -> list[str]:
+    """The first device of each webcam. Its other devices carry metadata, and give no frames."""
     indices = sorted(_V4L.glob("video*/index"))
-    return [f"/dev/{one.parent.name}" for one in indices if one.read_text().strip() == "0"]
+    return [f"/dev/{index.parent.name}" for index in indices if index.read_text().strip() == "0"]
 
 
-def _is_held(spec: SourceSpec, state: State) -> bool:
-    with suppress(OwclError):  # which its probe will report
+def _is_in_use(spec: SourceSpec, state: State) -> bool:
+    with suppress(OwclError):  # the probe will report it
         return bool(open_sources.reading(spec, state))
     return False

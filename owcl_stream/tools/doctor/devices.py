@@ -1,4 +1,4 @@
-"""The providers: which of them really open a session, and whether a GPU stands idle."""
+"""Checks of which execution providers can open a session, and whether a GPU is left unused."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -12,23 +12,23 @@ from owcl_stream.tools.doctor import probe
 from owcl_stream.tools.doctor.finding import Finding, Status
 from owcl_stream.tools.doctor.libraries import is_jetson
 
-Tried = Mapping[Provider, probe.ProbeOutcome]
+ProviderOutcomes = Mapping[Provider, probe.ProbeOutcome]
 
 _PCI = Path("/sys/bus/pci/devices")
-_NVIDIA, _DISPLAY = "0x10de", "0x03"  # the vendor's number, and the class of device
-_NEEDS = {"tensorrt": "TensorRT 10", "cuda": "CUDA and cuDNN 9"}
+_NVIDIA, _DISPLAY = "0x10de", "0x03"  # the PCI vendor id and device class
+_LIBRARIES = {"tensorrt": "TensorRT 10", "cuda": "CUDA and cuDNN 9"}
 
 
-def try_each(device: Device) -> Tried:
+def probe_providers(device: Device) -> ProviderOutcomes:
     candidates = selection.candidates(device)
     return dict(zip(candidates, probe.run(list(map(probe.SessionProbe, candidates))), strict=True))
 
 
-def check(device: Device, tried: Tried) -> Iterator[Finding]:
-    works = [provider for provider, outcome in tried.items() if outcome.is_good]
-    on_gpu = bool(set(works) - {"cpu"})
+def check(device: Device, outcomes: ProviderOutcomes) -> Iterator[Finding]:
+    working = [provider for provider, outcome in outcomes.items() if outcome.is_good]
+    on_gpu = bool(set(working) - {"cpu"})
     has_driver = cuda.has_gpu()
-    if _has_card() and not has_driver:
+    if _has_nvidia_card() and not has_driver:
         yield Finding(
             "providers",
             "warning" if device == "cpu" else "fault",
@@ -38,29 +38,26 @@ def check(device: Device, tried: Tried) -> Iterator[Finding]:
         )
     if has_driver and device == "cpu":
         yield Finding("providers", "warning", "the GPU is not used", "choose --device auto")
-    for provider, outcome in tried.items():
+    for provider, outcome in outcomes.items():
         status: Status = "warning" if on_gpu else "fault"
         if outcome.is_good:
-            use = "; the model runs there" if provider == works[0] else ""
+            use = "; the model runs there" if provider == working[0] else ""
             yield Finding("providers", "ok", f"a session opens on {provider}{use}")
         elif provider == "cpu" or not has_driver:
             yield outcome.finding("providers", "uninstall ONNX Runtime, and install owcl again")
         else:
-            what = f"there is a GPU, but no session opens on {provider}"
-            cause = outcome.text.rpartition(": ")[2].partition("; ")[0]
-            yield Finding("providers", status, f"{what}: {cause}", _cure(provider))
+            what = f"there is a GPU, but no session opens on {provider}: {outcome.text}"
+            yield Finding("providers", status, what, _install_hint(provider))
 
 
-def _cure(provider: Provider) -> str:
+def _install_hint(provider: Provider) -> str:
     if "CUDAExecutionProvider" not in onnxruntime.get_available_providers():
-        better = "run deploy/install again" if is_jetson() else "install onnxruntime-gpu"
-        return f"this ONNX Runtime is for the CPU alone: uninstall it, and {better}"
-    return (
-        f"install the {_NEEDS[provider]} that ONNX Runtime {onnxruntime.__version__} is built for"
-    )
+        install = "run deploy/install again" if is_jetson() else "install onnxruntime-gpu"
+        return f"this ONNX Runtime supports only the CPU: uninstall it, and {install}"
+    return f"install the {_LIBRARIES[provider]} that ONNX Runtime {onnxruntime.__version__} needs"
 
 
-def _has_card() -> bool:
+def _has_nvidia_card() -> bool:
     return is_jetson() or any(
         vendor.read_text().startswith(_NVIDIA)
         and vendor.with_name("class").read_text().startswith(_DISPLAY)

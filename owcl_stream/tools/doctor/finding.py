@@ -1,7 +1,7 @@
-"""What a check finds, and how that is shown. It must load when NumPy or OpenCV does not."""
+"""The result of a check, and the report. This must load even if NumPy or OpenCV is broken."""
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
 import msgspec
@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from owcl_stream.domain.errors import OwclError, describe, reason
+from owcl_stream.domain.errors import OwclError, as_owcl_error, reason
 
 Part = Literal["libraries", "providers", "bundle", "cameras", "state", "disk"]
 Status = Literal["ok", "warning", "fault"]
@@ -21,31 +21,29 @@ class Finding(msgspec.Struct, frozen=True):
     part: Part
     status: Status
     what: str
-    cure: str | None = None
+    hint: str | None = msgspec.field(default=None, name="cure")
 
 
-def from_error(part: Part, error: Exception, cure: str) -> Finding:
-    """A fault. The error's own cure, if it names one, goes before the one that is given."""
-    if isinstance(error, OwclError) and "; " in str(error):
-        what, _, cure = reason(error).partition("; ")
-        return Finding(part, "fault", what, cure)
-    what = describe(error) if isinstance(error, OSError) else reason(error)
-    return Finding(part, "fault", what, cure)
+def from_error(part: Part, error: Exception, default_hint: str) -> Finding:
+    """A fault, with the error's own hint if it has one."""
+    if not isinstance(error, OwclError | OSError):
+        return Finding(part, "fault", reason(error), default_hint)
+    known = as_owcl_error(error)
+    return Finding(part, "fault", known.cause, known.hint or default_hint)
 
 
 def guarded(part: Part, findings: Iterable[Finding]) -> Iterator[Finding]:
-    """A check that breaks off is one more fault, and the others go on."""
+    """Turn a check's exception into a fault, so that the other checks still run."""
     try:
         yield from findings
     except Exception as error:
         yield from_error(part, error, "check the path and its permissions, and the faults above")
 
 
-def report(findings: Sequence[Finding], as_json: bool) -> int:
-    """Print them, and give the exit status."""
+def report(findings: Iterable[Finding], as_json: bool) -> int:
+    """Print the findings, and return the exit status."""
     findings = [
-        Finding(one.part, one.status, _plain(one.what), one.cure and _plain(one.cure))
-        for one in findings
+        Finding(f.part, f.status, _printable(f.what), f.hint and _printable(f.hint)) for f in findings
     ]
     if as_json or not sys.stdout.isatty():
         sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(findings))
@@ -54,12 +52,13 @@ def report(findings: Sequence[Finding], as_json: bool) -> int:
         table.add_column(no_wrap=True)
         table.add_column(no_wrap=True)
         table.add_column(overflow="fold")
-        for one in findings:
-            cure = Text(f"\ncure: {one.cure}" if one.cure else "", "bold")
-            table.add_row(one.part, Text(one.status, _COLOURS[one.status]), Text(one.what) + cure)
+        for finding in findings:
+            hint = Text(f"\nto fix it: {finding.hint}" if finding.hint else "", "bold")
+            status = Text(finding.status, _COLOURS[finding.status])
+            table.add_row(finding.part, status, Text(finding.what) + hint)
         Console().print(table)
-    return int(any(one.status == "fault" for one in findings))
+    return int(any(finding.status == "fault" for finding in findings))
 
 
-def _plain(text: str) -> str:
+def _printable(text: str) -> str:
     return "".join(c if c.isprintable() else "\ufffd" for c in text)

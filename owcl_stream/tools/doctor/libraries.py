@@ -1,4 +1,4 @@
-"""The compiled libraries: whether they load, and whether one has displaced another."""
+"""Checks that the compiled libraries load, and that no two of them conflict."""
 
 import importlib
 import platform
@@ -12,7 +12,7 @@ from owcl_stream.tools.doctor.finding import Finding, report
 
 _MODULES = {"numpy": "NumPy", "onnxruntime": "ONNX Runtime", "cv2": "OpenCV", "av": "PyAV"}
 _RUNTIMES = ("onnxruntime", "onnxruntime-gpu")
-_OPENCVS = [f"opencv{more}-python{less}" for more in ("", "-contrib") for less in ("", "-headless")]
+_OPENCVS = [f"opencv{a}-python{b}" for a in ("", "-contrib") for b in ("", "-headless")]
 
 
 def is_jetson() -> bool:
@@ -20,35 +20,31 @@ def is_jetson() -> bool:
 
 
 def check() -> Iterator[Finding]:
-    again = "run deploy/install again" if is_jetson() else "install owcl again"
+    reinstall = "run deploy/install again" if is_jetson() else "install owcl again"
     versions = {}
     for module, name in _MODULES.items():
         try:
             versions[name] = importlib.import_module(module).__version__
-        except Exception as error:  # what is left of an uninstalled one loads, but is hollow
-            yield _fault(f"{name} does not load: {reason(error)}", f"uninstall it, and {again}")
+        except Exception as error:  # a half-removed package imports, but has no attributes
+            yield _fault(f"{name} does not load: {reason(error)}", f"uninstall it, and {reinstall}")
     if len(versions) == len(_MODULES):
         loaded = (f"{name} {version}" for name, version in versions.items())
         yield Finding("libraries", "ok", ", ".join([f"Python {sys.version.split()[0]}", *loaded]))
     if all(map(_is_installed, _RUNTIMES)):
         yield _fault(
             "onnxruntime and onnxruntime-gpu are both installed, and overwrite each other",
-            f"`pip uninstall {' '.join(_RUNTIMES)}`, and {again}",
+            f"`pip uninstall {' '.join(_RUNTIMES)}`, and {reinstall}",
         )
-    if is_jetson() and (shadows := " ".join(filter(_is_installed, _OPENCVS))):
-        yield _fault(
-            "pip's OpenCV hides JetPack's, which has GStreamer", f"`pip uninstall {shadows}`"
-        )
+    if is_jetson() and (opencvs := " ".join(filter(_is_installed, _OPENCVS))):
+        yield _fault("pip's OpenCV hides JetPack's GStreamer build", f"`pip uninstall {opencvs}`")
     if is_jetson() and not versions.get("NumPy", "1.").startswith("1."):
         yield _fault("JetPack's libraries are built for NumPy 1", "`pip install 'numpy<2'`")
 
 
-def report_alone(error: Exception) -> NoReturn:
-    """All that `owcl doctor` can do when the command itself does not load."""
-    last = _fault(
-        f"owcl does not load, so nothing else was checked: {reason(error)}",
-        "mend the faults above, or install owcl again",
-    )
+def report_import_failure(error: Exception) -> NoReturn:
+    """Report the libraries only, for when importing the command line has failed."""
+    what = f"owcl does not load, so nothing else was checked: {reason(error)}"
+    last = _fault(what, "fix the faults above, or install owcl again")
     sys.exit(report([*check(), last], "--json" in sys.argv))
 
 
@@ -56,5 +52,5 @@ def _is_installed(distribution: str) -> bool:
     return any(True for _ in metadata.distributions(name=distribution))
 
 
-def _fault(what: str, cure: str) -> Finding:
-    return Finding("libraries", "fault", what, cure)
+def _fault(what: str, hint: str) -> Finding:
+    return Finding("libraries", "fault", what, hint)

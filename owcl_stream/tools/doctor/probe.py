@@ -1,4 +1,4 @@
-"""Checks that call into a driver. Each runs in a child process, as a driver can hang or crash."""
+"""Checks that call into a driver. Each runs in a child process, as drivers can hang or crash."""
 
 import os
 import signal
@@ -22,13 +22,13 @@ from owcl_stream.runtime.providers import Provider
 from owcl_stream.sources import naming
 from owcl_stream.sources.frame import Damaged
 from owcl_stream.sources.spec import SourceSpec, open_source
-from owcl_stream.tools.doctor.finding import Finding, Part, from_error
+from owcl_stream.tools.doctor.finding import Finding, Part
 
-_LIMIT_S = 120  # for any of them
+_TIMEOUT_S = 120
 
 
 class SessionProbe(msgspec.Struct, frozen=True, tag=True):
-    """Of a small graph, as TensorRT would take minutes over a bundle's."""
+    """Opens a small graph, because TensorRT would need minutes for a bundle's model."""
 
     provider: Provider
 
@@ -42,27 +42,27 @@ class ReferenceProbe(msgspec.Struct, frozen=True, tag=True):
     provider: Provider
 
     def run(self) -> str:
-        """The first precision that embeds the reference picture rightly."""
+        """Return the first precision that embeds the reference image correctly."""
         bundle = Bundle.open(Path(self.bundle))
         return selection.select_precision(bundle, self.provider, providers.cores(), 1).precision
 
 
 class FirstFrameProbe(msgspec.Struct, frozen=True, tag=True):
     source: SourceSpec
-    limit_s: float
+    timeout_s: float
 
     def run(self) -> str:
         source = open_source(self.source)
         name = naming.name(self.source, source)
-        silence = ProbeOutcome(False, f"{name} gave no frame in {self.limit_s:g} s")
-        threading.Timer(self.limit_s, _answer, [silence]).start()
+        timeout = ProbeOutcome(False, f"{name} gave no frame in {self.timeout_s:g} s")
+        threading.Timer(self.timeout_s, _answer, [timeout]).start()
         cause = f"{name} ended with no frame"
         for frame in source.frames():
             if not isinstance(frame, Damaged):
                 height, width = frame.image.shape[:2]
                 _answer(ProbeOutcome(True, f"{name} gives frames of {width} × {height}"))
             cause = frame.message
-        raise OwclError(cause)
+        raise OwclError(cause, code="unavailable")
 
 
 Probe = SessionProbe | ReferenceProbe | FirstFrameProbe
@@ -71,51 +71,54 @@ Probe = SessionProbe | ReferenceProbe | FirstFrameProbe
 class ProbeOutcome(msgspec.Struct, frozen=True):
     is_good: bool
     text: str
+    hint: str | None = None
 
-    def finding(self, part: Part, cure: str) -> Finding:
+    def finding(self, part: Part, default_hint: str) -> Finding:
         if self.is_good:
             return Finding(part, "ok", self.text)
-        return from_error(part, OwclError(self.text), cure)
+        return Finding(part, "fault", self.text, self.hint or default_hint)
 
 
 def run(probes: Sequence[Probe]) -> list[ProbeOutcome]:
-    """Side by side."""
+    """Run the probes in parallel."""
     with ThreadPoolExecutor() as pool:
         return list(pool.map(_in_child, probes))
 
 
 def _in_child(probe: Probe) -> ProbeOutcome:
-    with process.spawn(__name__, _Job(probe), subprocess.PIPE) as child:
+    with process.spawn(__name__, _ProbeJob(probe), subprocess.PIPE) as child:
         assert child.stdout
-        watchdog = threading.Timer(_LIMIT_S, child.kill)
+        watchdog = threading.Timer(_TIMEOUT_S, child.kill)
         watchdog.daemon = True
         watchdog.start()
         answers = (line for line in child.stdout if line.startswith(b'{"is_good"'))
-        answer = next(answers, None)  # a driver may print too
+        answer = next(answers, None)  # a driver may print other lines
         watchdog.cancel()
         with suppress(ProcessLookupError):
-            os.killpg(child.pid, signal.SIGKILL)  # with what it has started, such as GStreamer
+            os.killpg(child.pid, signal.SIGKILL)  # and its children, such as GStreamer
     if answer:
         return msgspec.json.decode(answer, type=ProbeOutcome)
     return ProbeOutcome(False, f"the check crashed or hung (status {child.returncode})")
 
 
-class _Job(msgspec.Struct, frozen=True):
+class _ProbeJob(msgspec.Struct, frozen=True):
     probe: Probe
 
 
-def _work(job: _Job, _: threading.Event) -> None:
+def _work(job: _ProbeJob, _: threading.Event) -> None:
     try:
         _answer(ProbeOutcome(True, job.probe.run()))
-    except Exception as error:  # drivers' errors share no other base
+    except OwclError as error:
+        _answer(ProbeOutcome(False, error.cause, error.hint))
+    except Exception as error:  # drivers' errors have no other common base class
         _answer(ProbeOutcome(False, reason(error)))
 
 
 def _answer(outcome: ProbeOutcome) -> NoReturn:
-    """At once: closing a source may hang too."""
+    """Print the outcome and exit immediately, because closing a source can hang too."""
     os.write(sys.stdout.fileno(), b"\n" + msgspec.json.encode(outcome) + b"\n")
     os._exit(0)
 
 
 if __name__ == "__main__":
-    process.run_child(_work, _Job, grace_s=0)
+    process.run_child(_work, _ProbeJob, grace_s=0)

@@ -1,1 +1,1 @@
-"""`owcl replay`: CORe50 through the real pipeline, with a simulated operator, and its report."""
+"""`owcl replay`: playing CORe50 through the real pipeline with a simulated operator."""

@@ -1,6 +1,7 @@
-"""One head's turn: the teaching sessions with an operator, and then the test sessions."""
+"""Playing a replay: the teaching sessions with an operator, and then the test sessions."""
 
 import logging
+import tempfile
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -9,26 +10,27 @@ from pathlib import Path
 
 from owcl_stream.api.client import Client
 from owcl_stream.api.running import running
-from owcl_stream.domain.events import Heartbeat, Prediction
+from owcl_stream.domain.events import Prediction
 from owcl_stream.domain.words import count
 from owcl_stream.head.base import Kind
-from owcl_stream.runtime.bundle import Bundle
 from owcl_stream.runtime.selection import Device
+from owcl_stream.services.learner import binding
 from owcl_stream.services.supervisor.supervisor import Supervisor
 from owcl_stream.sources.core50 import Core50, Take
 from owcl_stream.sources.spec import SourceSpec
 from owcl_stream.storage.state import State
 from owcl_stream.tools import output
-from owcl_stream.tools.replay import plan, report
-from owcl_stream.tools.replay.operator import Operator
+from owcl_stream.tools.replay import report
+from owcl_stream.tools.replay.operator import SimulatedOperator
+from owcl_stream.tools.replay.plan import ReplayPlan, sessions_of
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class ReplayOutcome:
-    figures: report.Figures
-    heartbeat: Heartbeat  # the last while teaching
+    figures: report.ReplayFigures
+    conditions: dict[str, object]  # the plan, the model and the device, as fields of the report
     damaged: int
 
 
@@ -36,64 +38,78 @@ class ReplayOutcome:
 class ReplayRun:
     root: Path
     data: Core50
-    script: plan.Plan
-    bundle: Bundle
+    plan: ReplayPlan
+    model: str | None
     device: Device
     budget: int
     is_late: bool
     fps: float | None
 
-    def play(
-        self, state: State, head: Kind | None, strictness: float | None = None
-    ) -> ReplayOutcome:
-        data, script, client = self.data, self.script, Client(state.folder)
-        teaching = SourceSpec(str(self.root), fps=self.fps, takes=script.teaching)
-        scoring = SourceSpec(str(self.root), takes=script.scoring)
-        person = Operator(client, self.budget, _frames(data, script.teaching), self.is_late)
-        with running(
-            state, self.bundle, self.device, [teaching], head=head, strictness=strictness
-        ) as first:
-            lived = _teach(_play(first, "teaching", data, script.teaching), person, script)
-            known = {*script.taught, *(one.name for one in client.classes())}
+    def play_all(
+        self, folder: Path | None, head: Kind | None, strictness: float | None, compare: bool
+    ) -> list[ReplayOutcome]:
+        """The outcome for the chosen head, followed by any comparison with the published head."""
+        with tempfile.TemporaryDirectory(prefix="owcl-replay-") as scratch:
+            outcomes = [self._play(State(folder or Path(scratch, "chosen")), head, strictness)]
+            if compare and self.budget and not folder and head != "published":
+                log.info("playing it again with the published head")
+                outcomes.append(self._play(State(Path(scratch, "published")), "published", None))
+        return outcomes
+
+    def _play(self, state: State, head: Kind | None, strictness: float | None) -> ReplayOutcome:
+        plan, client, device = self.plan, Client(state.folder), self.device
+        bundle = binding.bundle_for(state, self.model)
+        teaching = SourceSpec(str(self.root), fps=self.fps, takes=plan.teaching)
+        scoring = SourceSpec(str(self.root), takes=plan.scoring)
+        operator = SimulatedOperator(client, self.budget, self._frames(plan.teaching), self.is_late)
+        with running(state, bundle, device, [teaching], head=head, strictness=strictness) as first:
+            taught = self._teach(first, operator)
+            known = {*plan.taught, *(entry.name for entry in client.classes())}
             kind = client.status().head
-        with running(state, self.bundle, self.device, [scoring]) as second:
-            scored = list(_play(second, "scoring", data, script.scoring))
-        figures = report.Figures(
+        with running(state, bundle, device, [scoring]) as second:
+            scored = list(self._predictions(second, "scoring", plan.scoring))
+        figures = report.ReplayFigures(
             kind,
-            report.effort(person.labels),
-            report.accuracy(scored, script.truth, known),
-            report.timing(lived, person.labels),
+            report.effort(operator.labels),
+            report.accuracy(scored, plan.truth, known),
+            report.timing(taught, operator.labels),
         )
         (heartbeat,) = first.heartbeats.values()
-        return ReplayOutcome(figures, heartbeat, first.damaged + second.damaged)
+        conditions: dict[str, object] = {
+            "taught": plan.taught,
+            "withheld": plan.withheld,
+            "teach_sessions": sessions_of(plan.teaching),
+            "test_sessions": sessions_of(plan.scoring),
+            "model": bundle.manifest.origin,
+            "provider": heartbeat.provider,
+            "precision": heartbeat.precision,
+            "budget": self.budget,
+            "dropped": heartbeat.dropped,
+        }
+        return ReplayOutcome(figures, conditions, first.damaged + second.damaged)
 
+    def _teach(self, pipeline: Supervisor, operator: SimulatedOperator) -> list[Prediction]:
+        predictions, ended = [], threading.Event()
+        with ThreadPoolExecutor(1) as thread:
+            labelling = thread.submit(operator.label_while_playing, ended)
+            try:
+                for prediction in self._predictions(pipeline, "teaching", self.plan.teaching):
+                    operator.observe(prediction, self.plan.truth[prediction.file or ""])
+                    predictions.append(prediction)
+            finally:
+                ended.set()
+            labelling.result()
+        operator.spend_remaining_budget()
+        return predictions
 
-def _play(
-    pipeline: Supervisor, stage: str, data: Core50, takes: list[Take]
-) -> Iterator[Prediction]:
-    frames, sessions = _frames(data, takes), ", ".join(f"s{n}" for n in plan.sessions_of(takes))
-    log.info("%s: %s from %s", stage, count(frames, "frame"), sessions)
-    with output.progress() as bar:
-        task = bar.add_task(stage, total=frames)
-        for prediction in pipeline.predictions():
-            bar.update(task, completed=prediction.frame + 1)
-            yield prediction
+    def _predictions(self, pipeline: Supervisor, stage: str, takes: list[Take]) -> Iterator[Prediction]:
+        frames, sessions = self._frames(takes), ", ".join(f"s{n}" for n in sessions_of(takes))
+        log.info("%s: %s from %s", stage, count(frames, "frame"), sessions)
+        with output.progress() as bar:
+            task = bar.add_task(stage, total=frames)
+            for prediction in pipeline.predictions():
+                bar.update(task, completed=prediction.frame + 1)
+                yield prediction
 
-
-def _teach(stream: Iterator[Prediction], person: Operator, script: plan.Plan) -> list[Prediction]:
-    predictions, ended = [], threading.Event()
-    with ThreadPoolExecutor(1) as thread:
-        work = thread.submit(person.work, ended)
-        try:
-            for prediction in stream:
-                person.see(prediction, script.truth[prediction.file or ""])
-                predictions.append(prediction)
-        finally:
-            ended.set()
-        work.result()
-    person.finish()
-    return predictions
-
-
-def _frames(data: Core50, takes: list[Take]) -> int:
-    return sum(len(data.files[take]) for take in takes)
+    def _frames(self, takes: list[Take]) -> int:
+        return sum(len(self.data.files[take]) for take in takes)

@@ -1,0 +1,68 @@
+"""Selecting the samples of a shared file that `owcl import` teaches."""
+
+import logging
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from owcl_stream.api.local_client import LocalClient
+from owcl_stream.api.teaching import Lesson
+from owcl_stream.domain.errors import Reported
+from owcl_stream.domain.words import count
+from owcl_stream.protocol import requests
+from owcl_stream.protocol.replies import ClassContents, Contents
+from owcl_stream.storage.shared_file import SharedFile, only
+from owcl_stream.storage.state import State
+from owcl_stream.storage.store import read_setup
+
+_LESSONS_BY_ROLE: dict[str, Lesson] = {
+    "ignored": requests.Ignore,
+    "unknown": requests.MarkUnknown,
+    "scene": requests.Adapt,
+}
+
+log = logging.getLogger(__name__)
+
+
+def new_classes(shared: SharedFile, state: State, include_purged: bool) -> list[ClassContents]:
+    """Leave out the samples that the state has, as their class may have been corrected here."""
+    local, classes = Contents([], [], {}), []
+    if read_setup(state.store):
+        local = LocalClient(state).send(requests.GetContents(), Contents)
+    for is_scene in (False, True):  # a sample may be both in the scene and in a class
+        offered = [c for c in shared.manifest.classes if (c.role == "scene") == is_scene]
+        present = [c for c in local.classes if (c.role == "scene") == is_scene]
+        classes += only(offered, _ids(offered) - _with_copies(_ids(present), local))
+    if not include_purged and (purged := _ids(classes) & _with_copies({*local.purged}, local)):
+        samples = count(len(purged), "sample")
+        log.warning("left out %s that had been purged here; --purged includes them", samples)
+        return only(classes, _ids(classes) - purged)
+    return classes
+
+
+def with_images(
+    classes: list[ClassContents], shared: SharedFile, path: Path, skip: Callable[[str], None]
+) -> list[ClassContents]:
+    """Keep the samples that have an image, since another bundle must embed them again."""
+    usable = set(filter(shared.has_image, _ids(classes)))
+    if missing := len(_ids(classes) - usable):
+        skip(
+            f"{count(missing, 'sample')} in {path} came with no image, from another bundle "
+            f"({shared.manifest.model}); share with images, or use that bundle"
+        )
+        if not usable:
+            raise Reported("no sample can be used")
+    return only(classes, usable)
+
+
+def lesson(contents: ClassContents) -> Lesson:
+    is_named = contents.role == "named"
+    return partial(requests.Teach, contents.name) if is_named else _LESSONS_BY_ROLE[contents.role]
+
+
+def _with_copies(ids: set[str], local: Contents) -> set[str]:
+    return ids | {copy for copy, original in local.copies.items() if original in ids}
+
+
+def _ids(classes: list[ClassContents]) -> set[str]:
+    return {id for contents in classes for id in contents.samples}

@@ -1,0 +1,1 @@
+"""`owcl run`: checking its options, starting the pipeline, and writing its output."""

@@ -1,0 +1,71 @@
+"""What `owcl run` writes: the predictions, and a summary at the end."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from functools import partial
+from pathlib import Path
+
+from owcl_stream.domain.errors import OwclError, Reported
+from owcl_stream.domain.events import Heartbeat, Prediction
+from owcl_stream.domain.words import count
+from owcl_stream.services.supervisor.prediction_writer import PredictionWriter
+from owcl_stream.services.supervisor.supervisor import Supervisor
+from owcl_stream.sources.spec import SourceSpec
+from owcl_stream.tools import output
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def open_writers(jsonl: Path | None, prints: bool, as_json: bool) -> Iterator[list[PredictionWriter]]:
+    with jsonl.expanduser().open("ab") if jsonl else nullcontext() as file:
+        writers = [PredictionWriter(file.fileno(), str(jsonl))] if file else []
+        if prints and output.is_for_people(as_json):
+            format_line = partial(_format_change, {})
+            writers.append(PredictionWriter(sys.stdout.fileno(), "the terminal", format_line))
+        elif prints and (as_json or not jsonl):
+            writers.append(PredictionWriter(sys.stdout.fileno(), "standard output"))
+        yield writers
+
+
+def _format_change(last_verdicts: dict[str, str], prediction: Prediction) -> bytes:
+    """A readable line if the source's steady verdict has changed, and otherwise nothing."""
+    verdict = output.verdict(prediction.steady_status, prediction.steady_label)
+    if last_verdicts.get(prediction.source) == verdict:
+        return b""
+    last_verdicts[prediction.source] = verdict
+    line = f"{prediction.source}  frame {prediction.frame:<6} {verdict}"
+    return f"{output.sanitize(line)}\n".encode(sys.stdout.encoding, "replace")
+
+
+def report(supervisor: Supervisor, sources: list[SourceSpec]) -> None:
+    """Log each source's counts, and raise if the exit status must not be 0."""
+    heartbeats = supervisor.heartbeats.values()  # in the order of the sources
+    failures = [beat.error or beat.source for beat in heartbeats if beat.failed]
+    if (supervisor.damaged or failures) and not any(beat.frames for beat in heartbeats):
+        raise Reported("no source gave a frame")
+    for beat in heartbeats:
+        log.info("%s", _format_counts(beat, supervisor.dropped_predictions(beat.source)))
+    for journal in supervisor.journals:
+        journal.check_whole()
+    if failures:  # each one includes its own hint
+        raise OwclError("; ".join(failures), code="unavailable")
+    for spec, beat in zip(sources, heartbeats, strict=False):
+        if beat.dropped_sightings and not spec.is_live:
+            lost = f"{count(beat.dropped_sightings, 'sighting')} of {beat.source}"
+            hint = "see the log above, and play the recording again"
+            raise OwclError(f"the inbox lacks {lost}, as the learner failed", hint, "failed")
+    output.finish(supervisor.damaged)
+
+
+def _format_counts(heartbeat: Heartbeat, dropped_predictions: int) -> str:
+    parts = [count(heartbeat.frames, "frame"), f"{heartbeat.dropped} dropped"]
+    if heartbeat.damaged:
+        parts.append(f"{heartbeat.damaged} damaged")
+    if dropped_predictions:
+        parts.append(f"{count(dropped_predictions, 'prediction')} not written")
+    if heartbeat.dropped_sightings:
+        parts.append(f"{count(heartbeat.dropped_sightings, 'sighting')} not stored")
+    return f"{heartbeat.source}: {', '.join(parts)}"

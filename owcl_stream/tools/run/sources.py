@@ -1,0 +1,45 @@
+"""Applying the options of `owcl run` to its sources, and validating them."""
+
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from owcl_stream.api import named_sources
+from owcl_stream.domain.errors import OwclError
+from owcl_stream.domain.words import count
+from owcl_stream.perception.crops import WHOLE_FRAME, parse_region
+from owcl_stream.protocol.keys import Keys
+from owcl_stream.sources import naming
+from owcl_stream.sources.spec import SourceSpec, check_fps, open_source
+from owcl_stream.storage.regions import Regions
+
+_PATH_DIGEST_LENGTH = 6
+
+
+def apply_options(
+    sources: list[SourceSpec],
+    rois: list[str],
+    fps: float | None,
+    reuse: bool,
+    is_explicit: Callable[[str], bool],
+) -> list[SourceSpec]:
+    """An explicit option overrides a source's own setting, which overrides the [run] table."""
+    if len(rois) not in (0, 1, len(sources)):
+        hint = "give one for all, or one each (0,0,1,1 is the whole frame)"
+        raise OwclError(f"there are {len(rois)} --roi for {count(len(sources), 'source')}", hint)
+    regions = [parse_region(roi) for roi in rois] or [WHOLE_FRAME]
+    updated = []
+    for index, spec in enumerate(sources):
+        values = {"region": regions[index % len(regions)], "fps": check_fps(fps), "reuse": reuse}
+        fields = [name for name in values if is_explicit(name) or not named_sources.sets(spec, name)]
+        updated.append(replace(spec, **{name: values[name] for name in fields}))
+    return updated
+
+
+def validate(spec: SourceSpec, keys: Keys | None, regions: Regions) -> SourceSpec:
+    """Refuse an invalid source before anything is exported, and add its keys and path digest."""
+    source = open_source(spec := replace(spec, keys=keys))
+    if not naming.hides_a_path(source):
+        return spec
+    digest = regions.digest(f"path {naming.identity(spec, source)}")
+    return replace(spec, path_digest=digest[:_PATH_DIGEST_LENGTH])
