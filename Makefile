@@ -10,7 +10,7 @@ demo: .venv/installed
 programs:
 	tests/install-programs
 
-# The tests start Python hundreds of times, and a third worker fills the time that they wait.
+# The tests start Python hundreds of times, so a third worker uses the idle time.
 test: export PYTHONDONTWRITEBYTECODE =
 test: programs .venv/installed
 	$(BIN)/ruff check

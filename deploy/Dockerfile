@@ -1,8 +1,8 @@
 # Built from the repository's root: see compose.yaml and compose.jetson.yaml.
 ARG BOARD=x86
-# CUDA 13 and cuDNN 9, as ONNX Runtime wants them from release 1.27 on.
+# CUDA 13 and cuDNN 9, which ONNX Runtime 1.27 and later need.
 ARG X86_IMAGE=nvidia/cuda:13.0.1-cudnn-runtime-ubuntu24.04
-# It must be of the Jetson's own release, which /etc/nv_tegra_release gives.
+# This must match the Jetson's release, which is in /etc/nv_tegra_release.
 ARG JETSON_IMAGE=nvcr.io/nvidia/l4t-jetpack:r36.4.0
 
 FROM ${X86_IMAGE} AS x86
@@ -13,7 +13,7 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/*
 
 FROM ${JETSON_IMAGE} AS jetson
-# pip keeps JetPack's ONNX Runtime and OpenCV only under a kernel whose release holds "tegra".
+# pip keeps JetPack's ONNX Runtime and OpenCV only if the kernel's release contains "tegra".
 RUN uname -r | grep -q tegra || { echo "build this image on a Jetson" >&2; exit 1; }
 
 FROM ${BOARD}

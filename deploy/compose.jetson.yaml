@@ -1,4 +1,4 @@
-# JetPack 6. It goes on top of compose.yaml, and is built on the Jetson.
+# JetPack 6. Use this together with compose.yaml, and build on the Jetson.
 services:
   owcl:
     build:

@@ -7,12 +7,12 @@ services:
       context: ..
       dockerfile: deploy/Dockerfile
     runtime: nvidia
-    # Cameras, brokers and DDS are then reached as from the machine itself.
+    # Cameras, brokers and DDS are then reachable just as they are from the host.
     network_mode: host
     environment:
-      - OWCL_TOKEN # the console's; if it is not set, one is generated and kept in the state
+      - OWCL_TOKEN # the console's token; if it is not set, one is generated and kept in the state
     devices:
-      - /dev/video0 # one line for each local camera, and none if there is none
+      - /dev/video0 # one line for each local camera; remove it if there is none
     volumes:
       - state:/var/lib/owcl
       - cache:/var/cache/owcl

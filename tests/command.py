@@ -18,10 +18,10 @@ from owcl_stream import OwclError
 class Owcl:
     def __init__(self, config=None):
         self._config = {"OWCL_CONFIG": str(config)} if config else {}
-        self.prefix = []  # a command that runs it
+        self.prefix = []  # a wrapper command to run it with
 
     def __call__(self, *arguments, status=0):
-        """The JSON lines that it prints."""
+        """Run a command, and return the JSON lines that it prints."""
         return [
             json.loads(line) for line in self.run(*arguments, status=status).stdout.splitlines()
         ]
@@ -33,7 +33,7 @@ class Owcl:
         return done
 
     def refuses(self, *arguments, status=1):
-        """The one line with which it fails."""
+        """Run a command that must fail, and return its single line of error."""
         done = self.run(*arguments, status=status)
         assert not done.stdout
         assert len(done.stderr.splitlines()) == 1, done.stderr
@@ -50,7 +50,7 @@ class Owcl:
 
     @contextmanager
     def serving(self, *arguments):
-        """A running verb, with the `address` that it prints for its console."""
+        """Yield a running command, with its console's `address`, and `said` to read its log."""
         with tempfile.NamedTemporaryFile() as log, self.running(*arguments, log=log) as child:
             said = Path(log.name).read_text
             child.address = eventually(lambda: re.search(r"console is at (\S+)\n", said()))[1]
@@ -71,7 +71,7 @@ def connect(address):
 
 
 def eventually(check, patience_s=60):
-    """The first true result of `check`. The patience only keeps a failure from hanging."""
+    """The first true result of `check`. The timeout only keeps a failing test from hanging."""
     deadline = time.monotonic() + patience_s
     while True:
         try:

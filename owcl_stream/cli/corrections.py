@@ -21,7 +21,7 @@ _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 ClassName = Annotated[str, Argument(metavar="CLASS", help="A name from `owcl classes`.")]
 OptionalClassName = Annotated[str | None, Argument(metavar="[CLASS]", help="A whole class.")]
 SampleIds = Annotated[
-    list[str] | None, Option("--sample", metavar="ID", help="An id from `owcl samples`. Repeatable.")
+    list[str] | None, Option("--sample", metavar="ID", help="From `owcl samples`. Repeatable.")
 ]
 
 

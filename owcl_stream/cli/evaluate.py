@@ -29,7 +29,7 @@ def eval(
         ),
     ] = None,
     scenario: Annotated[
-        list[str] | None, Option(metavar="|".join(_SCENARIOS), help="Teach task by task. Repeatable.")
+        list[str] | None, Option(metavar="|".join(_SCENARIOS), help="Teach in tasks. Repeatable.")
     ] = None,
     method: Annotated[
         list[str] | None,
@@ -40,7 +40,7 @@ def eval(
     ] = False,
     draws: Annotated[
         int | None,
-        Option(min=1, help="Random draws to average.", show_default="8; 3 if all images are taught"),
+        Option(min=1, help="Random draws to average.", show_default="8; 3 if all is taught"),
     ] = None,
     tasks: Annotated[
         int | None, Option(min=1, help="Tasks per scenario.", show_default="depends on the data")
@@ -80,7 +80,7 @@ def eval(
     if tasks and not scenarios:
         raise OwclError("--tasks applies only to a scenario", "add --scenario, or leave it out")
     if state and (cases or scenarios or method or ablations or draws or finetune or block or size):
-        others = "--case, --scenario, --method, --ablations, --draws, --finetune, --block and --size"
+        others = "--case, --scenario, --method, --ablations, --draws, --finetune, --block, --size"
         raise OwclError("--state tests the state's head unchanged", f"leave out {others}")
     if "sets" in scenarios and (len(data) < 2 or cases or tasks or len(scenarios) > 1):
         hint = "give two or more, and no --tasks, --case or other --scenario"

@@ -22,7 +22,7 @@ def export(
         str, Argument(help="A ViT or DINOv2 (a Hugging Face name or a folder), or an .onnx file.")
     ] = DEFAULT_MODEL,
     out: Annotated[
-        Path | None, Option(metavar="DIR", help="The bundle's folder.", show_default="in your cache")
+        Path | None, Option(metavar="DIR", help="Where to write it.", show_default="in your cache")
     ] = None,
     fast: Annotated[
         bool, Option("--fast", help="Use half the tokens: twice as fast, and less accurate.")

@@ -142,7 +142,7 @@ def _learner_rows(status: LearnerStatus) -> dict[str, str]:
     if status.scene_samples:
         rows["scene"] = f"adapted to {count(status.scene_samples, 'sample')}"
     if status.expected_recognised is not None:
-        rows["strictness"] += f"; expected recall on taught classes {status.expected_recognised:.0%}"
+        rows["strictness"] += f"; expected recall is {status.expected_recognised:.0%}"
     if status.evicted:
         rows["unknowns"] += f"; a full inbox has dropped {count(status.evicted, 'sighting')}"
     if fleet := status.fleet:

@@ -9,11 +9,12 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from owcl_stream.cli import config, corrections, listings, teach
+from owcl_stream.cli import config, listings, teach
 from owcl_stream.cli.backup import backup, restore
 from owcl_stream.cli.bench import bench
 from owcl_stream.cli.classify import classify
 from owcl_stream.cli.console import console
+from owcl_stream.cli.corrections import dismiss, forget, merge, purge, relabel, rename, undo
 from owcl_stream.cli.demo import demo
 from owcl_stream.cli.doctor import doctor
 from owcl_stream.cli.evaluate import eval
@@ -29,24 +30,20 @@ from owcl_stream.protocol import process
 
 Command = Callable[..., None]
 
-# These five are easy to confuse. Each summary fits on one line of an 80-column terminal.
+# Each of these summaries fits on one line of an 80-column terminal.
 _SUMMARIES: dict[Command, str] = {
+    teach.teach: "Teach classes from folders, images, videos or a camera.",
+    teach.label: "Give a name to an unknown object from that list.",
     teach.ignore: "Teach that it is background: it is reported as ignored.",
-    teach.mark_unknown: "Teach that it is no class: it stays unknown, unasked about.",
-    corrections.dismiss: "Clear it from the inbox and teach nothing: it may return.",
-    corrections.forget: "Stop using a class or samples: undo brings them back.",
-    corrections.purge: "Erase a class or samples from the disk: there is no undo.",
+    teach.mark_unknown: "Teach that it has no class: unknown, but not in the inbox.",
+    dismiss: "Clear it from the inbox and teach nothing: it may return.",
+    forget: "Stop using a class or samples: undo brings them back.",
+    purge: "Erase a class or samples from the disk: there is no undo.",
 }
 _PANELS: dict[str, list[Command]] = {
     "Start here": [demo, run, teach.teach, listings.unknowns, teach.label, listings.status],
-    "Get rid of something": [*_SUMMARIES],
-    "Correct and improve": [
-        corrections.undo,
-        corrections.rename,
-        corrections.merge,
-        corrections.relabel,
-        teach.adapt,
-    ],
+    "Reject or remove something": [teach.ignore, teach.mark_unknown, dismiss, forget, purge],
+    "Correct and improve": [undo, rename, merge, relabel, teach.adapt],
     "Inspect": [classify, console, listings.classes, listings.samples, listings.history],
     "Share and maintain": [share, import_, backup, restore, doctor, keygen],
     "Models and measurements": [export, finetune, migrate, eval, replay, bench],

@@ -57,16 +57,16 @@ def replay(
 ) -> None:
     """Teach the pipeline while CORe50 plays, and test it on other sessions."""
     data = Core50(root := download.fetch("core50" if fetch else None, root, url))
-    schedule = plan.make(data, classes, teach_session or [], test_session or [], seed)
-    budget = _LABELS_PER_VIDEO * len(schedule.teaching) if budget is None else budget
+    script = plan.make(data, classes, teach_session or [], test_session or [], seed)
+    budget = _LABELS_PER_VIDEO * len(script.teaching) if budget is None else budget
     budget = 0 if operator == "none" else budget
-    run = ReplayRun(root, data, schedule, model, device, budget, operator == "late", check_fps(fps))
+    run = ReplayRun(root, data, script, model, device, budget, operator == "late", check_fps(fps))
     outcomes = run.play_all(state, head, strictness, compare)
     chosen, *published = (outcome.figures.as_fields() for outcome in outcomes)
     fields = {"classes": classes, "seed": seed, **outcomes[0].conditions, **chosen}
     fields["compared_with"] = published[0] if published else None
     if output.is_for_people(as_json):
         output.say(f"{fields['model']} in {fields['precision']} on {fields['provider']}")
-        output.say(f"by {classes}: {len(schedule.taught)} taught, {len(schedule.withheld)} withheld")
+        output.say(f"by {classes}: {len(script.taught)} taught, {len(script.withheld)} withheld")
     output.rows([fields], report.table([outcome.figures for outcome in outcomes], budget), as_json)
     output.finish(outcomes[0].damaged)

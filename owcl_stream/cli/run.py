@@ -63,7 +63,7 @@ def run(
             help="Share lessons through this NATS server: tls://HOST:4222, or nats://HOST.",
         ),
     ] = None,
-    fleet_creds: Annotated[Path | None, _fleet_option(metavar="FILE", help="A .creds file.")] = None,
+    fleet_creds: Annotated[Path | None, _fleet_option(metavar="FILE", help="NATS login.")] = None,
     fleet_ca: Annotated[
         Path | None, _fleet_option(metavar="FILE", help="Require TLS, and trust this PEM file.")
     ] = None,
@@ -87,7 +87,7 @@ def run(
     ] = False,
     ros: Annotated[
         list[str] | None,
-        _network_option(metavar="TOPIC", help="Publish on ROS 2: one for all sources, or one each."),
+        _network_option(metavar="TOPIC", help="A ROS 2 topic for all sources, or one each."),
     ] = None,
     name: Annotated[
         str | None,
@@ -123,6 +123,7 @@ def run(
         **network.gateway(robot_state, listen, keys),
         **fleet.bridge(robot_state, fleet_url, fleet_creds, fleet_ca, fleet_plaintext),
     }
+    settings = {"head": head, "strictness": strictness, "name": name, "fleet_images": fleet_images}
     supervisor, has_ended = pipeline.run(
         robot_state,
         model,
@@ -132,8 +133,8 @@ def run(
         bridges,
         console=(host, port, token) if console else None,
         metrics=metrics,
-        writers=outputs.open_writers(jsonl, prints, as_json),
-        settings={"head": head, "strictness": strictness, "name": name, "fleet_images": fleet_images},
+        writers=outputs.opened(jsonl, prints, as_json),
+        settings=settings,
     )
     try:
         outputs.report(supervisor, specs)

@@ -33,8 +33,8 @@ def share(
     if as_folders and not images:
         raise OwclError("--folders writes only images", "leave out --no-images")
     written = sharing.write(State(state), path.expanduser(), names or [], images, as_folders)
-    shown = ({"class": c.name or f"({c.role})", "samples": c.samples, "in": c.path} for c in written)
-    output.rows(written, shown, as_json)
+    rows = ({"class": c.name or f"({c.role})", "samples": c.samples, "in": c.path} for c in written)
+    output.rows(written, rows, as_json)
 
 
 def import_(

@@ -32,5 +32,5 @@ BatchOption = Annotated[
 ]
 RateOption = Annotated[
     float | None,
-    _training_option(min=1e-9, max=10, help="Initial value.", show_default="0.01; 0.002 for pro-kt"),
+    _training_option(min=1e-9, max=10, help="At the start.", show_default="0.01; 0.002 for pro-kt"),
 ]

@@ -105,7 +105,7 @@ class _DemoOperator:
         say(f"  {sum(rejected)} of {len(rejected)} frames of new objects were reported as unknown.")
         say(f"  {count(len(self._delays_s), 'label')} took effect{delays and ', in '}{delays}.")
         say(f"  {sum(recognised)} of {len(recognised)} frames of labelled objects were recognised.")
-        say(f"  Inference never paused: {frames}, in {heartbeat.precision} on {heartbeat.provider}.")
+        say(f"  Inference continued: {frames}, in {heartbeat.precision} on {heartbeat.provider}.")
 
 
 def _print_next_steps(model: str | None) -> None:

@@ -1,4 +1,6 @@
-"""That the benchmark runs and adds up. Its targets are no tests."""
+"""The benchmark runs, and its figures are consistent. Its speed targets are not tested."""
+
+import sys
 
 import psutil
 import pytest
@@ -11,10 +13,10 @@ from tests.things import save_video, views
 def figures(owcl, *parts):
     chosen = [word for part in parts for word in ("--part", part)]
     (report,) = owcl("bench", "--rounds", 1, "--frames", 32, *chosen)
-    return {one["key"]: one for one in report["figures"]}
+    return {figure["key"]: figure for figure in report["figures"]}
 
 
-def test_the_pipeline_is_set_against_each_peer(owcl):
+def test_the_pipeline_is_compared_with_each_baseline(owcl):
     found = figures(owcl, "speed", "latency")
     for peer in ("session", "onnxruntime", *["transformers"] * locate.has_calibration()):
         ratio = found[f"against_{peer}"]
@@ -25,20 +27,22 @@ def test_the_pipeline_is_set_against_each_peer(owcl):
 
 
 @pytest.mark.long
+@pytest.mark.timeout(1200)
 def test_the_other_parts_run(owcl):
-    found = figures(owcl, "still", "cameras", "learning")
+    found = figures(owcl, "still", "cameras", "learning", "writes")
     for key in ("still_share", "cameras_share", "classes_1000_label_p95_ms"):
         assert found[key]["value"] > 0
+    if sys.platform == "linux":
+        assert {"in_view_kb_s", "rename_mib", "label_mib", "import_mib"} <= set(found)
+        assert found["import_heads"]["value"] == 1
 
 
-def test_the_benchmark_joins_no_fleet_of_the_users(bundle, tmp_path, monkeypatch):
+def test_the_benchmark_does_not_join_the_users_fleet_or_broker(bundle, tmp_path, monkeypatch):
     monkeypatch.setenv("OWCL_FLEET", "nats://127.0.0.1:1")
     monkeypatch.setenv("OWCL_MQTT", "mqtt://127.0.0.1:1")
-    harness, film = (
-        BenchmarkHarness(bundle, "cpu", tmp_path, 0, 0),
-        save_video(tmp_path / "a.mp4", views("red") * 200),
-    )
-    with harness.running(harness.state(2, 20), "--source", film, "--fps", 20):
+    harness = BenchmarkHarness(bundle, "cpu", tmp_path, 0, 0)
+    video = save_video(tmp_path / "a.mp4", views("red") * 200)
+    with harness.running(harness.state(2, 20), "--source", video, "--fps", 20):
         running = [child.cmdline()[-1] for child in psutil.Process().children(recursive=True)]
     assert "owcl_stream.services.learner" in running
     assert not [module for module in running if "bridges" in module]

@@ -25,17 +25,19 @@ def test_a_file_gives_options_and_the_command_line_overrides_them(
         (b"stat = 'x'", "unknown key 'stat'; did you mean 'state'"),
         (b"[run]\nsauce = '0'", "unknown key 'run.sauce'"),
         (b"[rnu]\nsource = '0'", "unknown key 'rnu'"),
-        (b"source = '0'", "belongs in a verb's table"),
+        (b"source = '0'", "belongs in a command's table"),
         (b"state = [1]", "takes text or a number"),
-        (b"[sources.door]\nadress = '0'", "unknown key 'adress'; did you mean 'address'"),
-        (b"[sources.door]\nregion = '0,0,1,1'", "missing required field `address`"),
-        (b"[sources.door]\naddress = 0\nregion = [0, 0, 2, 1]", "not inside the frame"),
+        (b"[sources.gate]\nadress = '0'", "unknown key 'adress'; did you mean 'address'"),
+        (b"[sources.gate]\nregion = '0,0,1,1'", "missing required field `address`"),
+        (b"[sources.gate]\naddress = 0\nregion = [0, 0, 2, 1]", "not inside the frame"),
         (b"[sources.1]\naddress = 0", "starts with a letter"),
-        (b"[sources]\ndoor = '0'", "[sources.NAME]"),
+        (b"[sources]\ngate = '0'", "[sources.NAME]"),
         (b"state =", "not valid TOML"),
         ("state = 'x'".encode("utf-16"), "not UTF-8"),
     ],
 )
-def test_a_mistake_is_named_whichever_verb_runs(tmp_path, text, cause):
+def test_a_mistake_and_its_file_are_named_by_any_command(tmp_path, text, cause):
     (config := tmp_path / "owcl.toml").write_bytes(text)
-    assert cause in Owcl(config).refuses("classes")
+    message = Owcl(config).refuses("classes")
+    assert cause in message
+    assert str(config) in message

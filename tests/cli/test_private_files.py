@@ -1,4 +1,4 @@
-"""Files that hold pictures, and the folders made for them, are closed to other users."""
+"""Other users cannot read exported images, or the folders created for them."""
 
 import os
 import stat
@@ -10,7 +10,7 @@ from tests.things import views
 
 
 @pytest.fixture(autouse=True)
-def _an_open_umask():
+def _permissive_umask():
     before = os.umask(0o022)
     yield
     os.umask(before)
@@ -20,7 +20,7 @@ def mode(path):
     return stat.S_IMODE(path.stat().st_mode)
 
 
-def test_exported_and_shared_pictures_are_private(owcl, recognizer, client, camera, tmp_path):
+def test_exported_and_shared_images_are_private(owcl, recognizer, client, camera, tmp_path):
     recognizer.teach("green", views("green"))
     with owcl.running("run", "--source", camera.address, "--no-console"):
         eventually(client.unknowns)

@@ -1,3 +1,4 @@
+import hashlib
 import shutil
 
 import pytest
@@ -6,7 +7,7 @@ from owcl_stream import OwclError
 from owcl_stream.sources.core50 import Core50
 from owcl_stream.tools import download
 from owcl_stream.tools.replay import plan
-from owcl_stream.tools.replay.operator import Label
+from owcl_stream.tools.replay.operator import GivenLabel
 from owcl_stream.tools.replay.report import Effort, effort
 from tests import servers
 from tests.things import save_core50
@@ -31,12 +32,12 @@ def test_a_replay_is_taught_as_it_plays_and_scored_on_another_session(owcl, root
     assert report["mean"] > 0.9
     assert min(report["fps"], report["label_to_effect_ms"], report["longest_pause_ms"]) > 0
     assert not state.exists()
-    rival = report["compared_with"]
-    assert (report["head"], rival["head"]) == ("weighed", "published")
-    assert 3 <= rival["labels_spent"] <= report["budget"]
-    assert (rival["known_sightings"], rival["unknown_sightings"]) == (3, 3)
+    published = report["compared_with"]
+    assert (report["head"], published["head"]) == ("weighed", "published")
+    assert 3 <= published["labels_spent"] <= report["budget"]
+    assert (published["known_sightings"], published["unknown_sightings"]) == (3, 3)
     assert report["sighting_mean"] == 1
-    assert report["mean"] > rival["mean"]
+    assert report["mean"] > published["mean"]
 
 
 def test_a_late_operator_needs_one_action_for_both_sightings_of_an_object(owcl, root):
@@ -46,11 +47,12 @@ def test_a_late_operator_needs_one_action_for_both_sightings_of_an_object(owcl, 
 
 
 def test_purity_counts_frames_and_actions_count_labels():
-    given = [Label(0, 1, "cup", 30, 30), Label(0, 2, "cup", 10, 6), Label(0, 3, "pen", 10, 9)]
+    groups = [("cup", 30, 30), ("cup", 10, 6), ("pen", 10, 9)]
+    given = [GivenLabel(0, 1, *group) for group in groups]
     assert effort(given) == Effort(3, group_purity=0.9, classes_learned=2, actions_per_class=1.5)
 
 
-def test_with_no_labels_everything_is_flagged(owcl, root):
+def test_with_no_labels_everything_is_unknown(owcl, root):
     (report,) = owcl("replay", root, "--budget", 0, "--classes", "category")
     assert sorted(report["taught"] + report["withheld"]) == ["can", "cup", "pen"]
     assert (report["labels_spent"], report["unknown_flagged"], report["mean"]) == (0, 1, 0.5)
@@ -66,7 +68,7 @@ def test_withheld_objects_and_scored_sessions_are_never_taught(root):
     assert {session for session, _ in script.teaching} == {1, 3}
     assert {data.object_names()[number] for _, number in script.teaching} == set(script.taught)
     assert not set(script.taught) & set(script.withheld)
-    with pytest.raises(OwclError, match="teaches some sessions and scores others"):
+    with pytest.raises(OwclError, match="need separate sessions"):
         plan.make(data, "object", [1, 2], [2], seed=0)
 
 
@@ -77,8 +79,8 @@ def test_core50_is_downloaded_on_request(owcl, archive, tmp_path):
     assert report["known_frames"] == 36
 
 
-@pytest.mark.parametrize("takes_ranges", [True, False])
-def test_a_download_that_broke_off_goes_on(archive, tmp_path, takes_ranges):
+@pytest.mark.parametrize("supports_ranges", [True, False])
+def test_an_interrupted_download_resumes(archive, tmp_path, supports_ranges):
     starts = []
 
     def respond(handler):
@@ -86,20 +88,39 @@ def test_a_download_that_broke_off_goes_on(archive, tmp_path, takes_ranges):
         if len(starts) == 1:
             servers.send(handler, archive[:5000], length=len(archive))
         else:
-            servers.send(handler, *((archive[start:], 206) if takes_ranges else (archive,)))
+            servers.send(handler, *((archive[start:], 206) if supports_ranges else (archive,)))
 
     with servers.serving(respond) as url:
         with pytest.raises(OwclError, match="run the command again"):
-            download.fetch(download.CORE50, tmp_path, url)
-        assert download.fetch(download.CORE50, tmp_path, url).read_bytes() == archive
-        download.fetch(download.CORE50, tmp_path, url)
+            download.fetch("core50", tmp_path, url)
+        assert download.fetch("core50", tmp_path, url).read_bytes() == archive
+        download.fetch("core50", tmp_path, url)
     assert starts == [0, 4999]
 
 
-def test_a_page_in_place_of_the_zip_is_not_kept(tmp_path):
+def test_a_wrong_checksum_is_an_error_from_the_authors_and_a_warning_from_a_mirror(
+    archive, tmp_path, monkeypatch, caplog
+):
+    with servers.serving(lambda handler: servers.send(handler, archive)) as url:
+        local = download.ARCHIVES["core50"]._replace(url=f"{url}/core50.zip")
+        monkeypatch.setitem(download.ARCHIVES, "core50", local)
+        with pytest.raises(OwclError, match="wrong checksum"):
+            download.fetch("core50", tmp_path)
+        assert not list(tmp_path.iterdir())
+        assert download.fetch("core50", tmp_path / "subset", url).read_bytes() == archive
+        assert "checksum differs" in caplog.text
+        caplog.clear()
+        correct = local._replace(checksum=hashlib.md5(archive).hexdigest())
+        monkeypatch.setitem(download.ARCHIVES, "core50", correct)
+        for folder, mirror in (("authors", None), ("mirror", url)):
+            assert download.fetch("core50", tmp_path / folder, mirror).read_bytes() == archive
+        assert not caplog.text
+
+
+def test_a_web_page_in_place_of_the_zip_is_not_kept(tmp_path):
     with (
         servers.serving(lambda handler: servers.send(handler, b"<html>")) as url,
         pytest.raises(OwclError, match="did not give a zip"),
     ):
-        download.fetch(download.CORE50, tmp_path, url)
+        download.fetch("core50", tmp_path, url)
     assert not list(tmp_path.iterdir())

@@ -1,4 +1,4 @@
-"""What can be checked of `deploy/` with no systemd as init, no Docker engine and no Jetson."""
+"""The checks of `deploy/` that need no running systemd, Docker engine or Jetson."""
 
 import json
 import os
@@ -31,19 +31,19 @@ def instruction(start):
     return json.loads(re.search(rf"^{start}.*?(\[.*\])$", DOCKERFILE, re.MULTILINE)[1])
 
 
-def test_systemd_has_no_objection_to_the_unit(tmp_path):
+def test_systemd_accepts_the_unit(tmp_path):
     analyze = program("systemd-analyze")
     unit = tmp_path / "owcl.service"
     unit.write_text(UNIT.replace("/opt/owcl/venv/bin/owcl", sys.executable))  # it must exist
     done = run(analyze, "verify", unit)
     assert done.returncode == 0, done.stderr
-    assert "owcl.service" not in done.stderr  # an unknown key is only warned of
+    assert "owcl.service" not in done.stderr  # an unknown key gives only a warning
     assert run(analyze, "security", "--offline=true", "--threshold=30", unit).returncode == 0
 
 
-def test_shellcheck_has_no_objection_to_the_scripts():
+def test_shellcheck_accepts_the_scripts():
     files = (path for folder in (DEPLOY, ROOT / "tests") for path in folder.iterdir())
-    scripts = [one for one in files if one.is_file() and one.read_bytes().startswith(b"#!/bin/sh")]
+    scripts = [f for f in files if f.is_file() and f.read_bytes().startswith(b"#!/bin/sh")]
     assert DEPLOY / "install" in scripts
     assert all(os.access(script, os.X_OK) for script in scripts)
     done = run(program("shellcheck"), *scripts)
@@ -65,8 +65,11 @@ def test_compose_mounts_what_the_sample_names(board, tmp_path):
 
 
 def test_the_sample_runs_and_the_health_check_follows_it(bundle, state, camera):
-    of_unit, of_image = shlex.split(re.search(r"ExecStart=\S+(.*)", UNIT)[1]), instruction("CMD")
-    assert of_image[: len(of_unit)] == of_unit
+    unit_command, image_command = (
+        shlex.split(re.search(r"ExecStart=\S+(.*)", UNIT)[1]),
+        instruction("CMD"),
+    )
+    assert image_command[: len(unit_command)] == unit_command
     port, usual, (_, *check) = free_port(), SAMPLE["run"]["metrics"], instruction("HEALTHCHECK")
     assert f":{usual}/health" in check[-1]
 
@@ -77,7 +80,9 @@ def test_the_sample_runs_and_the_health_check_follows_it(bundle, state, camera):
     here = {"state": state, "model": bundle.folder, "source": camera.address, "metrics": port}
     options = [f"--{name}={value}" for name, value in here.items()]
     assert not is_healthy()
-    with Owcl(DEPLOY / "owcl.toml").serving(*of_image, *options, "--host=127.0.0.1", "--port=0"):
+    with Owcl(DEPLOY / "owcl.toml").serving(
+        *image_command, *options, "--host=127.0.0.1", "--port=0"
+    ):
         eventually(is_healthy)
 
 
@@ -89,9 +94,9 @@ def test_the_sample_runs_and_the_health_check_follows_it(bundle, state, camera):
         ("aarch64", "5.15.148-tegra", set()),
     ],
 )
-def test_pip_brings_one_runtime_and_leaves_a_jetson_its_own(machine, release, expected):
+def test_pip_installs_one_runtime_and_none_on_a_jetson(machine, release, expected):
     where = {"platform_machine": machine, "platform_release": release, "sys_platform": "linux"}
     extras = (PROJECT["optional-dependencies"][extra] for extra in ("fleet", "mqtt", "ros"))
     wanted = map(Requirement, sum(extras, PROJECT["dependencies"]))
-    names = {one.name for one in wanted if not one.marker or one.marker.evaluate(where)}
+    names = {r.name for r in wanted if not r.marker or r.marker.evaluate(where)}
     assert {name for name in names if re.match("onnxruntime|opencv|torch", name)} == expected

@@ -20,18 +20,18 @@ def taught(recognizer):
     return recognizer
 
 
-def holds(recognizer):
-    return {one.name: one.samples for one in recognizer.classes()}
+def sample_counts(recognizer):
+    return {entry.name: entry.samples for entry in recognizer.classes()}
 
 
-def test_a_file_gives_another_robot_the_same_head_and_twice_changes_nothing(owcl, taught, tmp_path):
+def test_a_file_gives_another_robot_the_same_head_and_only_once(owcl, taught, tmp_path):
     file, there = tmp_path / "all.owcl", ["--state", tmp_path / "there"]
-    assert [one["samples"] for one in owcl("share", file)] == [6, 6, 6, 40]
+    assert [row["samples"] for row in owcl("share", file)] == [6, 6, 6, 40]
     assert "exists" in owcl.refuses("share", file)
     owcl("import", file, *there)
     other = Recognizer(tmp_path / "there")
     for name in ("red", "green", "blue", "yellow"):
-        ours, theirs = (one.classify(view(name, 99)) for one in (taught, other))
+        ours, theirs = (robot.classify(view(name, 99)) for robot in (taught, other))
         assert (theirs.status, theirs.label) == (ours.status, ours.label)
         assert theirs.score == pytest.approx(ours.score, abs=1e-6)
     other.rename("red", "ruby")
@@ -39,10 +39,10 @@ def test_a_file_gives_another_robot_the_same_head_and_twice_changes_nothing(owcl
     assert "here already" in owcl.run("import", file, *there).stderr
     assert other.status() == before
     other.undo(other.history()[0].id)
-    assert (holds(other), other.status().scene_samples) == ({}, 0)
+    assert (sample_counts(other), other.status().scene_samples) == ({}, 0)
 
 
-def test_another_bundle_embeds_the_images_and_names_what_has_none(
+def test_another_bundle_embeds_the_images_and_reports_samples_without_one(
     owcl, taught, other_bundle, tmp_path
 ):
     taught.teach("red", embeddings=[[1.0] * WIDTH])
@@ -52,7 +52,7 @@ def test_another_bundle_embeds_the_images_and_names_what_has_none(
     )
     assert "1 sample in" in done.stderr
     other = Recognizer(tmp_path / "b")
-    assert holds(other) == {"red": 6}
+    assert sample_counts(other) == {"red": 6}
     assert other.classify(view("red", 99)).label == "red"
     owcl("share", bare := tmp_path / "bare.owcl", "--no-images")
     assert not [name for name in zipfile.ZipFile(bare).namelist() if name.endswith(".jpg")]
@@ -62,7 +62,7 @@ def test_class_folders_can_be_taught_again(owcl, taught, tmp_path):
     owcl("share", folder := tmp_path / "out" / "classes", "--folders")
     assert len(list((tmp_path / "out").rglob("*.jpg"))) == 12
     owcl("teach", folder, "--state", tmp_path / "there")
-    assert holds(Recognizer(tmp_path / "there")) == {"red": 6, "_.._Grün": 6}
+    assert sample_counts(Recognizer(tmp_path / "there")) == {"red": 6, "_.._Grün": 6}
 
 
 def test_folder_names_are_safe_and_distinct():

@@ -19,7 +19,7 @@ from owcl_stream.storage.state import State
 from tests.command import eventually, processes
 from tests.tiny import WIDTH
 
-_CLASSES, _SAMPLES = 5, 2  # in all, and of a lesson
+_CLASSES, _SAMPLES = 5, 2  # classes in total, and samples per lesson
 
 
 class Teacher(threading.Thread):
@@ -41,39 +41,39 @@ class Teacher(threading.Thread):
         try:
             self.acknowledged.append(sockets.ask(self._address, lesson, replies.Learned, 2).lesson)
         except OwclError as error:
-            if "did not answer" in str(error):
+            if error.code == "timeout":
                 return False
             self.refusals.append(error)
         return True
 
-    def await_one_more(self):
+    def wait_for_next_lesson(self):
         before = len(self.acknowledged)
         eventually(lambda: len(self.acknowledged) > before, patience_s=120)
 
 
 def survive(owcl, camera, client, state, rounds, seed=0):
-    """Half the rounds kill the learner, and the others every process. Gives the counts."""
-    dice, teacher, kills = random.Random(seed), Teacher(state), Counter()
+    """Half the rounds kill the learner, and the others every process. Return the counts."""
+    generator, teacher, kills = random.Random(seed), Teacher(state), Counter()
     run = ["run", "--source", camera.address, "--no-console"]
     teacher.start()
     for _ in range(rounds // 2):
         with owcl.running(*run) as supervisor:
-            for victim in ("learner", "everything"):
-                teacher.await_one_more()
+            for target in ("learner", "everything"):
+                teacher.wait_for_next_lesson()
                 children = processes(supervisor)
                 everything = [supervisor.pid, *children.values()]
-                time.sleep(dice.uniform(0, 0.6))
-                for pid in [children["learner"]] if victim == "learner" else everything:
+                time.sleep(generator.uniform(0, 0.6))
+                for pid in [children["learner"]] if target == "learner" else everything:
                     with suppress(ProcessLookupError):
                         os.kill(pid, signal.SIGKILL)
-                kills[victim] += 1
-                time.sleep(0.1)  # for an answer that was on its way
+                kills[target] += 1
+                time.sleep(0.1)  # so that a reply in transit arrives
     with owcl.running(*run):
-        teacher.await_one_more()
+        teacher.wait_for_next_lesson()
         teacher.stopping.set()
         teacher.join()
         assert not teacher.refusals
-        assert [one.id for one in client.history()] == teacher.acknowledged
+        assert [lesson.id for lesson in client.history()] == teacher.acknowledged
         status, lessons = client.status(), len(teacher.acknowledged)
         assert (status.samples, status.head_version) == (_SAMPLES * lessons, lessons)
         eventually(lambda: client.latest().head_version == lessons)

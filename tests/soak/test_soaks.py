@@ -1,4 +1,4 @@
-"""What only shows over many rounds or minutes. `make soak` runs the long forms."""
+"""Tests that need many rounds or minutes. `make soak` runs the long versions."""
 
 import time
 
@@ -15,7 +15,7 @@ from tests import servers
 from tests.command import eventually
 from tests.soak import crashes
 
-_MOST_DISK_MIB, _MOST_MEMORY_MIB = 600, 600  # `docs/faults.md` states them
+_MAX_DISK_MIB, _MAX_MEMORY_MIB = 600, 600  # `docs/faults.md` states them
 
 
 @pytest.mark.timeout(7200)
@@ -25,14 +25,14 @@ def test_no_acknowledged_lesson_is_lost_or_counted_twice(owcl, camera, client, s
 
 
 def endless_unknowns():
-    """Another thing every 20 frames: a photograph under another colour, which flickers."""
-    dice = np.random.default_rng(0)
+    """A new object every 20 frames: a photograph with a random, flickering tint."""
+    generator = np.random.default_rng(0)
     stills = [cv2.resize(photos.photo(name), (224, 224)) for name in photos.NAMES]
     while True:
-        still, colour = stills[dice.integers(len(stills))], dice.uniform(40, 215, 3)
+        still, colour = stills[generator.integers(len(stills))], generator.uniform(40, 215, 3)
         detail = (still - still.mean(axis=(0, 1))) * 0.7
         for _ in range(20):
-            yield (detail + colour + dice.normal(0, 8, 3)).clip(0, 255).astype(np.uint8)
+            yield (detail + colour + generator.normal(0, 8, 3)).clip(0, 255).astype(np.uint8)
 
 
 def stream(handler):
@@ -45,8 +45,10 @@ def stream(handler):
 
 @pytest.mark.soak
 @pytest.mark.timeout(2400)
-def test_half_an_hour_of_unknowns_levels_off(owcl, client, state, default_bundle, tmp_path):
-    """With a stand-in of the default model's sizes, as a CPU would take hours to fill the inbox."""
+def test_half_an_hour_of_unknowns_uses_bounded_disk_and_memory(
+    owcl, client, state, default_bundle, tmp_path
+):
+    """Uses a trivial model, because the real one would take hours to fill the inbox on a CPU."""
     process.call(
         "owcl_calibration.export.stand_in", [str(default_bundle.folder), str(tmp_path / "model")]
     )
@@ -56,19 +58,19 @@ def test_half_an_hour_of_unknowns_levels_off(owcl, client, state, default_bundle
         owcl.running("run", "--source", address, "--model", tmp_path / "model") as supervisor,
     ):
         eventually(client.latest)
-        start, family = time.monotonic(), psutil.Process(supervisor.pid)
-        children = family.children
+        start, parent = time.monotonic(), psutil.Process(supervisor.pid)
+        children = parent.children
         for minute in range(1, 31):
             time.sleep(max(0, start + 60 * minute - time.monotonic()))
-            groups = len(client.unknowns())  # as somebody might look, and label nothing
+            groups = len(client.unknowns())  # an operator looks, but labels nothing
             disk.append(sum(file.stat().st_size for file in state.iterdir()) / 2**20)
-            memory.append(sum(one.memory_full_info().pss for one in [family, *children()]) / 2**20)
+            memory.append(sum(p.memory_full_info().pss for p in [parent, *children()]) / 2**20)
             seen = client.sources()[0].frames
             print(f"{minute}: {seen} frames, {groups} groups, MiB:", int(disk[-1]), int(memory[-1]))
     kept = Store(state / "store.sqlite").run
     print(kept("SELECT count(*) FROM views"), "views are kept")
     assert kept("SELECT count(*) FROM sightings") == [(MAX_SIGHTINGS,)]
     assert seen > 20 * MAX_SIGHTINGS * 2, "the inbox was not filled twice over"
-    for sizes, most in ((disk, _MOST_DISK_MIB), (memory, _MOST_MEMORY_MIB)):
-        assert max(sizes) < most
+    for sizes, limit in ((disk, _MAX_DISK_MIB), (memory, _MAX_MEMORY_MIB)):
+        assert max(sizes) < limit
         assert np.mean(sizes[-5:]) < 1.05 * np.mean(sizes[-10:-5])

@@ -65,8 +65,8 @@ class BenchmarkRun:
         after = self.client.sources()
         frames = sum(beat.frames for beat in after) - sum(beat.frames for beat in before)
         for name in before[0].stage_ms:
-            start, end = (sum(b.frames * b.stage_ms[name] for b in side) for side in (before, after))
-            stage_ms[name] = (end - start) / frames
+            old, new = (sum(b.frames * b.stage_ms[name] for b in side) for side in (before, after))
+            stage_ms[name] = (new - old) / frames
 
     def cpu_time_s(self) -> float:
         return sum(sum(process.cpu_times()[:2]) for process in self._processes())

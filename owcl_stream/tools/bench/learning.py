@@ -30,7 +30,9 @@ def learning(harness: BenchmarkHarness) -> Iterator[Figure]:
             yield Figure(f"{key}_label_p{percentile}_ms", what, ms, "ms", maximum=target)
         gap = max(gaps_s) / frame_s
         yield Figure(f"{key}_gap", "  the longest gap while learning", gap, "frames", maximum=2)
-        yield Figure(f"{key}_head_share", "  the head's part of a frame's time", head, "%", maximum=5)
+        yield Figure(
+            f"{key}_head_share", "  the head's part of a frame's time", head, "%", maximum=5
+        )
 
 
 def _label(run: BenchmarkRun) -> tuple[float, float]:
@@ -44,6 +46,6 @@ def _label(run: BenchmarkRun) -> tuple[float, float]:
     run.wait(lambda: run.predictions[len(run.times) - 1].head_version >= version)
     last = run.skip(2).stop
     received = zip(run.times[first:last], run.predictions[first:last], strict=True)
-    delay = next(at for at, prediction in received if prediction.head_version >= version) - sent
+    delay = next(at for at, p in received if p.head_version >= version) - sent
     run.client.undo()
     return delay, max(np.diff(run.times[first:last]))

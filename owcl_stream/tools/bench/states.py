@@ -18,7 +18,7 @@ _VIEWS = 10  # per sighting
 
 
 def fill(folder: Path, bundle: Bundle, classes: int, samples: int) -> State:
-    """Store one lesson per class, and fit the head once. States of different size share no sample."""
+    """Store one lesson per class, and fit the head. States of different sizes share no sample."""
     binding.bind(state := State(folder), bundle)
     learner, random = Learner(state), np.random.default_rng([classes, samples])
     size, origin = bundle.manifest.embedding_size, learner.setup.origin

@@ -43,7 +43,7 @@ def guarded(part: Part, findings: Iterable[Finding]) -> Iterator[Finding]:
 def report(findings: Iterable[Finding], as_json: bool) -> int:
     """Print the findings, and return the exit status."""
     findings = [
-        Finding(f.part, f.status, _printable(f.what), f.hint and _printable(f.hint)) for f in findings
+        Finding(f.part, f.status, _sanitize(f.what), f.hint and _sanitize(f.hint)) for f in findings
     ]
     if as_json or not sys.stdout.isatty():
         sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(findings))
@@ -60,5 +60,5 @@ def report(findings: Iterable[Finding], as_json: bool) -> int:
     return int(any(finding.status == "fault" for finding in findings))
 
 
-def _printable(text: str) -> str:
+def _sanitize(text: str) -> str:
     return "".join(c if c.isprintable() else "\ufffd" for c in text)

@@ -67,7 +67,7 @@ class ReplayRun:
             known = {*plan.taught, *(entry.name for entry in client.classes())}
             kind = client.status().head
         with running(state, bundle, device, [scoring]) as second:
-            scored = list(self._predictions(second, "scoring", plan.scoring))
+            scored = list(self._stream(second, "scoring", plan.scoring))
         figures = report.ReplayFigures(
             kind,
             report.effort(operator.labels),
@@ -93,7 +93,7 @@ class ReplayRun:
         with ThreadPoolExecutor(1) as thread:
             labelling = thread.submit(operator.label_while_playing, ended)
             try:
-                for prediction in self._predictions(pipeline, "teaching", self.plan.teaching):
+                for prediction in self._stream(pipeline, "teaching", self.plan.teaching):
                     operator.observe(prediction, self.plan.truth[prediction.file or ""])
                     predictions.append(prediction)
             finally:
@@ -102,7 +102,7 @@ class ReplayRun:
         operator.spend_remaining_budget()
         return predictions
 
-    def _predictions(self, pipeline: Supervisor, stage: str, takes: list[Take]) -> Iterator[Prediction]:
+    def _stream(self, pipeline: Supervisor, stage: str, takes: list[Take]) -> Iterator[Prediction]:
         frames, sessions = self._frames(takes), ", ".join(f"s{n}" for n in sessions_of(takes))
         log.info("%s: %s from %s", stage, count(frames, "frame"), sessions)
         with output.progress() as bar:

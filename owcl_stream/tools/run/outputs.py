@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def open_writers(jsonl: Path | None, prints: bool, as_json: bool) -> Iterator[list[PredictionWriter]]:
+def opened(jsonl: Path | None, prints: bool, as_json: bool) -> Iterator[list[PredictionWriter]]:
     with jsonl.expanduser().open("ab") if jsonl else nullcontext() as file:
         writers = [PredictionWriter(file.fileno(), str(jsonl))] if file else []
         if prints and output.is_for_people(as_json):

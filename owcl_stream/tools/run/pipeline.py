@@ -37,12 +37,12 @@ def run(
         enter = stack.enter_context
         # Ports first: a busy one must be reported before a model export that takes minutes.
         listener = enter(console_listener.opened(state, *console)) if console else None
-        metrics_socket = enter(endpoint.listen(metrics)) if metrics else None
+        monitor = enter(endpoint.listen(metrics)) if metrics else None
         bundle, journals = binding.bundle_for(state, model), enter(writers)
         supervisor = enter(running(state, bundle, device, sources, listener, bridges, **settings))
         regions.save()  # it holds the key that the sources' names were derived from
         supervisor.journals = journals
-        record = enter(endpoint.serving(metrics_socket, supervisor, state)) if metrics_socket else None
+        record = enter(endpoint.serving(monitor, supervisor, state)) if monitor else None
         for journal in journals:
             stack.callback(journal.close, _FLUSH_TIMEOUT_S)
         with suppress(KeyboardInterrupt):

@@ -31,8 +31,8 @@ def apply_options(
     updated = []
     for index, spec in enumerate(sources):
         values = {"region": regions[index % len(regions)], "fps": check_fps(fps), "reuse": reuse}
-        fields = [name for name in values if is_explicit(name) or not named_sources.sets(spec, name)]
-        updated.append(replace(spec, **{name: values[name] for name in fields}))
+        fields = [key for key in values if is_explicit(key) or not named_sources.sets(spec, key)]
+        updated.append(replace(spec, **{key: values[key] for key in fields}))
     return updated
 
 

@@ -1,7 +1,8 @@
-"""The verbs, with no pipeline running."""
+"""The commands, with no pipeline running."""
 
 import os
 import pty
+import re
 import signal
 import subprocess
 import sys
@@ -20,36 +21,47 @@ def classes(tmp_path):
 
 
 def counts(owcl):
-    return {one["name"]: one["samples"] for one in owcl("classes")}
+    return {row["name"]: row["samples"] for row in owcl("classes")}
 
 
 def on_a_terminal(*arguments):
-    ours, theirs = pty.openpty()
-    subprocess.run([sys.executable, "-m", "owcl_stream.cli", *arguments], stdout=theirs, check=True)
-    return os.read(ours, 4096).decode()
+    reader, terminal = pty.openpty()
+    subprocess.run(
+        [sys.executable, "-m", "owcl_stream.cli", *arguments], stdout=terminal, check=True
+    )
+    return os.read(reader, 4096).decode()
+
+
+def test_the_help_starts_with_six_commands_and_tells_five_similar_ones_apart(owcl, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    _, _, first, second, *_ = owcl.run("--help").stdout.split("╭")
+    # A summary that wraps would add a word to these lists.
+    first, second = (re.findall(r"^│ +(\S+)", panel, re.MULTILINE) for panel in (first, second))
+    assert first == ["demo", "run", "teach", "unknowns", "label", "status"]
+    assert second == ["ignore", "mark-unknown", "dismiss", "forget", "purge"]
 
 
 def test_teach_classify_and_undo(owcl, classes, tmp_path):
-    for litter in (".DS_Store", "notes.txt", "pen/._0.png", "pen/Thumbs.db"):
-        (classes / litter).write_text("litter")
+    for system_file in (".DS_Store", "notes.txt", "pen/._0.png", "pen/Thumbs.db"):
+        (classes / system_file).write_text("not an image")
     owcl("teach", classes)
     assert counts(owcl) == {"pen": 6, "Rosé mug": 6}
     photos = [save(tmp_path / f"{name}.JPG", view(name, 99)) for name in ("red", "blue", "green")]
-    found = [(one["file"], one["label"]) for one in owcl("classify", *photos)]
+    found = [(row["file"], row["label"]) for row in owcl("classify", *photos)]
     assert found == list(zip(map(str, photos), ["Rosé mug", None, "pen"], strict=True))
     owcl("undo")
     assert counts(owcl) == {}
 
 
-def test_litter_that_a_shell_names_is_no_damage(owcl, classes):
-    for litter in ("._0.png", "Thumbs.db", "notes.txt"):
-        (classes / "pen" / litter).write_text("litter")
+def test_system_files_from_a_shell_pattern_are_skipped_silently(owcl, classes):
+    for system_file in ("._0.png", "Thumbs.db", "notes.txt"):
+        (classes / "pen" / system_file).write_text("not an image")
     everything = sorted((classes / "pen").iterdir())
     assert owcl("teach", "--label", "pen", *everything)[0]["samples"] == 6
     assert len(owcl("classify", *everything)) == 6
 
 
-def test_a_picture_in_two_classes_is_pointed_out(owcl, classes):
+def test_an_image_in_two_classes_gives_a_warning(owcl, classes):
     save(classes / "pen" / "stray.png", view("red", 3))
     assert f"3.png repeats {classes / 'pen' / 'stray.png'}" in owcl.run("teach", classes).stderr
     assert counts(owcl) == {"pen": 6, "Rosé mug": 6}
@@ -80,7 +92,7 @@ def test_a_head_without_its_store_is_not_used(owcl, classes, state):
     assert "no state" in owcl.refuses("classify", classes)
 
 
-def test_the_verbs_that_correct(owcl, classes, tmp_path):
+def test_rename_relabel_forget_merge_and_purge_change_the_classes(owcl, classes, tmp_path):
     owcl("teach", classes)
     owcl("rename", "rose\u0301 MUG", "mug")
     first, second, *_ = owcl("samples", "pen", "--export", tmp_path / "pens")
@@ -97,31 +109,31 @@ def test_a_long_video_is_taught_as_a_few_views(owcl, tmp_path):
     video = save_video(tmp_path / "a.mp4", (views("red") + views("pink") + views("yellow")) * 50)
     owcl("teach", "--label", "mug", video)
     assert 1 < counts(owcl)["mug"] <= 64
-    assert {one["label"] for one in owcl("classify", video)} == {"mug"}
+    assert {row["label"] for row in owcl("classify", video)} == {"mug"}
 
 
-def test_teaching_from_a_source(owcl, tmp_path):
+def test_teaching_from_a_source_records_only_the_given_seconds(owcl, tmp_path):
     video = save_video(tmp_path / "a.mp4", views("red", 10) + views("blue", 10))
     owcl("teach", "--label", "mug", "--source", video, "--seconds", 0.9)
-    assert [one["label"] for one in owcl("classify", video)] == ["mug"] * 10 + [None] * 10
+    assert [row["label"] for row in owcl("classify", video)] == ["mug"] * 10 + [None] * 10
 
 
-def test_what_a_run_flagged_is_answered_afterwards(owcl, tmp_path):
+def test_the_unknowns_of_a_run_can_be_answered_afterwards(owcl, tmp_path):
     scenes = [*views("red", 9), *views("green", 8), *views("blue", 7), *views("yellow", 6)]
     folder = save_folder(tmp_path / "frames", scenes)
     owcl("run", "--source", folder)
-    red, green, blue, yellow = (one["id"] for one in owcl("unknowns", "--export", tmp_path / "out"))
+    red, green, blue, yellow = (row["id"] for row in owcl("unknowns", "--export", tmp_path / "out"))
     assert list((tmp_path / "out" / red).glob("*.jpg"))
     owcl("label", red, "mug")
     owcl("ignore", green)
     owcl("mark-unknown", blue)
     owcl("dismiss", yellow)
-    statuses = [one["status"] for one in owcl("run", "--source", folder)]
+    statuses = [row["status"] for row in owcl("run", "--source", folder)]
     assert statuses == ["known"] * 9 + ["ignored"] * 8 + ["unknown"] * 13
-    assert [one["frames"] for one in owcl("unknowns")] == [6]
+    assert [row["frames"] for row in owcl("unknowns")] == [6]
 
 
-def test_several_sources_each_with_its_region(owcl, classes, tmp_path):
+def test_each_source_can_have_its_own_region(owcl, classes, tmp_path):
     owcl("teach", classes)
     pairs = [np.hstack(pair) for pair in zip(views("red"), views("green"), strict=True)]
     folder = save_folder(tmp_path / "frames", pairs)
@@ -129,35 +141,35 @@ def test_several_sources_each_with_its_region(owcl, classes, tmp_path):
         "run", "--source", folder, "--roi", "0,0,.5,1", "--source", folder, "--roi", ".5,0,.5,1"
     )
     assert len(found) == 12
-    assert {(one["source"], one["label"]) for one in found} == {
+    assert {(row["source"], row["label"]) for row in found} == {
         (f"{folder}", "Rosé mug"),
         (f"{folder} #2", "pen"),
     }
 
 
-@pytest.mark.parametrize("verb", [["classify"], ["run", "--source"], ["teach"]])
-def test_a_damaged_image_is_named_and_skipped(owcl, recognizer, classes, verb):
+@pytest.mark.parametrize("command", [["classify"], ["run", "--source"], ["teach"]])
+def test_a_damaged_image_is_named_and_skipped(owcl, recognizer, classes, command):
     (classes / "pen" / "3.png").write_text("damaged")
-    done = owcl.run(*verb, classes, status=3)
+    done = owcl.run(*command, classes, status=3)
     assert f"{classes / 'pen' / '3.png'} cannot be read" in done.stderr
     assert (
-        sum(counts(owcl).values()) if verb == ["teach"] else len(done.stdout.splitlines())
+        sum(counts(owcl).values()) if command == ["teach"] else len(done.stdout.splitlines())
     ) == 11
 
 
-@pytest.mark.parametrize("verb", [["classify"], ["run", "--source"], ["teach"], ["replay"]])
-def test_a_wrong_path_or_an_empty_folder_changes_nothing(owcl, state, tmp_path, verb):
-    assert "does not exist" in owcl.refuses(*verb, tmp_path / "absent")
+@pytest.mark.parametrize("command", [["classify"], ["run", "--source"], ["teach"], ["replay"]])
+def test_a_wrong_path_or_an_empty_folder_changes_nothing(owcl, state, tmp_path, command):
+    assert "does not exist" in owcl.refuses(*command, tmp_path / "absent")
     (tmp_path / "empty").mkdir()
-    assert "holds no" in owcl.refuses(*verb, tmp_path / "empty")
+    assert "holds no" in owcl.refuses(*command, tmp_path / "empty")
     assert not state.exists()
 
 
 def test_another_bundle_changes_nothing(owcl, classes, other_bundle, state):
     owcl("teach", classes)
     before = {file: file.read_bytes() for file in state.iterdir()}
-    for verb in (["classify"], ["run", "--source"], ["teach"]):
-        assert "another bundle" in owcl.refuses(*verb, classes, "--model", other_bundle.folder)
+    for command in (["classify"], ["run", "--source"], ["teach"]):
+        assert "another bundle" in owcl.refuses(*command, classes, "--model", other_bundle.folder)
     assert {file: file.read_bytes() for file in state.iterdir()} == before
 
 
@@ -182,7 +194,7 @@ def test_a_narrow_terminal_shows_an_id_in_one_piece(recognizer, state, monkeypat
     assert lesson in on_a_terminal("history", "--state", state)
 
 
-def test_a_reader_that_leaves_ends_the_run_quietly(bundle, state, tmp_path):
+def test_closing_standard_output_ends_the_run_without_an_error(bundle, state, tmp_path):
     video = save_video(tmp_path / "a.mp4", views("red", 10) * 100)
     run = ["run", "--source", video, "--state", state, "--model", bundle.folder]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
