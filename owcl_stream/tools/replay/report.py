@@ -87,13 +87,14 @@ def accuracy(
     keys = {labels.key(name) for name in known}
     sightings = [list(run) for _, run in itertools.groupby(predictions, lambda p: p.sighting)]
     steps = [step for run in sightings for step in itertools.pairwise(run)]
-    return Accuracy(
+    scores = (
         *_score((expected(p), *_verdict(p)) for p in predictions),
         *_score((expected(p), *_steady(p)) for p in predictions)[2:4],
         *_score((statistics.mode(map(expected, run)), *_steady(run[-1])) for run in sightings),
-        sum(_verdict(before) != _verdict(after) for before, after in steps),
-        sum(_steady(before) != _steady(after) for before, after in steps),
     )
+    changes = sum(_verdict(before) != _verdict(after) for before, after in steps)
+    steady_changes = sum(_steady(before) != _steady(after) for before, after in steps)
+    return Accuracy(*scores, changes, steady_changes)
 
 
 def _score(
