@@ -95,7 +95,7 @@ def test_the_newest_frame_wins_garbage_is_logged_once_and_a_silent_source_is_dow
         push({f"garbage {number}": 1})
     eventually(lambda: (feed.state, feed.damaged) == ("down", 300))
     assert (len(feed.waiting), feed.dropped) == (1, 299)
-    assert feed.waiting[0]().shot.stamp == Stamp(299)
+    assert feed.waiting[0]().stamp == Stamp(299)
     assert sum(record.getMessage().endswith("; skipped") for record in caplog.records) == 1
     push(RAW)
     eventually(lambda: feed.dropped == 300)

@@ -169,7 +169,7 @@ def test_a_topic_is_down_while_it_is_silent_and_comes_back_as_either_type(monkey
 
     def shows(picture, stamp):
         taken = feeds.cropped(1)
-        return taken and taken[0].shot.stamp == stamp and np.array_equal(taken[0].picture, picture)
+        return taken and taken[0].stamp == stamp and np.array_equal(taken[0].picture, picture)
 
     feeds.start()
     try:
@@ -289,6 +289,6 @@ def test_without_the_extra_the_hint_says_what_to_install(where, monkeypatch):
 
 
 def test_the_command_loads_no_extra_that_it_does_not_use():
-    script = "import sys, owcl_stream.cli.main, owcl_stream.cli.bridging; print(*sys.modules)"
+    script = "import sys, owcl_stream.cli.main; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
     assert "owcl_stream.sources.spec" in loaded and not loaded & {"cyclonedds", "rosbags", "paho"}
