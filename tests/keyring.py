@@ -1,4 +1,4 @@
-"""Keys for a robot, for a laptop that it lists, and for a stranger that it does not."""
+"""Keys for a robot, for a laptop that is allowed to connect, and for a stranger that is not."""
 
 import shutil
 import socket
@@ -36,7 +36,7 @@ class Keyring:
         return Client(address, key=self.secret(name), server_key=self.public(server), **options)
 
     def connect(self, kind, address, name=None):
-        """With no name, a plain socket."""
+        """Connect with the key of `name`, or without encryption if there is no name."""
         client = zmq.Context.instance().socket(kind)
         client.linger = 0
         if name:
@@ -49,7 +49,7 @@ class Keyring:
 
 
 def free_ports(count):
-    """The first of so many in a row."""
+    """The first of `count` consecutive free ports."""
     while True:
         first = free_port()
         with suppress(OSError, OverflowError), ExitStack() as stack:

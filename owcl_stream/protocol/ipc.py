@@ -1,4 +1,4 @@
-"""Sockets in the file system, which only their own user can connect to."""
+"""Unix domain sockets, which only their owner can connect to."""
 
 import socket
 from pathlib import Path
@@ -9,7 +9,7 @@ SCHEME = "ipc://"
 
 
 def bind(listener: "zmq.Socket[bytes]", address: str) -> None:
-    """Replaces whatever has the path. Nobody can connect until the mode has been set."""
+    """Bind to a path, replacing any file there. The mode is set before anybody can connect."""
     path = Path(address.removeprefix(SCHEME))
     path.unlink(missing_ok=True)
     with socket.socket(socket.AF_UNIX) as plain:
@@ -22,7 +22,7 @@ def bind(listener: "zmq.Socket[bytes]", address: str) -> None:
 
 
 def is_live(path: Path) -> bool:
-    """Whether a program listens there. The file outlasts its listener."""
+    """Whether a program listens on a socket file. The file remains after its program exits."""
     with socket.socket(socket.AF_UNIX) as probe:
         probe.settimeout(1)
         try:

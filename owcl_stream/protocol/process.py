@@ -1,4 +1,4 @@
-"""How a child process is started, gets its settings, reports a failure and stops."""
+"""Child processes: starting and stopping them, and their settings, logging and watchdog pings."""
 
 import contextlib
 import logging
@@ -18,12 +18,12 @@ import msgspec
 
 from owcl_stream.domain.errors import OwclError, Reported, describe
 
-REFUSED = 65  # the exit status of a child that has said why it cannot work: do not restart it
-PULSE = b"\x06"
-_PULSE_EVERY_S = 0.2
-_GRACE_S = 15
+REFUSED = 65  # the exit status of a child that has logged why it cannot work
+PING = b"\x06"
+_PING_EVERY_S = 0.2
+_STOP_TIMEOUT_S = 15
 _MAX_UNWRITTEN_LOG_LINES = 1000
-_SAFE_PATH = ["-P"] if sys.version_info >= (3, 11) else []  # no imports from the current folder
+_SAFE_PATH = ["-P"] if sys.version_info >= (3, 11) else []  # do not import from the current folder
 
 Settings = TypeVar("Settings")
 
@@ -31,34 +31,32 @@ _early: dict[str, "subprocess.Popen[bytes]"] = {}  # by module; they wait for th
 
 
 def start_early(module: str) -> None:
-    """Let the next `spawn` of this module find it with its imports done, and its output piped."""
+    """Start a module now, with its output piped, so that a later `spawn` finds its imports done."""
     _early[module] = _start(module, subprocess.PIPE)
 
 
 def spawn(
-    module: str, settings: object, stdout: int | None = None, shares: Sequence[int] = ()
+    module: str, settings: object, stdout: int | None = None, fds: Sequence[int] = ()
 ) -> "subprocess.Popen[bytes]":
     """Start `python -m module`. It stops when its standard input closes, so it is never orphaned.
 
-    The settings go through that pipe, as the arguments would show a camera's password to `ps`.
+    The settings are sent through that pipe, because `ps` would show a password in the arguments.
     """
-    child = _early.pop(module, None) or _start(module, stdout, shares)
+    child = _early.pop(module, None) or _start(module, stdout, fds)
     assert child.stdin
-    with contextlib.suppress(BrokenPipeError):  # it has died already, which its status will tell
+    with contextlib.suppress(BrokenPipeError):  # it has died, as its exit status will show
         child.stdin.write(msgspec.json.encode(settings) + b"\n")
         child.stdin.flush()
     return child
 
 
-def _start(
-    module: str, stdout: int | None = None, shares: Sequence[int] = ()
-) -> "subprocess.Popen[bytes]":
+def _start(module: str, stdout: int | None, fds: Sequence[int] = ()) -> "subprocess.Popen[bytes]":
     return subprocess.Popen(
         [sys.executable, *_SAFE_PATH, "-m", module],
         stdin=subprocess.PIPE,
         stdout=stdout,
-        pass_fds=shares,
-        start_new_session=True,  # Ctrl-C reaches the parent alone, which stops things in order
+        pass_fds=fds,
+        start_new_session=True,  # so only the parent gets Ctrl-C, and stops the children in order
     )
 
 
@@ -67,7 +65,7 @@ def stop(child: "subprocess.Popen[bytes]") -> None:
     with contextlib.suppress(BrokenPipeError):
         child.stdin.close()
     try:
-        child.wait(_GRACE_S)
+        child.wait(_STOP_TIMEOUT_S)
     except subprocess.TimeoutExpired:
         child.kill()
         child.wait()
@@ -76,7 +74,7 @@ def stop(child: "subprocess.Popen[bytes]") -> None:
 
 
 class WatchdogPing:
-    """A child calls it from its loop, so that the supervisor can tell when that hangs."""
+    """A child calls this from its main loop, so that the supervisor can detect a hang."""
 
     def __init__(self) -> None:
         self._due = 0.0
@@ -84,17 +82,17 @@ class WatchdogPing:
 
     def __call__(self) -> None:
         if time.monotonic() >= self._due:
-            self._due = time.monotonic() + _PULSE_EVERY_S
-            with contextlib.suppress(OSError):  # the supervisor is behind, or is gone
-                os.write(sys.stdout.fileno(), PULSE)
+            self._due = time.monotonic() + _PING_EVERY_S
+            with contextlib.suppress(OSError):  # the pipe is full, or the supervisor has exited
+                os.write(sys.stdout.fileno(), PING)
 
     def end(self) -> None:
-        """The loop is over, and the silence that follows is no hang."""
+        """Close the pipe, so that the supervisor does not take the shutdown for a hang."""
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def call(module: str, settings: object) -> bytes:
-    """Run a child to its end, and return its standard output."""
+    """Run a child until it exits, and return its standard output."""
     child = spawn(module, settings, subprocess.PIPE)
     assert child.stdout
     try:
@@ -105,18 +103,18 @@ def call(module: str, settings: object) -> bytes:
         stop(child)
     if child.returncode:
         kind = Reported if child.returncode == REFUSED else OwclError
-        raise kind(f"{module} failed with the exit status {child.returncode}; see standard error")
+        raise kind(f"{module} exited with status {child.returncode}", "see its log", "failed")
     return output
 
 
 def lower_priority() -> None:
-    """Leave the processor to inference: lower the priority of this thread and those it starts."""
-    if sys.platform == "linux":  # elsewhere a priority is the whole process's
+    """Lower the priority of this thread and of those that it starts, in favour of inference."""
+    if sys.platform == "linux":  # on other systems it would apply to the whole process
         os.nice(10)
 
 
 class BackgroundLog(logging.Handler):
-    """Writes to standard error from its own thread, so that a slow reader holds up no other."""
+    """Writes to standard error from its own thread, so that a slow reader blocks no caller."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -137,7 +135,7 @@ class BackgroundLog(logging.Handler):
             self._lines.all_tasks_done.wait_for(lambda: not self._lines.unfinished_tasks, timeout_s)
 
     def _write_lines(self) -> None:
-        # Not through sys.stderr: a thread that is blocked in that keeps its lock at the exit.
+        # A thread that blocks in sys.stderr would hold its lock, and prevent the exit.
         while line := self._lines.get():
             with contextlib.suppress(OSError):
                 os.write(2, line.encode(errors="backslashreplace"))
@@ -145,32 +143,32 @@ class BackgroundLog(logging.Handler):
 
 
 def log_to_stderr(handler: logging.Handler | None = None) -> None:
-    warnings.filterwarnings("ignore", module="PIL")  # about odd metadata in an image that it read
+    warnings.filterwarnings("ignore", module="PIL")  # it warns about harmless image metadata
     handler = handler or logging.StreamHandler()
     handler.setFormatter(logging.Formatter("owcl: %(message)s"))
     for package in ("owcl_stream", "owcl_calibration", "__main__"):
         logging.getLogger(package).handlers = [handler]
-        logging.getLogger(package).propagate = False  # a library may give the root a handler
+        logging.getLogger(package).propagate = False  # a library may add a root handler
         logging.getLogger(package).setLevel(logging.INFO)
 
 
 def run_child(
     work: Callable[[Settings, threading.Event], None], kind: type[Settings], grace_s: float = 10
 ) -> NoReturn:
-    """A child's `main`: call `work` with the settings and an event that asks it to stop."""
+    """A child's entry point: call `work` with the settings and an event that asks it to stop."""
     log_to_stderr(background_log := BackgroundLog())
     stopping = threading.Event()
     if not (line := sys.stdin.buffer.readline()):  # it was started early, and is not needed
         os._exit(0)
     settings = msgspec.json.decode(line, type=kind)
 
-    def follow_parent() -> None:
+    def stop_with_parent() -> None:
         os.read(0, 1)
         stopping.set()
         threading.Event().wait(grace_s)
         os._exit(1)
 
-    threading.Thread(target=follow_parent, daemon=True).start()
+    threading.Thread(target=stop_with_parent, daemon=True).start()
     signal.signal(signal.SIGTERM, lambda *_: stopping.set())
     status = 0
     try:
@@ -183,4 +181,4 @@ def run_child(
         status = 1
     background_log.flush()
     sys.stdout.flush()
-    os._exit(status)  # a thread blocked in a camera's driver must not hold up the exit
+    os._exit(status)  # a thread blocked in a camera's driver must not delay the exit

@@ -1,4 +1,4 @@
-"""A pipeline on another machine, as its clients address it."""
+"""The address and keys with which a client reaches a pipeline on another machine."""
 
 from dataclasses import dataclass, field
 
@@ -22,8 +22,8 @@ class Remote:
         socket.curve_publickey = zmq.curve_public(self.secret_key)
         socket.ipv6 = self.host.startswith("[")
 
-    def doubts(self) -> str:
-        """Why there may be no answer. A client that is refused is not told so."""
+    def timeout_hint(self) -> str:
+        """What to check after a timeout, which is all that a refused client sees."""
         return (
             f"check that it runs with --listen on port {self.port}, that its --allow lists your "
             "key, and that server_key is its public key"

@@ -1,4 +1,4 @@
-"""What a client is answered. `docs/protocol.md` describes every field."""
+"""The replies that a client can receive. `docs/protocol.md` describes every field."""
 
 from typing import Literal
 
@@ -27,7 +27,7 @@ class Refusal(Message, frozen=True, tag="error"):
 
 
 class SamplesTaken(msgspec.Struct, frozen=True):
-    """The samples that a lesson took from another class."""
+    """The samples that a lesson moved out of another class."""
 
     role: Role
     label: str | None
@@ -36,7 +36,7 @@ class SamplesTaken(msgspec.Struct, frozen=True):
 
 
 class Learned(Message, frozen=True, tag="learned"):
-    """The lesson is on disk, and the head with this version, like every later one, includes it."""
+    """The lesson is on disk. The head with this version includes it, and so do all later heads."""
 
     lesson: str
     head_version: int
@@ -58,7 +58,7 @@ class ClassInfo(msgspec.Struct, frozen=True):
     name: str
     samples: int
     sightings: int
-    cover: str  # a sample to show for it
+    cover: str  # the sample to show as the class's thumbnail
 
 
 class Classes(Message, frozen=True, tag="classes"):
@@ -116,7 +116,7 @@ class SightingInfo(msgspec.Struct, frozen=True):
 
 
 class Group(msgspec.Struct, frozen=True):
-    """Unknown sightings that look like one thing. The id stands for exactly these sightings."""
+    """Unknown sightings that look like one object. The id identifies this exact set."""
 
     id: str
     frames: int
@@ -127,8 +127,8 @@ class Group(msgspec.Struct, frozen=True):
 
 class Unknowns(Message, frozen=True, tag="unknowns"):
     groups: list[Group]
-    total: int  # of groups, those beyond the limit included
-    evicted: int  # sightings that a full inbox has dropped unanswered, ever
+    total: int  # the number of groups, including those beyond the limit
+    evicted: int  # how many unlabelled sightings a full inbox has ever dropped
 
 
 class LessonInfo(msgspec.Struct, frozen=True):
@@ -139,12 +139,12 @@ class LessonInfo(msgspec.Struct, frozen=True):
     undone: bool
     undone_by: str | None
     can_undo: bool
-    pictures: list[str]  # a few of the samples that it names
+    pictures: list[str]  # a few of the lesson's samples
 
 
 class History(Message, frozen=True, tag="history"):
     lessons: list[LessonInfo]
-    robot: str  # this one
+    robot: str  # this robot's name
 
 
 class Images(Message, frozen=True, tag="images"):
@@ -159,13 +159,13 @@ class LearnerStatus(Message, frozen=True, tag="status"):
     head_version: int
     threshold: float
     strictness: float
-    expected_recognised: float | None  # the share of held-out views that are named rightly
+    expected_recognised: float | None  # recall on held-out views of the taught classes
     classes: int
     samples: int
     scene_samples: int
     unknowns: int
     evicted: int
-    set_aside: int  # samples with no embedding by this bundle
+    set_aside: int  # samples that have no embedding from this bundle
     robot: str
     fleet: FleetReport | None
 
@@ -183,7 +183,7 @@ class ClassContents(msgspec.Struct, frozen=True):
 class Contents(Message, frozen=True, tag="contents"):
     classes: list[ClassContents]
     purged: list[str]  # samples
-    copies: dict[str, str]  # the sample that each of these ids of other robots is the picture of
+    copies: dict[str, str]  # maps another robot's sample id to our sample of the same picture
 
 
 class Shared(Message, frozen=True, tag="shared"):
@@ -195,12 +195,12 @@ class Log(Message, frozen=True, tag="log"):
     position: int
     origin: str
     fingerprint: str
-    with_images: bool  # whether this robot's pictures may go to a fleet
+    with_images: bool  # whether this robot's pictures may be sent to a fleet
 
 
 class Received(Message, frozen=True, tag="received"):
     refused: dict[str, str]  # the cause, by a sample's id or a lesson's place in the request
-    wanted: list[str]  # samples that lessons name, and that have not come
+    wanted: list[str]  # samples that lessons refer to, and that have not arrived
 
 
 class Versions(Message, frozen=True, tag="versions"):
@@ -220,12 +220,12 @@ class Sources(Message, frozen=True, tag="sources"):
 
 class Recording(Message, frozen=True, tag="recording"):
     clips: list[list[View]]
-    id: str | None = None  # of one that inference keeps; `clips` is then empty
+    id: str | None = None  # set if inference keeps the recording; `clips` is then empty
     previews: list[bytes] = []  # a few of its JPEGs
 
 
 class Preview(Message, frozen=True, tag="preview"):
-    """All but `region` are None before the first frame."""
+    """A source's latest picture. Before the first frame, only `region` is set."""
 
     region: tuple[float, float, float, float]
     image: bytes | None

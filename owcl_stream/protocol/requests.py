@@ -1,4 +1,4 @@
-"""What a client may ask. `docs/protocol.md` describes every field."""
+"""The requests that a client can send. `docs/protocol.md` describes every field."""
 
 import uuid
 from typing import Annotated, Literal
@@ -21,16 +21,16 @@ def new_id() -> str:
 
 
 class View(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """One look at a thing, already embedded."""
+    """One embedded view of an object."""
 
     embedding: list[float]
     image: bytes | None = None  # the crop that the model saw, as a JPEG
     file: FileName | None = None
-    id: Id | None = None  # of the picture that was cropped, so that it is one sample by any bundle
+    id: Id | None = None  # of the uncropped picture, so that the sample's id is bundle-independent
 
 
 class SharedSample(msgspec.Struct, frozen=True):
-    """A sample on its way between two robots."""
+    """A sample in the form in which robots exchange it."""
 
     id: Id
     fingerprint: Id  # of the bundle that embedded it
@@ -39,12 +39,12 @@ class SharedSample(msgspec.Struct, frozen=True):
 
 
 class FleetReport(msgspec.Struct, frozen=True):
-    """How a robot stands with its fleet."""
+    """The status of a robot's connection to its fleet."""
 
     server: str
     error: str | None  # why it is offline
     unsent: int  # lessons
-    malformed: int  # messages that were set aside
+    malformed: int  # records on the server that were skipped
 
 
 class Request(Message, frozen=True, forbid_unknown_fields=True):
@@ -52,44 +52,43 @@ class Request(Message, frozen=True, forbid_unknown_fields=True):
 
 
 class LessonRequest(Request, frozen=True, kw_only=True, omit_defaults=True):
-    # With no defaults in its bytes, its digest outlasts a release that adds a field.
-    id: Id = msgspec.field(default_factory=new_id)  # sent twice, a lesson counts once
+    # Defaults are not encoded, so a request keeps its digest when a release adds a field.
+    id: Id = msgspec.field(default_factory=new_id)  # a lesson that is resent counts once
 
 
 class Batch(LessonRequest, frozen=True, kw_only=True):
     sightings: list[Id] = []
-    views: list[Id] | None = None  # of those sightings, take just these, if nobody has yet
-    split: list[Id] | None = None  # the sightings whose other views are left out; by default all
+    views: list[Id] | None = None  # use only these views of the sightings, if still unlabelled
+    split: list[Id] | None = None  # the sightings whose other views are left out; by default, all
     images: list[bytes] = []
     files: list[FileName] = []  # the names of those images
-    picture_ids: list[Id | None] = []  # likewise, for images that are crops; see `View.id`
+    picture_ids: list[Id | None] = []  # one for each image that is a crop; see `View.id`
     embeddings: list[list[float]] = []
     clips: list[list[View]] = []  # each holds the views of one sighting
-    shared: list[list[SharedSample]] = []  # likewise
-    recording: Id | None = None  # one that inference keeps; see `Capture.keep`
+    shared: list[list[SharedSample]] = []  # each holds the samples of one sighting
+    recording: Id | None = None  # a recording that inference keeps; see `Capture.keep`
     part_of: Id | None = None  # an earlier lesson that this one continues
     more: bool = False  # another part follows at once, so the head is not yet fitted
-    correct: bool = False  # take along the samples of other classes that show the same object
+    correct: bool = False  # also move other classes' samples that show the same object
 
     def __post_init__(self) -> None:
         views = sum(map(len, self.clips)) + sum(map(len, self.shared))
         if len(self.sightings) + len(self.images) + len(self.embeddings) + views > MAX_SAMPLES:
-            raise OwclError(f"the batch is over the limit of {MAX_SAMPLES} samples; send several")
+            cause = f"the batch is over the limit of {MAX_SAMPLES} samples"
+            raise OwclError(cause, "send it in several batches", "over_limit")
         for field, what in (("files", "name"), ("picture_ids", "id")):
             if len(getattr(self, field)) not in (0, len(self.images)):
-                raise OwclError(
-                    f"`{field}` needs one {what} for each of the `images`; or leave it out"
-                )
+                raise OwclError(f"`{field}` needs one {what} for each image", "fix it, or omit it")
 
 
 class Teach(Batch, frozen=True, tag="teach"):
-    """Add samples to a class, new or known."""
+    """Add samples to a new or existing class."""
 
     label: str
 
 
 class Ignore(Batch, frozen=True, tag="ignore"):
-    """Teach that something is of no interest, as a background or a hand is."""
+    """Teach that something is of no interest, such as a background or a hand."""
 
 
 class MarkUnknown(Batch, frozen=True, tag="mark_unknown"):
@@ -101,35 +100,35 @@ class Adapt(Batch, frozen=True, tag="adapt"):
 
 
 class Relabel(LessonRequest, frozen=True, tag="relabel"):
-    """Move samples to a class, new or known."""
+    """Move samples to a new or existing class."""
 
     samples: list[Id]
     label: str
 
 
 class Rename(LessonRequest, frozen=True, tag="rename"):
-    """Give a class a name that no other has."""
+    """Rename a class. The new name must not be in use."""
 
     label: str
     to: str
 
 
 class Merge(LessonRequest, frozen=True, tag="merge"):
-    """Make two classes one."""
+    """Merge one class into another."""
 
     label: str
     into: str
 
 
 class Forget(LessonRequest, frozen=True, tag="forget"):
-    """Take a class or some samples out of the head. They stay on disk, for `undo`."""
+    """Remove a class or some samples from the head. They stay on disk, for `undo`."""
 
     label: str | None = None
     samples: list[Id] = []
 
 
 class Undo(LessonRequest, frozen=True, tag="undo"):
-    """Take back a lesson; by default this robot's last. Or all of one robot's since a time."""
+    """Undo a lesson (by default, this robot's last), or all of a robot's lessons since a time."""
 
     lesson: Id | None = None
     robot: str | None = None
@@ -141,7 +140,7 @@ class Undo(LessonRequest, frozen=True, tag="undo"):
 
 
 class Purge(LessonRequest, frozen=True, tag="purge"):
-    """Erase images and embeddings for good."""
+    """Erase images and embeddings permanently."""
 
     label: str | None = None
     samples: list[Id] = []
@@ -149,7 +148,7 @@ class Purge(LessonRequest, frozen=True, tag="purge"):
 
 
 class Dismiss(LessonRequest, frozen=True, tag="dismiss"):
-    """Clear groups or sightings from the inbox, and learn nothing from them."""
+    """Remove groups or sightings from the inbox without learning from them."""
 
     sightings: list[Id]
     views: list[Id] | None = None  # as in a batch
@@ -172,19 +171,19 @@ class ListSamples(Request, frozen=True, tag="samples"):
 
 
 class Review(Request, frozen=True, tag="review"):
-    """Say how well a class is known, from views that are held out."""
+    """Measure how well a class is recognised, on held-out views."""
 
     label: str
 
 
 class FindSimilar(Request, frozen=True, tag="similar"):
-    """Find the taught samples most like a sample, a view or an embedding."""
+    """Find the taught samples most similar to a sample, a view or an embedding."""
 
     to: Id | list[float]
 
 
 class ListUnknowns(Request, frozen=True, tag="unknowns"):
-    """List the groups that wait for a label, the most seen first."""
+    """List the groups that wait for a label, the most frequently seen first."""
 
     limit: Annotated[int, msgspec.Meta(ge=0, lt=2**31)] | None = None
 
@@ -200,54 +199,54 @@ class GetImages(Request, frozen=True, tag="images"):
 
 
 class GetStatus(Request, frozen=True, tag="status"):
-    """Say what the state holds, and what to expect at its own strictness or at another."""
+    """Get the state's counts, and the expected recall at its own strictness or a given one."""
 
     strictness: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
 
 
 class GetVersions(Request, frozen=True, tag="versions"):
-    """Tell at no cost whether the listings have changed."""
+    """Get the version numbers that change when the listings do. This request is cheap."""
 
 
 class GetContents(Request, frozen=True, tag="contents"):
-    """List every sample that counts, by class and sighting."""
+    """List every sample that the head uses, by class and sighting."""
 
 
 class GetSamples(Request, frozen=True, tag="shared"):
-    """Get samples as another robot takes them."""
+    """Get samples in the form in which robots exchange them."""
 
     samples: Annotated[list[Id], msgspec.Meta(max_length=256)]
     with_images: bool = True
-    as_taught: bool = False  # with the embeddings that they were taught by, and not this bundle's
+    as_taught: bool = False  # return the original embeddings, not those of this robot's bundle
 
 
 class GetLog(Request, frozen=True, tag="log"):
-    """Get the lessons that were stored after a position, as another robot takes them."""
+    """Get the lessons stored after a position, in the form in which robots exchange them."""
 
     after: Annotated[int, msgspec.Meta(ge=0)] = 0
     fleet: FleetReport | None = None  # for `status` to show
-    wait_s: Annotated[float, msgspec.Meta(ge=0, le=60)] = 0  # for a lesson, if there is none yet
+    wait_s: Annotated[float, msgspec.Meta(ge=0, le=60)] = 0  # how long to wait for a lesson
 
 
 class Receive(Request, frozen=True, tag="receive"):
-    """Take in other robots' lessons and samples, in any order, and as often as they come."""
+    """Store other robots' lessons and samples. Their order and any duplicates have no effect."""
 
     lessons: list[bytes] = []
     samples: Annotated[list[SharedSample], msgspec.Meta(max_length=MAX_SAMPLES)] = []
 
 
 class GetSources(Request, frozen=True, tag="sources"):
-    """Say how each source is doing."""
+    """Get the status of each source."""
 
 
 class FindSource(Request, frozen=True, tag="find_source"):
-    """Say how the sources that read from an address are doing."""
+    """Get the status of the sources that read from an address."""
 
     identity: str
 
 
 class Record(Request, frozen=True, tag="record"):
-    """Record the views that a source gives from now on."""
+    """Record a source's views for the next seconds."""
 
     source: str
     seconds: Annotated[float, msgspec.Meta(gt=0, le=MAX_RECORDING_S)]
@@ -260,23 +259,23 @@ class GetPreview(Request, frozen=True, tag="preview"):
 
 
 class Capture(Request, frozen=True, tag="capture"):
-    """Get the views that a source gave between two `captured_at` times of the last 20 s."""
+    """Get a source's views between two `captured_at` times of the last 20 s."""
 
     source: str
     since: float
     until: float
-    sighting: Id | None = None  # take no frames but this one's
-    keep: bool = False  # reply with an id that a batch takes, in place of the views
+    sighting: Id | None = None  # use only the frames of this sighting
+    keep: bool = False  # keep the views, and reply with an id for a batch's `recording`
 
 
 class GetRecording(Request, frozen=True, tag="recording"):
-    """Get the views of one of the last few captures that were kept."""
+    """Get the views of a capture that was kept. Only the last few are available."""
 
     id: Id
 
 
 class SetRegion(Request, frozen=True, tag="set_region"):
-    """Set the part of a source's frame to look at: left, top, width and height, as shares."""
+    """Set a source's region: left, top, width and height, as fractions of the frame."""
 
     source: str
     region: tuple[float, float, float, float]
@@ -312,7 +311,7 @@ ToInference = GetSources | FindSource | Record | GetPreview | Capture | GetRecor
 
 
 class Sighting(Message, frozen=True, tag="sighting"):
-    """From inference to the learner: an unknown sighting so far. It replaces its earlier forms."""
+    """An unknown sighting, sent by inference to the learner. It replaces its earlier versions."""
 
     id: Id
     source: str

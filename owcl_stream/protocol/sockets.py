@@ -1,4 +1,4 @@
-"""ZeroMQ's sockets, with the settings that keep a process from hanging or swelling."""
+"""ZeroMQ sockets for requests, predictions and sightings, with bounded queues and waits."""
 
 import hashlib
 import logging
@@ -19,35 +19,35 @@ from owcl_stream.domain.events import Event, Message, Prediction
 from owcl_stream.protocol import codec, ipc
 from owcl_stream.protocol.remote import Remote
 from owcl_stream.protocol.replies import Refusal
-from owcl_stream.protocol.requests import Batch, Sighting
+from owcl_stream.protocol.requests import Batch, GetLog, Sighting
 
 Reply = TypeVar("Reply", bound=Message)
-Pending = Callable[[], Message | None]  # a reply that is not ready: called until it gives one
+Pending = Callable[[], Message | None]  # a slow reply: returns None until the reply is ready
 
-# Past this size ZeroMQ hangs up without a word. Between our limit and this, we can say why.
-_ANY_SIZE: dict[int, int] = {zmq.MAXMSGSIZE: 2 * codec.MAX_BYTES}
-# For each client: few requests are read ahead, and replies that it leaves unread are dropped.
-SERVER_LIMITS = _ANY_SIZE | {zmq.RCVHWM: 1, zmq.SNDHWM: 32}
+# Above this size ZeroMQ disconnects silently. Between our limit and this one, we send an error.
+_SIZE_LIMIT: dict[int, int] = {zmq.MAXMSGSIZE: 2 * codec.MAX_BYTES}
+# For each client, few requests are read ahead, and the replies that it does not read are dropped.
+SERVER_LIMITS = _SIZE_LIMIT | {zmq.RCVHWM: 1, zmq.SNDHWM: 32}
 PUBLISHER_LIMITS: dict[int, int] = {zmq.MAXMSGSIZE: 2**12, zmq.SNDHWM: 10_000}
 
 _LINGER_MS = 2000
-_MOST_PARTS, _MAX_ROUTE_BYTES = 8, 255
-_MOST_PENDING = 256
+_MAX_PARTS, _MAX_ROUTE_BYTES = 8, 255
+_MAX_PENDING = 256
 _SECONDS_PER_IMAGE = 4  # the learner embeds at low priority, beside inference
 
 # A named subscriber reports to the publisher by subscribing to topics that match no message:
-# `reader NAME` while it is there, and `reader NAME SOURCE_DIGEST COUNT` for what it has handled.
+# `reader NAME` while it is connected, and `reader NAME SOURCE_DIGEST COUNT` to acknowledge.
 _READER_NOTICE = re.compile(rb"([\0\1])reader (\w+)(?: (\w+) (-?\d+))?")
 _ACKNOWLEDGE_EVERY_S = 0.02
 
 _MAX_IN_FLIGHT, _MAX_UNSENT = 64, 256  # sightings
-MAX_LEARNER_ABSENCE_S = 60.0  # after which nothing waits for it
+MAX_LEARNER_ABSENCE_S = 60.0  # after this, inference stops waiting for the learner
 
 log = logging.getLogger(__name__)
 
 
 def _socket(
-    kind: int, linger_ms: int = 0, limits: Mapping[int, int] = _ANY_SIZE
+    kind: int, linger_ms: int = 0, limits: Mapping[int, int] = _SIZE_LIMIT
 ) -> "zmq.Socket[bytes]":
     socket: zmq.Socket[bytes] = zmq.Context.instance().socket(kind)
     socket.linger = linger_ms
@@ -63,17 +63,17 @@ def _connect(socket: "zmq.Socket[bytes]", address: str, remote: Remote | None) -
 
 
 def parts(socket: "zmq.Socket[bytes]") -> list[bytes]:
-    """The message that waits. Of one with too many parts, enough are kept to show that."""
+    """Receive a multipart message. Parts beyond the first `_MAX_PARTS + 1` are discarded."""
     kept = [socket.recv(zmq.DONTWAIT)]
     while socket.rcvmore:
         part = socket.recv()
-        if len(kept) <= _MOST_PARTS:
+        if len(kept) <= _MAX_PARTS:
             kept.append(part)
     return kept
 
 
 def flush() -> None:
-    """Wait for what closed sockets still have to send. No socket may be open."""
+    """Wait until the closed sockets have sent their last messages. No socket may be open."""
     zmq.Context.instance().term()
 
 
@@ -84,7 +84,7 @@ def ask(
     timeout_s: float,
     remote: Remote | None = None,
 ) -> Reply:
-    """Send a request, and once more if no reply comes. Its id makes a lesson count once."""
+    """Send a request and return its reply. It is retried once; a lesson's id makes that safe."""
     data = codec.encode(request)
     codec.check_size(len(data))
     timeout_s += _SECONDS_PER_IMAGE * len(request.images) if isinstance(request, Batch) else 0
@@ -98,93 +98,95 @@ def ask(
                 if isinstance(answer, Refusal):
                     raise OwclError(answer.cause or answer.message, answer.hint, answer.code)
                 return answer
-    cure = remote.doubts() if remote else "check it with `owcl status`"
-    raise Unanswered(f"{address} did not answer in {timeout_s:g} s; {cure}")
+    hint = remote.timeout_hint() if remote else "check it with `owcl status`"
+    raise Unanswered(f"{address} did not answer in {timeout_s:g} s", hint)
 
 
 @dataclass(frozen=True)
-class _Waiting:
+class _PendingRequest:
     envelope: list[bytes]
-    finish: Pending
-    weight: int  # of the request, which it keeps in memory
+    poll: Pending
+    weight: int  # of the request, which stays in memory
+    is_working: bool  # False if it only waits for a lesson
 
 
 class Server:
-    """Answers requests. A slow answer is a `Pending`, and holds up no other."""
+    """Answers requests. For a slow one, `answer` returns a `Pending`, so that others go on."""
 
     def __init__(self, address: str, kind: Any, answer: Callable[[Any], Message | Pending]) -> None:
         self._socket = _socket(zmq.ROUTER, _LINGER_MS, SERVER_LIMITS)
         ipc.bind(self._socket, address)
         self._kind, self._answer = kind, answer
-        self._waiting: list[_Waiting] = []
+        self._pending: list[_PendingRequest] = []
 
     def serve(self, timeout_ms: int) -> None:
-        self._waiting = [one for one in self._waiting if not self._finish(one)]
-        timeout_ms = min(timeout_ms, 10) if self._waiting else timeout_ms
-        weight = sum(one.weight for one in self._waiting)
-        if len(self._waiting) >= _MOST_PENDING or weight >= codec.MAX_WEIGHT:
-            time.sleep(timeout_ms / 1000)  # new requests stay with their senders meanwhile
+        """Send the replies that have become ready, and take at most one new request."""
+        if any(pending.is_working for pending in self._pending):
+            timeout_ms = min(timeout_ms, 10)
+        self._pending = [p for p in self._pending if not self._reply(p.envelope, p.poll)]
+        weight = sum(pending.weight for pending in self._pending)
+        if len(self._pending) >= _MAX_PENDING or weight >= codec.MAX_WEIGHT:
+            time.sleep(timeout_ms / 1000)  # meanwhile, new requests stay with their senders
         elif self._socket.poll(timeout_ms):
-            envelope, body = _opened(parts(self._socket))
-            if finish := self._attempt(envelope, lambda: self._start(body)):
-                self._waiting.append(_Waiting(envelope, finish, codec.weigh(body[0])))
+            envelope, body = _split_envelope(parts(self._socket))
+            self._reply(envelope, lambda: self._start(envelope, body))
 
-    def _start(self, body: list[bytes]) -> Message | Pending:
+    def _start(self, envelope: list[bytes], body: list[bytes]) -> Message | None:
         if len(body) > 1:
-            raise OwclError("the message has several parts; send one msgpack map in one frame")
-        return self._answer(codec.decode_request(body[0], self._kind))
+            raise OwclError("the message has several parts", "send one msgpack map in one frame")
+        request = codec.decode_request(body[0], self._kind)
+        if isinstance(answer := self._answer(request), Message):
+            return answer
+        is_working = not isinstance(request, GetLog)
+        self._pending.append(_PendingRequest(envelope, answer, codec.weigh(body[0]), is_working))
+        return None
 
-    def _finish(self, one: _Waiting) -> bool:
-        return not self._attempt(one.envelope, lambda: one.finish() or one.finish)
-
-    def _attempt(
-        self, envelope: list[bytes], work: Callable[[], Message | Pending]
-    ) -> Pending | None:
-        """Reply, whatever goes wrong; or give back a reply that is not ready."""
+    def _reply(self, envelope: list[bytes], poll: Pending) -> bool:
+        """Send the reply, or the error that `poll` raises. Return False if it is not ready."""
         try:
-            if not isinstance(outcome := work(), Message):
-                return outcome
-            reply = codec.encode(outcome)
+            if (answer := poll()) is None:
+                return False
+            reply = codec.encode(answer)
         except (OwclError, OSError) as error:
             reply = codec.encode(Refusal.of(as_owcl_error(error)))
-        except Exception as error:  # one request must not cost every client the process
+        except Exception as error:  # one failed request must not end the process for every client
             log.exception("a request failed")
             cause = f"the request failed ({reason(error)[:200]})"
             reply = codec.encode(Refusal.of(OwclError(cause, "see the pipeline's log", "failed")))
         self._socket.send_multipart([*envelope, reply])
-        return None
+        return True
 
     def close(self) -> None:
         self._socket.close()
 
 
-def _opened(message: list[bytes]) -> tuple[list[bytes], list[bytes]]:
-    """The envelope, which leads a reply back to its client, and the body."""
-    most = min(len(message), _MOST_PARTS) - 1
-    end = message.index(b"") + 1 if b"" in message[:most] else most
+def _split_envelope(message: list[bytes]) -> tuple[list[bytes], list[bytes]]:
+    """Split a message into its envelope, which routes the reply to the client, and its body."""
+    last = min(len(message), _MAX_PARTS) - 1
+    end = message.index(b"") + 1 if b"" in message[:last] else last
     return [part[:_MAX_ROUTE_BYTES] for part in message[:end]], message[end:]
 
 
 class Publisher:
-    """Never waits: a subscriber that falls 10,000 messages behind loses the next ones.
+    """Publishes events without blocking. A subscriber that is 10,000 behind loses the next ones.
 
-    To lose none to the subscribers that have a name, hold back while `acknowledged` lags.
+    To lose none for the named subscribers, the caller pauses while `acknowledged` is far behind.
     """
 
     def __init__(self, address: str) -> None:
         self._socket = _socket(zmq.XPUB, _LINGER_MS, PUBLISHER_LIMITS)
         ipc.bind(self._socket, address)
-        self._readers: dict[str, dict[str, int]] = {}  # what each has handled, by source digest
+        self._readers: dict[str, dict[str, int]] = {}  # counts, by name and source digest
 
     def await_subscribers(self, names: Iterable[str], timeout_ms: int = 5000) -> None:
-        """A subscriber misses what is sent before it joins, and these must miss none."""
+        """Wait for the named subscribers, which would miss what is sent before they connect."""
         awaited = set(names)
         while awaited - self._readers.keys() and self._socket.poll(timeout_ms):
             self._read_notices()
 
     def send(self, event: Event) -> None:
         self._socket.send(codec.encode(event))
-        self._read_notices()  # they would pile up
+        self._read_notices()  # or they would accumulate
 
     def acknowledged(self, source: str) -> float:
         """How many of a source's predictions every named subscriber has handled."""
@@ -209,29 +211,28 @@ class Publisher:
 
 
 class Subscriber:
-    """One that has a name makes recordings wait for it, for as long as it is connected."""
+    """Receives events. While a subscriber with a name is connected, recordings wait for it."""
 
     def __init__(self, address: str, name: str | None = None, remote: Remote | None = None) -> None:
-        self.missed = Counter[str]()  # predictions that never came, by source
+        self.missed = Counter[str]()  # predictions that never arrived, by source
         self._name, self._socket = name, _socket(zmq.SUB)
         self._socket.subscribe(b"")
         if name:
             self._socket.subscribe(f"reader {name}")
         _connect(self._socket, address, remote)
         self._decoder = msgspec.msgpack.Decoder(Event)
-        self._counts = Counter[str]()  # of each source's predictions so far
+        self._counts = Counter[str]()  # predictions so far, by source
         self._acknowledge_at = 0.0
 
     def receive(
         self, timeout_s: float, unhandled: Callable[[str], int] = lambda source: 0
     ) -> Event | None:
-        """Acknowledges what it gave before, less each source's `unhandled` predictions."""
+        """Return the next event, and acknowledge all earlier predictions but the `unhandled`."""
         if self._name and time.monotonic() >= self._acknowledge_at:
             self._acknowledge_at = time.monotonic() + _ACKNOWLEDGE_EVERY_S
             for source, count in self._counts.items():
-                topic = (
-                    f"reader {self._name} {_digest(source.encode())} {count - unhandled(source)}"
-                )
+                handled = count - unhandled(source)
+                topic = f"reader {self._name} {_digest(source.encode())} {handled}"
                 self._socket.subscribe(topic)
                 self._socket.unsubscribe(topic)
         if self._socket.poll(int(max(timeout_s, 0) * 1000)):
@@ -242,7 +243,7 @@ class Subscriber:
     def _count(self, event: Event) -> Event:
         if isinstance(event, Prediction):
             self._counts[event.source] += 1
-        else:  # its count starts again with inference
+        else:  # a heartbeat; its count restarts when inference does
             self.missed[event.source] += max(0, event.frames - self._counts[event.source])
             self._counts[event.source] = event.frames
         return event
@@ -252,9 +253,7 @@ class Subscriber:
 
 
 @dataclass(frozen=True)
-class _Report:
-    """One form of a sighting, encoded."""
-
+class _SightingUpdate:
     id: str
     source: str
     is_final: bool
@@ -263,101 +262,104 @@ class _Report:
 
 
 class Sender:
-    """Sightings for the learner, each kept until that has stored it. It never waits."""
+    """Sends sightings to the learner without blocking, and keeps each until it is acknowledged."""
 
     def __init__(self, address: str) -> None:
         self.dropped = Counter[str]()  # by source
         self._socket = _socket(zmq.DEALER)
-        self._socket.set(zmq.IMMEDIATE, 1)  # it takes no message while the learner is away
+        self._socket.set(zmq.IMMEDIATE, 1)  # queue nothing while the learner is disconnected
         self._monitor = self._socket.get_monitor_socket(zmq.EVENT_DISCONNECTED)
         self._socket.connect(address)
-        self._unsent: dict[str, _Report] = {}  # by id: a later form replaces an earlier
-        self._in_flight: dict[str, _Report] = {}  # by digest
-        self._progress_at, self._is_given_up = time.monotonic(), False
+        self._unsent: dict[str, _SightingUpdate] = {}  # by id; the latest version
+        self._in_flight: dict[str, _SightingUpdate] = {}  # by digest
+        self._progress_at, self._has_given_up = time.monotonic(), False
 
     @property
     def is_behind(self) -> bool:
-        return len(self._unsent) >= _MAX_IN_FLIGHT and not self._is_given_up
+        return len(self._unsent) >= _MAX_IN_FLIGHT and not self._has_given_up
 
     @property
     def is_done(self) -> bool:
-        """Whether there is nothing to wait for: all is stored, or the learner stays away."""
-        return not (self._unsent or self._in_flight) or self._is_given_up
+        """Whether every sighting is stored, or the learner has been absent for too long."""
+        return not (self._unsent or self._in_flight) or self._has_given_up
 
     def send(self, sightings: Iterable[Sighting], may_drop: bool = True) -> None:
-        """A caller that allows no drop must pause while `is_behind`."""
+        """Queue sightings. A caller that passes `may_drop=False` must pause while `is_behind`."""
         for sighting in sightings:
-            report = _Report(sighting.id, sighting.source, sighting.ended, codec.encode(sighting))
-            is_full = len(self._unsent) >= _MAX_UNSENT and report.id not in self._unsent
-            if is_full and (may_drop or self._is_given_up):
-                self._drop(report)
+            data = codec.encode(sighting)
+            update = _SightingUpdate(sighting.id, sighting.source, sighting.ended, data)
+            is_full = len(self._unsent) >= _MAX_UNSENT and update.id not in self._unsent
+            if is_full and (may_drop or self._has_given_up):
+                self._drop(update)
             else:
-                self._unsent[report.id] = report
+                self._unsent[update.id] = update
 
     def exchange(self, timeout_ms: int = 0) -> None:
-        """Take the learner's acknowledgements, and send what there is room for."""
+        """Receive the learner's acknowledgements, and send as many sightings as are allowed."""
         if not (self._unsent or self._in_flight):
             self._progress_at = time.monotonic()
         while self._socket.poll(timeout_ms):
             self._in_flight.pop(self._socket.recv().decode(), None)
-            self._progress_at, self._is_given_up, timeout_ms = time.monotonic(), False, 0
+            self._progress_at, self._has_given_up, timeout_ms = time.monotonic(), False, 0
         while self._monitor.poll(0):
             recv_monitor_message(self._monitor)
-            self._take_back()
-        # One that is connected is busy, or it hangs, and then the supervisor will end it.
+            self._requeue()
+        # A connected learner is always waited for: if it hangs, the supervisor restarts it.
         if not self._socket.poll(0, zmq.POLLOUT):
-            self._is_given_up |= time.monotonic() - self._progress_at > MAX_LEARNER_ABSENCE_S
+            self._has_given_up |= time.monotonic() - self._progress_at > MAX_LEARNER_ABSENCE_S
         with suppress(zmq.Again):
             while self._unsent and len(self._in_flight) < _MAX_IN_FLIGHT:
-                report = next(iter(self._unsent.values()))
-                self._socket.send(report.data, zmq.DONTWAIT)
-                self._in_flight[_digest(report.data)] = self._unsent.pop(report.id)
+                update = next(iter(self._unsent.values()))
+                self._socket.send(update.data, zmq.DONTWAIT)
+                self._in_flight[_digest(update.data)] = self._unsent.pop(update.id)
 
     def close(self, timeout_s: float = 0) -> None:
-        """What the learner has not stored after this time counts as dropped."""
+        """Close the socket. Sightings that are not stored within the timeout count as dropped."""
         deadline = time.monotonic() + timeout_s
         while not self.is_done and time.monotonic() < deadline:
             self.exchange(timeout_ms=10)
-        for report in (*self._in_flight.values(), *self._unsent.values()):
-            self._drop(report)
+        for update in (*self._in_flight.values(), *self._unsent.values()):
+            self._drop(update)
         self._socket.disable_monitor()
         self._monitor.close()
         self._socket.close()
 
-    def _take_back(self) -> None:
-        """The learner has died. Each report gets one more try, as it may have been the cause."""
+    def _requeue(self) -> None:
+        """Resend what a dead learner had not stored, but only once: it may have been the cause."""
         again = {}
-        for report in self._in_flight.values():
-            if report.is_resent:
-                self._drop(report)
+        for update in self._in_flight.values():
+            if update.is_resent:
+                self._drop(update)
             else:
-                again[report.id] = replace(report, is_resent=True)
+                again[update.id] = replace(update, is_resent=True)
         self._unsent, self._in_flight = again | self._unsent, {}
 
-    def _drop(self, report: _Report) -> None:
-        if report.is_final:  # any other is replaced by a later one
-            if not self.dropped[report.source]:
-                log.warning("the learner is behind; dropping sightings of %s", report.source)
-            self.dropped[report.source] += 1
+    def _drop(self, update: _SightingUpdate) -> None:
+        if update.is_final:  # otherwise a later update replaces it
+            if not self.dropped[update.source]:
+                log.warning("the learner is behind; dropping sightings of %s", update.source)
+            self.dropped[update.source] += 1
 
 
 class Receiver:
+    """Receives sightings from a `Sender`."""
+
     def __init__(self, address: str, kind: Any) -> None:
         self._socket = _socket(zmq.DEALER, _LINGER_MS)
         ipc.bind(self._socket, address)
         self._kind = kind
-        self._given: list[str] = []  # the digests of the last call's messages
+        self._unacknowledged: list[str] = []  # digests of the messages that `waiting` yielded
 
-    def waiting(self, most: int = 64) -> Iterator[Any]:
-        """The caller has stored what the last call gave, so that is acknowledged first."""
-        given, self._given = self._given, []
-        with suppress(zmq.Again):  # the sender has gone
-            for digest in given:
+    def waiting(self) -> Iterator[Any]:
+        """Acknowledge the previous call's messages, which the caller has stored; yield new ones."""
+        digests, self._unacknowledged = self._unacknowledged, []
+        with suppress(zmq.Again):  # the sender has disconnected
+            for digest in digests:
                 self._socket.send(digest.encode(), zmq.DONTWAIT)
-        for _ in range(most):
+        for _ in range(_MAX_IN_FLIGHT):
             if not self._socket.poll(0):
                 return
-            self._given.append(_digest(data := self._socket.recv()))
+            self._unacknowledged.append(_digest(data := self._socket.recv()))
             try:
                 yield codec.decode_request(data, self._kind)
             except OwclError as error:

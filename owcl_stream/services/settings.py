@@ -1,13 +1,13 @@
-"""What the supervisor tells each process."""
+"""The settings that the supervisor sends to each process."""
 
-import re
-from urllib.parse import unquote
+from contextlib import suppress
 
 import msgspec
 
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.protocol.keys import Keys
 from owcl_stream.runtime.selection import Device
+from owcl_stream.sources import logins
 from owcl_stream.sources.spec import SourceSpec
 
 
@@ -21,12 +21,12 @@ class InferenceSettings(msgspec.Struct, frozen=True):
     bundle: str
     device: Device
     sources: list[SourceSpec]
-    awaited: list[str] = []  # bridges that must hear the first prediction
+    awaited: list[str] = []  # bridges that must receive the first prediction
 
 
 class ConsoleSettings(msgspec.Struct):
     state: str
-    listener: int  # a listening socket, which outlasts the process, so that the address does
+    listener: int  # the supervisor's listening socket, so that a restart keeps the address
     token: str
 
 
@@ -50,14 +50,6 @@ class RosSettings(msgspec.Struct, frozen=True):
     topics: dict[str, str]  # by source
 
 
-# The host follows the last @, so a password may hold any sign as it is.
-_URL = re.compile(
-    r"mqtt(?P<tls>s?)://(?:(?P<user>[^:]*)(?::(?P<password>.*))?@)?"
-    r"(?P<host>[\w.-]{1,253}|\[[0-9a-f:.]+\])(?::(?P<port>[0-9]{1,5}))?/?",
-    re.IGNORECASE,
-)
-
-
 class Broker(msgspec.Struct, frozen=True):
     host: str
     port: int
@@ -67,17 +59,16 @@ class Broker(msgspec.Struct, frozen=True):
 
     @classmethod
     def at(cls, url: str) -> "Broker":
-        """The error repeats no part of the address, as any part of a wrong one may be secret."""
-        match = _URL.fullmatch(url.strip()) if url.strip().isprintable() else None
-        if not match or not 0 < int(match["port"] or 1) < 2**16:
-            raise OwclError(
-                "the MQTT address is malformed; write it as mqtt://HOST, or in full as "
-                "mqtt[s]://USER:PASSWORD@HOST:PORT"
-            )
-        tls = bool(match["tls"])
-        user, password = (part and unquote(part) for part in match.group("user", "password"))
-        port = int(match["port"] or (8883 if tls else 1883))
-        return cls(match["host"].strip("[]"), port, tls, user, password)
+        """Parse a URL. The error quotes no part of it, because any part may be a secret."""
+        with suppress(OwclError, UnicodeError):
+            login = logins.parse(url)
+            login.host.encode("idna")  # paho does not catch this error, as it does others
+            if login.scheme in ("mqtt", "mqtts") and not login.path:
+                tls = login.scheme == "mqtts"
+                port = login.port or (8883 if tls else 1883)
+                return cls(login.host, port, tls, login.user, login.password)
+        hint = "write it as mqtt://HOST, or in full as mqtt[s]://USER:PASSWORD@HOST:PORT"
+        raise OwclError("the MQTT address is malformed", hint)
 
     def __repr__(self) -> str:
         return f"the MQTT broker at {self.host}, port {self.port}"

@@ -40,7 +40,7 @@ class Mosquitto:
 
     @contextmanager
     def watched(self):
-        """A client with everything that it has `heard`, and what is `held` on each topic."""
+        """A client that lists every message in `heard`, and each topic's latest in `held`."""
         client, subscribed = Client(CallbackAPIVersion.VERSION2), threading.Event()
         client.heard, client.held = [], {}
 
@@ -72,8 +72,8 @@ def prediction(source, status="unknown", label=None, **fields):
     return Prediction(source, unknown=status == "unknown", file=None, **verdict | others | fields)
 
 
-class Inference:
-    """Publishes as inference does. What it `repeats` is sent twenty times a second."""
+class FakeInference:
+    """A fake inference process, which publishes the events in `repeats` twenty times a second."""
 
     prediction = staticmethod(prediction)
 
@@ -95,7 +95,7 @@ class Inference:
 @pytest.fixture
 def inference(state):
     (place := State(state)).create()
-    inference = Inference(place)
+    inference = FakeInference(place)
     (thread := threading.Thread(target=inference.publish)).start()
     yield inference
     inference._done.set()

@@ -41,7 +41,7 @@ def test_a_pair_is_private_never_overwritten_and_read_by_zeromq_itself(ring):
     assert not ring.public("robot").exists()
 
 
-def test_a_list_of_keys_is_read_as_people_save_it(ring):
+def test_a_list_of_keys_may_have_comments_and_windows_line_endings(ring):
     theirs, _ = zmq.auth.create_certificates(ring.folder, "theirs")
     texts = [ring.public(name).read_text() for name in ("laptop", "theirs", "stranger")]
     texts[2] = texts[2].replace("    public", "#   public")
@@ -53,7 +53,7 @@ def test_a_list_of_keys_is_read_as_people_save_it(ring):
     assert keys.read_allowed(ring.allowed) == {laptop}
 
 
-def test_listening_is_refused_up_front_without_good_keys_and_free_ports(ring, tmp_path):
+def test_listening_is_refused_at_the_start_without_valid_keys_and_free_ports(ring, tmp_path):
     def saved(name, data):
         (tmp_path / name).write_bytes(data)
         return tmp_path / name
@@ -87,7 +87,7 @@ def test_listening_is_refused_up_front_without_good_keys_and_free_ports(ring, tm
         network.checked(**good)
 
 
-def test_a_client_says_what_it_lacks(ring, state):
+def test_a_client_names_the_missing_key_or_address(ring, state):
     with pytest.raises(OwclError, match="needs key"):
         Client("tcp://127.0.0.1:6926")
     with pytest.raises(OwclError, match="write tcp://HOST:PORT"):
@@ -98,7 +98,7 @@ def test_a_client_says_what_it_lacks(ring, state):
 
 @pytest.fixture
 def gateway(ring, state):
-    """Its port, and the requests that have reached a stand-in for the pipeline behind it."""
+    """The gateway's port, and the requests that have reached the fake pipeline behind it."""
     (place := State(state)).create()
     port, asked, stopping = free_ports(3), [], threading.Event()
 
@@ -143,10 +143,10 @@ def test_only_a_listed_key_can_teach_or_listen(ring, gateway, caplog):
     assert caplog.text.count("127.0.0.1 was refused") == 1
 
 
-def test_a_key_that_is_removed_is_cut_off_and_one_that_is_added_gets_in(ring, gateway):
+def test_a_key_that_is_removed_is_disconnected_and_an_added_key_can_connect(ring, gateway):
     port, _ = gateway
 
-    def falls_silent():
+    def receives_nothing():
         while laptop.poll(0):
             laptop.recv()
         return not laptop.poll(500)
@@ -158,7 +158,7 @@ def test_a_key_that_is_removed_is_cut_off_and_one_that_is_added_gets_in(ring, ga
         with ring.connect(zmq.SUB, f"tcp://127.0.0.1:{port + 2}", "stranger") as other:
             assert other.poll(60_000)
             (ring.allowed / "laptop.key").unlink()
-            eventually(falls_silent)
+            eventually(receives_nothing)
             while other.poll(0):
                 other.recv()
             assert other.poll(60_000)
@@ -166,7 +166,7 @@ def test_a_key_that_is_removed_is_cut_off_and_one_that_is_added_gets_in(ring, ga
         ring.client("laptop", port, timeout_s=0.5).dismiss("out")
 
 
-def test_a_robot_is_fed_and_taught_from_afar_and_keeps_a_long_state_private(owcl, ring, tmp_path):
+def test_a_robot_takes_remote_frames_and_lessons_and_keeps_its_files_private(owcl, ring, tmp_path):
     (state := tmp_path.joinpath(*["состояние робота " * 3] * 3)).mkdir(parents=True)
     (state / "notes.txt").touch()
     state.chmod(0o755)

@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from contextlib import contextmanager
 
 import jinja2
@@ -29,22 +30,27 @@ ROBOT, SOURCE = "owcl/r2/availability", "owcl/r2/cam/availability"
 
 
 @pytest.fixture(autouse=True)
-def _quick_retries(monkeypatch):
+def _short_retry_delay(monkeypatch):
     monkeypatch.setattr(connection, "_RETRY_S", 0.05)
 
 
 @contextmanager
 def bridge(state, url, robot="r2", sources=("cam",)):
-    settings, stopping = (
-        MqttSettings(str(state), Broker.at(url), robot, [*sources]),
-        threading.Event(),
-    )
+    settings = MqttSettings(str(state), Broker.at(url), robot, [*sources])
+    stopping = threading.Event()
     (thread := threading.Thread(target=publish, args=(settings, stopping))).start()
     try:
         yield
     finally:
         stopping.set()
         thread.join()
+
+
+@pytest.fixture
+def connection_log(caplog, monkeypatch):
+    monkeypatch.setattr(connection.log, "handlers", [caplog.handler])
+    monkeypatch.setattr(connection.log, "propagate", False)
+    return caplog
 
 
 def sensors(held):
@@ -61,7 +67,7 @@ def sensors(held):
     return states
 
 
-def test_home_assistant_follows_each_source_whatever_things_are_called(state, mosquitto, inference):
+def test_home_assistant_follows_each_source_whatever_the_names_are(state, mosquitto, inference):
     odd, label = "rtsp://a/+/#\t{{ 1 }}%2F ü", "{{ 7 * 7 }} +/#"
     with mosquitto.running(), mosquitto.watched() as home:
         with bridge(state, mosquitto.url, "hall/#1+", ["cam", odd]):
@@ -89,28 +95,28 @@ def test_home_assistant_follows_each_source_whatever_things_are_called(state, mo
         assert home.held[f"{root}/cam/availability"] == "offline"
 
 
-def test_a_silent_source_is_unavailable_though_its_heart_beats(inference):
-    board, mug = MqttTopics("r2", ["cam"]), inference.prediction("cam", "known", "mug")
-    first = list(board.hear(mug, 100))
-    assert not list(board.hear(mug, 104)) + list(board.hear(None, 108))
-    assert list(board.hear(inference.heartbeat("cam", "running"), 110)) == [(SOURCE, b"offline")]
-    assert not list(board.hear(None, 111))
-    assert "owcl/r2/cam/verdict" not in dict(board.everything())
-    assert list(board.hear(mug, 112)) == first and first[-1] == (SOURCE, b"online")
+def test_a_source_with_heartbeats_but_no_predictions_is_unavailable(inference):
+    topics, mug = MqttTopics("r2", ["cam"]), inference.prediction("cam", "known", "mug")
+    first = list(topics.update(mug, 100))
+    assert not list(topics.update(mug, 104)) + list(topics.update(None, 108))
+    assert list(topics.update(inference.heartbeat("cam", "running"), 110)) == [(SOURCE, b"offline")]
+    assert not list(topics.update(None, 111))
+    assert "owcl/r2/cam/verdict" not in dict(topics.all_messages())
+    assert list(topics.update(mug, 112)) == first and first[-1] == (SOURCE, b"online")
 
 
-def test_no_class_passes_for_another_verdict_or_for_the_lack_of_one(inference):
+def test_no_label_can_be_mistaken_for_another_verdict_or_a_missing_value(inference):
     labels = ["unknown", "unavailable", "None", "(unknown)", "(ignored)", '"unknown"', "mug"]
     texts = set()
     for verdict in [("unknown", None), ("ignored", None), *(("known", one) for one in labels)]:
-        posts = dict(MqttTopics("r2", ["cam"]).hear(inference.prediction("cam", *verdict), 0))
-        told = json.loads(posts["owcl/r2/cam/verdict"])
-        assert (told["status"], told["label"]) == verdict
-        texts.add(told["text"])
+        messages = dict(MqttTopics("r2", ["cam"]).update(inference.prediction("cam", *verdict), 0))
+        payload = json.loads(messages["owcl/r2/cam/verdict"])
+        assert (payload["status"], payload["label"]) == verdict
+        texts.add(payload["text"])
     assert len(texts) == 9 and not texts & {"unknown", "unavailable", "None"}
 
 
-def test_the_will_tells_of_a_killed_bridge_and_the_next_clears_up(state, mosquitto, inference):
+def test_a_killed_bridge_goes_offline_and_so_do_its_old_sources(state, mosquitto, inference):
     inference.repeats = [inference.prediction("cam", "known", "mug")]
     with mosquitto.running(), mosquitto.watched() as home:
         settings = MqttSettings(str(state), Broker.at(mosquitto.url), "r2", ["cam"])
@@ -124,51 +130,70 @@ def test_the_will_tells_of_a_killed_bridge_and_the_next_clears_up(state, mosquit
 
 
 def test_a_broker_that_is_absent_refuses_or_restarts_is_reported_once_and_retried(
-    state, mosquitto, inference, caplog, monkeypatch
+    state, mosquitto, inference, connection_log, monkeypatch
 ):
-    def tried_thrice():
+    def wait_for_retries():
         calls.clear()
         eventually(lambda: len(calls) > 3)
 
-    calls, dial = [], connection.MqttConnection._dial
-    monkeypatch.setattr(
-        connection.MqttConnection, "_dial", lambda self: calls.append(1) or dial(self)
-    )
-    monkeypatch.setattr(connection.log, "handlers", [caplog.handler])
-    monkeypatch.setattr(connection.log, "propagate", False)
+    calls, reconnect = [], connection.Client.reconnect
+
+    def count_and_reconnect(client):
+        calls.extend([1] * (client.username == "robot"))
+        return reconnect(client)
+
+    monkeypatch.setattr(connection.Client, "reconnect", count_and_reconnect)
     inference.repeats = [inference.prediction("cam")]
     with bridge(state, mosquitto.url):
-        tried_thrice()
+        wait_for_retries()
         with mosquitto.running(password="another"):
-            tried_thrice()
+            wait_for_retries()
         for label in ("mug", "cup"):
             inference.repeats = [inference.prediction("cam", "known", label)]
             with mosquitto.running(), mosquitto.watched() as home:
                 eventually(lambda label=label: sensors(home.held) == {"cam": label})
-            tried_thrice()
-    absent, refused, back = caplog.messages
+            wait_for_retries()
+    absent, refused, back = connection_log.messages
     assert f"127.0.0.1, port {mosquitto.port}, cannot be reached: Connection refused" in absent
     assert "check the user and the password" in refused and "is connected" in back
-    assert "s3cret" not in caplog.text
+    assert "s3cret" not in connection_log.text
 
 
-def test_little_is_kept_for_a_frozen_broker_and_it_gets_the_newest_verdict(mosquitto, inference):
-    board = MqttTopics("r2", ["cam"])
+def test_a_frozen_broker_gets_few_old_verdicts_and_then_the_newest(
+    mosquitto, inference, connection_log
+):
+    topics = MqttTopics("r2", ["cam"])
     with mosquitto.running(), mosquitto.watched() as home:
-        way = connection.MqttConnection(Broker.at(mosquitto.url), board)
-        eventually(lambda: way.tend() or home.held.get(ROBOT) == "online")
+        mqtt = connection.MqttConnection(Broker.at(mosquitto.url), topics)
+        eventually(lambda: mqtt.publish(()) or home.held.get(ROBOT) == "online")
         mosquitto.process.send_signal(signal.SIGSTOP)
         for number in range(3000):
-            way.post(board.hear(inference.prediction("cam", "known", str(number)), 0))
-            way.tend()
-            assert not way._client or len(way._client._out_messages) <= 1000
+            mqtt.publish(topics.update(inference.prediction("cam", "known", str(number)), 0))
         mosquitto.process.send_signal(signal.SIGCONT)
-        eventually(lambda: way.tend() or sensors(home.held) == {"cam": "2999"})
+        eventually(lambda: mqtt.publish(()) or sensors(home.held) == {"cam": "2999"})
         assert len(home.heard) < 100
-        way.close()
+        assert "does not acknowledge" in connection_log.text
+        mqtt.close()
 
 
-def test_mqtts_trusts_only_a_certificate_that_it_can_verify(mosquitto, tmp_path, monkeypatch):
+def test_a_verdict_resent_after_a_broker_restart_does_not_replace_the_newest(mosquitto, inference):
+    topics = MqttTopics("r2", ["cam"])
+    with mosquitto.running():
+        mqtt = connection.MqttConnection(Broker.at(mosquitto.url), topics)
+        mosquitto.process.send_signal(signal.SIGSTOP)
+        for number in range(50):
+            mqtt.publish(topics.update(inference.prediction("cam", "known", str(number)), 0))
+        mosquitto.process.kill()
+    with mosquitto.running(), mosquitto.watched() as home:
+        eventually(lambda: mqtt.publish(()) or sensors(home.held) == {"cam": "49"})
+        time.sleep(0.3)
+        assert sensors(home.held) == {"cam": "49"}
+        mqtt.close()
+
+
+def test_mqtts_trusts_only_a_certificate_that_it_can_verify(
+    mosquitto, tmp_path, monkeypatch, connection_log
+):
     key, certificate, port = tmp_path / "key", tmp_path / "certificate", programs.free_port()
     request = "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=test -addext"
     files = ["subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
@@ -176,12 +201,14 @@ def test_mqtts_trusts_only_a_certificate_that_it_can_verify(mosquitto, tmp_path,
     secure = f"listener {port} 127.0.0.1\nkeyfile {key}\ncertfile {certificate}\n"
     with mosquitto.running(more=secure), mosquitto.watched() as home:
         broker = Broker.at(f"mqtts://robot:{mosquitto.password}@127.0.0.1:{port}")
-        way = connection.MqttConnection(broker, MqttTopics("r2", []))
-        eventually(lambda: way.tend() or "certificate verify failed" in str(way._said))
+        mqtt = connection.MqttConnection(broker, MqttTopics("r2", []))
+        eventually(lambda: "certificate verify failed" in connection_log.text)
+        mqtt.close()
         assert not home.held
         monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
-        eventually(lambda: way.tend() or home.held == {ROBOT: "online"})
-        way.close()
+        mqtt = connection.MqttConnection(broker, MqttTopics("r2", []))
+        eventually(lambda: mqtt.publish(()) or home.held == {ROBOT: "online"})
+        mqtt.close()
 
 
 @pytest.mark.parametrize(
@@ -194,13 +221,21 @@ def test_mqtts_trusts_only_a_certificate_that_it_can_verify(mosquitto, tmp_path,
         ("mqtt://m%3Ae:100%%40%2540@hub", ("hub", 1883, False, "m:e", "100%@%40")),
     ],
 )
-def test_an_address_is_read_as_people_write_it(url, broker):
+def test_an_address_is_parsed_with_or_without_escapes(url, broker):
     assert Broker.at(url) == Broker(*broker)
 
 
 @pytest.mark.parametrize(
     "url",
-    ["s3cret", "mqtt://", "http://u:s3cret@h", "mqtt://u:s3cret", "mqtt://u:s3cret@h:65536"],
+    [
+        "s3cret",
+        "mqtt://",
+        "http://u:s3cret@h",
+        "mqtt://u:s3cret",
+        "mqtt://u:s3cret@h:65536",
+        "mqtt://u:s3cret@h/path",
+        "mqtt://u:s3cret@a..b",
+    ],
 )
 def test_a_wrong_address_is_refused_without_being_shown(url):
     with pytest.raises(OwclError, match="write it as mqtt://HOST") as refusal:
@@ -210,13 +245,13 @@ def test_a_wrong_address_is_refused_without_being_shown(url):
 
 @given(*[st.text("a/+#%2F$ ü\0\n\x85\ufffe", min_size=1)] * 2)
 def test_any_names_give_topics_of_their_own_with_no_wildcard(robot, source):
-    topics = dict(MqttTopics(robot, [source, f"{source}/"]).everything())
+    topics = dict(MqttTopics(robot, [source, f"{source}/"]).all_messages())
     assert len(topics) == 5
     assert all(one.isprintable() and not set(one) & set("+#") for one in topics)
     assert sorted(one.count("/") for one in topics) == [2, 3, 3, 4, 4]
 
 
-def test_the_robot_has_the_name_that_is_given_or_the_states_or_the_hosts(state, bundle):
+def test_the_robot_name_comes_from_the_option_the_state_or_the_host(state, bundle):
     def robot(name):
         sources = [SourceSpec("ros:/a")]
         return bridging.bridges(State(state), name, sources, "mqtt://127.0.0.1", False, None)[
@@ -228,7 +263,7 @@ def test_the_robot_has_the_name_that_is_given_or_the_states_or_the_hosts(state, 
     assert (robot(None), robot(" r3 ")) == ("r2", "r3")
 
 
-def test_without_the_extra_the_cure_is_given(state, monkeypatch):
+def test_without_the_extra_the_error_says_how_to_install_it(state, monkeypatch):
     monkeypatch.setitem(sys.modules, "paho", None)
     with pytest.raises(OwclError, match=r"install owcl-stream\[mqtt\]"):
         bridging.bridges(

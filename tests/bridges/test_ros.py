@@ -11,7 +11,7 @@ from owcl_stream.storage.state import State
 from tests import ros
 
 
-def test_unknown_and_ignored_are_told_from_any_class(inference):
+def test_unknown_and_ignored_differ_from_every_class(inference):
     def results(*verdict, score):
         message = classification(inference.prediction("cam", *verdict, score=score))
         decoded = ros.TYPES.deserialize_cdr(message.serialize(), ros.CLASSIFICATION)
@@ -33,7 +33,7 @@ def test_unknown_and_ignored_are_told_from_any_class(inference):
         (Stamp(2**62, "eye"), ros.header(0, "eye")),
     ],
 )
-def test_the_header_is_the_images_or_is_made_for_it(stamp, header, inference):
+def test_the_header_is_copied_from_the_image_or_generated(stamp, header, inference):
     message = classification(inference.prediction("cam", stamp=stamp))
     assert ros.TYPES.deserialize_cdr(message.serialize(), ros.CLASSIFICATION).header == header
 
@@ -52,10 +52,10 @@ def test_sources_share_a_topic_or_have_one_each(state):
 
     assert topics("seen") == {"ros:/a": "/seen", "ros:/a #2": "/seen"}
     assert topics("/left", "/right") == {"ros:/a": "/left", "ros:/a #2": "/right"}
-    for given, cure in {
+    for given, message in {
         ("/b", "/c", "/d"): "3 --ros for 2 sources",
         ("/a",): "a topic of its own",
         ("what-it-sees",): "is no ROS topic",
     }.items():
-        with pytest.raises(OwclError, match=cure):
+        with pytest.raises(OwclError, match=message):
             topics(*given)

@@ -10,10 +10,10 @@ def test_all_of_a_short_recording_reaches_ros_and_mqtt(
 ):
     for colour in ("red", "green"):
         recognizer.teach(colour, views(colour))
-    film = [*views("red"), *views("blue"), *views("green")]
-    stamps = [1_700_000_000_000_000_001 + at * 10**8 for at in range(len(film))]
+    frames = [*views("red"), *views("blue"), *views("green")]
+    stamps = [1_700_000_000_000_000_001 + at * 10**8 for at in range(len(frames))]
     stamps[3] = 0  # as many nodes leave it
-    messages = [ros.image(one, time_ns=at) for one, at in zip(film, stamps, strict=True)]
+    messages = [ros.image(one, time_ns=at) for one, at in zip(frames, stamps, strict=True)]
     bag = ros.write_bag(tmp_path / "bag", {"/cam": messages})
     folder = save_folder(tmp_path / "stills", views("green", 2))
     left, right = ros.Listener("/seen/left"), ros.Listener("/seen/right")
@@ -29,5 +29,7 @@ def test_all_of_a_short_recording_reaches_ros_and_mqtt(
     assert labels == ["red"] * 6 + [""] * 6 + ["green"] * 6
     assert [one.header for one in left.heard()] == [one.header for one in messages]
     assert [one.header.frame_id for one in right.heard()] == [str(folder)] * 2
-    told = [json.loads(text)["text"] for topic, text in home.heard if topic.endswith("bag/verdict")]
-    assert told == ["red", "(unknown)", "green"]
+    verdicts = [
+        json.loads(text)["text"] for topic, text in home.heard if topic.endswith("bag/verdict")
+    ]
+    assert verdicts == ["red", "(unknown)", "green"]

@@ -1,4 +1,4 @@
-"""`make bench-faults`: how soon a process is back, with the default model and a live camera."""
+"""`make bench-faults`: how soon a process recovers, with the default model and a live camera."""
 
 import os
 import signal
@@ -19,7 +19,7 @@ ROUNDS = 3
 
 
 def measure(harness, address, victim, fault):
-    """In a new pipeline, as each failure in a row is met with more patience."""
+    """Time one recovery in a new pipeline, as consecutive failures lengthen the timeouts."""
     with harness.running(harness.usual_state, "--source", address, "--no-reuse") as run:
         (supervisor,) = psutil.Process().children()
         usual_fps = run.fps(run.skip(12))

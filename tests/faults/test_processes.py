@@ -1,4 +1,4 @@
-"""Processes that die, freeze or hang, and what the supervisor tells of them."""
+"""Processes that die, freeze or hang, and what the supervisor reports."""
 
 import itertools
 import os
@@ -11,10 +11,11 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from owcl_stream import Client, OwclError
+from owcl_stream.services.supervisor import endpoint, metrics_server
 from tests.command import eventually, processes
 from tests.things import views
 
-# What no signal can do to a process from outside, the files beside this module do from within.
+# A sitecustomize module for faults that no signal can cause. A file beside it turns each one on.
 _FAULTS = """
 import os, sys, time
 here = os.path.dirname(__file__)
@@ -27,7 +28,7 @@ time.time = lambda: real_time() + 86400 * (4000 * has("later") - 20000 * has("ea
 if sys.orig_argv[-1] == "owcl_stream.services.learner" and has("crash"):
     os._exit(9)
 if sys.orig_argv[-1] == "owcl_stream.services.inference":
-    from owcl_stream.backbone.buffers import Buffers
+    from owcl_stream.runtime.buffers import Buffers
     real_run = Buffers.run
     def run(*arguments):
         if has("hang"):
@@ -138,7 +139,7 @@ def test_the_clock_may_jump_and_health_fails_when_frames_stop(supervisor, client
     assert processes(supervisor) == before
 
 
-def test_systemd_hears_ready_and_the_watchdog_even_with_no_camera(owcl, camera, monkeypatch):
+def test_systemd_gets_ready_and_the_watchdog_even_with_no_camera(owcl, camera, monkeypatch):
     name, camera.sees = f"owcl-test-{os.getpid()}", None
     monkeypatch.setenv("NOTIFY_SOCKET", f"@{name}")
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
@@ -151,6 +152,16 @@ def test_systemd_hears_ready_and_the_watchdog_even_with_no_camera(owcl, camera, 
             assert ready.startswith("READY=1\nWATCHDOG=1\nSTATUS=")
             camera.sees = "red"
             assert "WATCHDOG=1" in next(one for one in heard if "frames flow" in one)
+
+
+def test_the_metrics_server_closes_a_connection_that_sends_nothing(monkeypatch):
+    monkeypatch.setattr(metrics_server, "_CONNECTION_TIMEOUT_S", 0.1)
+    with (
+        endpoint.listen("0") as listener,
+        endpoint.serving(listener, None, None),
+        socket.create_connection(listener.getsockname(), timeout=30) as idle,
+    ):
+        assert idle.recv(1) == b""
 
 
 def test_a_wrong_address_for_metrics_is_refused(owcl, camera):

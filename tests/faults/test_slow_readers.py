@@ -21,7 +21,7 @@ from tests.things import save_folder, save_video, view, views
 
 @pytest.fixture
 def full_pipe():
-    """Its two ends. It holds empty lines, and has no room."""
+    """The two ends of a pipe that is filled with empty lines."""
     ends = os.pipe()
     os.write(ends[1], b"\n" * fcntl.fcntl(ends[1], fcntl.F_GETPIPE_SZ))
     with os.fdopen(ends[0], "rb") as reader, os.fdopen(ends[1], "wb") as writer:
@@ -96,7 +96,7 @@ def test_predictions_that_never_reach_the_supervisor_are_counted(state):
         eventually(lambda: subscriber.receive(0) is None and publisher.acknowledged("cam") == 5)
         assert subscriber.missed == {"cam": 4}
         subscriber.close()
-        eventually(lambda: publisher.acknowledged("cam") > 5)  # nothing waits for one that left
+        eventually(lambda: publisher.acknowledged("cam") > 5)  # it no longer waits for it
 
 
 def test_a_recording_waits_for_a_learner_that_stalls_and_dies(
@@ -117,7 +117,7 @@ def test_a_recording_waits_for_a_learner_that_stalls_and_dies(
     assert sum(sighting["frames"] for group in groups for sighting in group["sightings"]) == 300
 
 
-def test_sightings_for_a_learner_that_stays_away_are_bounded_and_counted(state, monkeypatch):
+def test_sightings_for_a_learner_that_is_absent_are_bounded_and_counted(state, monkeypatch):
     (place := State(state)).create()
     sender = sockets.Sender(place.address("sightings"))
     for ended in (False, True):

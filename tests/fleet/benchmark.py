@@ -20,17 +20,22 @@ from owcl_stream.perception.crops import crop
 from owcl_stream.protocol import records, replies, requests
 from owcl_stream.runtime import locate
 from owcl_stream.runtime.bundle import DEFAULT_MODEL
-from owcl_stream.services.bridges.fleet.jetstream import LESSONS, SAMPLES, JetStreamStore, each
+from owcl_stream.services.bridges.fleet.jetstream import (
+    LESSONS,
+    SAMPLES,
+    JetStreamStore,
+    map_concurrently,
+)
 from owcl_stream.sources import images, photos
 from owcl_stream.storage.state import State
 from owcl_stream.tools.bench import videos
 from owcl_stream.tools.bench.harness import BenchmarkHarness
 from tests.command import eventually
-from tests.fleet.broker import Server
+from tests.fleet.broker import NatsServer
 
 VIEWS, LABELS, CLASSES = 5, 40, 100
-BUNDLE, DICE = locate.bundle(DEFAULT_MODEL), np.random.default_rng(0)
-CENTRES = DICE.normal(size=(CLASSES, BUNDLE.manifest.embedding_size))
+BUNDLE, RANDOM = locate.bundle(DEFAULT_MODEL), np.random.default_rng(0)
+CENTRES = RANDOM.normal(size=(CLASSES, BUNDLE.manifest.embedding_size))
 JPEGS = [
     images.encode(crop(frame, BUNDLE.manifest.preprocessing.size))
     for name in photos.NAMES
@@ -39,8 +44,8 @@ JPEGS = [
 
 
 def samples(number):
-    rows = CENTRES[number % CLASSES] + DICE.normal(0, 0.6, (VIEWS, CENTRES.shape[1]))
-    return [lessons.Sample(row, JPEGS[DICE.integers(len(JPEGS))]) for row in rows]
+    rows = CENTRES[number % CLASSES] + RANDOM.normal(0, 0.6, (VIEWS, CENTRES.shape[1]))
+    return [lessons.Sample(row, JPEGS[RANDOM.integers(len(JPEGS))]) for row in rows]
 
 
 def stored_bytes(server):
@@ -50,11 +55,11 @@ def stored_bytes(server):
 def labelling(harness, server, still):
     """The teacher's scene is still, as it has to leave the two cores to the other robot."""
     teacher, fleet = harness.state(20, 1000), ["--fleet", server.url(), "--no-console"]
-    pupil = ["--model", BUNDLE.folder, *fleet]
+    student = ["--model", BUNDLE.folder, *fleet]
     with harness.running(teacher, "--source", still, "--fps", 2, *fleet):
-        for scene, film in (("is still", still), ("moves", harness.film)):
+        for scene, source in (("is still", still), ("moves", harness.film)):
             with harness.running(
-                State(harness.folder / "pupil"), "--source", film, "--fps", 30, *pupil
+                State(harness.folder / "student"), "--source", source, "--fps", 30, *student
             ) as run:
                 eventually(lambda: len(run.client.classes()) == 20, patience_s=120)
                 delays_s = [_label(LocalClient(teacher), run, number) for number in range(LABELS)]
@@ -101,7 +106,7 @@ async def fill(url, numbers):
             )
             await server.put_lesson(records.encode(lesson))
 
-        await each(put, numbers)
+        await map_concurrently(put, numbers)
 
 
 def joining(harness, server, still):
@@ -130,6 +135,6 @@ if __name__ == "__main__":
                 harness = BenchmarkHarness(BUNDLE, "cpu", folder, frames=0, rounds=0)
                 part(
                     harness,
-                    stack.enter_context(Server(folder).start()),
+                    stack.enter_context(NatsServer(folder).start()),
                     videos.still(folder / "still"),
                 )

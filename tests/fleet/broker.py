@@ -1,4 +1,4 @@
-"""A real NATS server that can be restarted, and a network to it that can be cut."""
+"""A real NATS server that can be restarted, and a proxy to it that can be disconnected."""
 
 import asyncio
 import json
@@ -19,14 +19,14 @@ CONFIGURATION = Path(__file__).parents[2] / "deploy" / "fleet" / "nats-server.co
 
 
 def configuration(port):
-    """The one that owcl ships, on loopback, and as the manual adapts it to an older server."""
+    """The shipped configuration on loopback, adapted to an older server as the manual says."""
     text = CONFIGURATION.read_text().replace("0.0.0.0:4222", f"127.0.0.1:{port}")
     release = subprocess.check_output([program("nats-server"), "--version"], text=True)
     return text.replace("sync_interval: always", "") if re.search(r"v2\.\d\.", release) else text
 
 
-class Server(ExitStack):
-    """With the configuration that owcl ships, less its TLS. `close` kills it."""
+class NatsServer(ExitStack):
+    """A NATS server with the shipped configuration, without TLS. `close` kills it."""
 
     def __init__(self, folder, more=""):
         super().__init__()
@@ -52,20 +52,23 @@ class Server(ExitStack):
         return asyncio.run(connected())
 
     def send(self, line):
-        """What no client would."""
-        with socket.create_connection(("127.0.0.1", self.port)) as raw, raw.makefile("rb") as said:
+        """Send a raw protocol line, which a client library would refuse to send."""
+        with (
+            socket.create_connection(("127.0.0.1", self.port)) as raw,
+            raw.makefile("rb") as replies,
+        ):
             login = json.dumps({"user": "robot", "pass": PASSWORD}).encode()
             raw.sendall(b"CONNECT " + login + b"\r\n" + line + b"PING\r\n")
-            assert b"PONG\r\n" in said
+            assert b"PONG\r\n" in replies
 
     def holds(self, data):
         return any(data in file.read_bytes() for file in self.store.rglob("*.blk"))
 
 
-class Cable:
+class Proxy:
     def __init__(self, port):
         self.port, self.is_cut, self._ends = port, False, []
-        self.carried = []  # in both directions
+        self.forwarded = []  # in both directions
 
     def cut(self):
         self.is_cut = True
@@ -73,7 +76,7 @@ class Cable:
             with self._ends.pop() as end, suppress(OSError):
                 end.shutdown(socket.SHUT_RDWR)
 
-    def mend(self):
+    def restore(self):
         self.is_cut = False
 
     def serve(self, listener, port):
@@ -84,25 +87,25 @@ class Cable:
                     self._ends.append(far := socket.create_connection(("127.0.0.1", port)))
                     if not self.is_cut:
                         for ends in ((near, far), (far, near)):
-                            threading.Thread(target=self._carry, args=ends, daemon=True).start()
+                            threading.Thread(target=self._forward, args=ends, daemon=True).start()
                         continue
                 near.close()
 
-    def _carry(self, start, end):
+    def _forward(self, start, end):
         with suppress(OSError):
             end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while data := start.recv(2**16):
-                self.carried.append(data)
+                self.forwarded.append(data)
                 end.sendall(data)
         with suppress(OSError):
             end.shutdown(socket.SHUT_RDWR)
 
 
 @contextmanager
-def cable_to(port):
+def proxy_to(port):
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        cable = Cable(listener.getsockname()[1])
-        threading.Thread(target=cable.serve, args=(listener, port), daemon=True).start()
-        yield cable
-        cable.cut()
+        proxy = Proxy(listener.getsockname()[1])
+        threading.Thread(target=proxy.serve, args=(listener, port), daemon=True).start()
+        yield proxy
+        proxy.cut()
         listener.shutdown(socket.SHUT_RDWR)

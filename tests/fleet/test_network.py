@@ -1,5 +1,6 @@
 """Real pipelines, and a real NATS server between them."""
 
+import asyncio
 import base64
 import hashlib
 import json
@@ -8,6 +9,7 @@ import re
 import shutil
 import signal
 import subprocess
+import time
 from contextlib import ExitStack, suppress
 
 import nkeys
@@ -15,17 +17,19 @@ import numpy as np
 import pytest
 
 from owcl_stream import Client, Recognizer
-from owcl_stream.protocol import records
+from owcl_stream.protocol import records, replies, sockets
 from owcl_stream.protocol.requests import SharedSample
+from owcl_stream.services.bridges.fleet.replica import LocalReplica
+from owcl_stream.services.settings import FleetSettings
 from owcl_stream.storage import head_file
 from tests.command import eventually, processes
-from tests.fleet.broker import CONFIGURATION, PASSWORD, Server, cable_to
+from tests.fleet.broker import CONFIGURATION, PASSWORD, NatsServer, proxy_to
 from tests.programs import program
 from tests.things import view, views
 from tests.tiny import WIDTH
 
 
-class Robot(Client):
+class RunningRobot(Client):
     def __init__(self, owcl, stack, folder, source, url):
         super().__init__(folder, timeout_s=120)
         self.folder, self._owcl, self._stack = folder, owcl, stack
@@ -65,7 +69,7 @@ def stack():
 @pytest.fixture
 def robot(owcl, camera, stack, tmp_path):
     camera.is_still = True
-    return lambda name, url: Robot(owcl, stack, tmp_path / name, camera.address, url)
+    return lambda name, url: RunningRobot(owcl, stack, tmp_path / name, camera.address, url)
 
 
 def all_hold(robots, **classes):
@@ -74,9 +78,11 @@ def all_hold(robots, **classes):
 
 
 def test_three_robots_converge_through_partitions_restarts_and_kills(robot, stack, tmp_path, owcl):
-    server = stack.enter_context(Server(tmp_path, "max_payload: 2048"))  # most samples take parts
-    cables = [stack.enter_context(cable_to(server.port)) for _ in range(3)]
-    fleet = a, b, c = [robot(*one) for one in zip("abc", (server.url(x.port) for x in cables))]  # noqa: B905
+    server = stack.enter_context(
+        NatsServer(tmp_path, "max_payload: 2048")
+    )  # most samples take parts
+    proxies = [stack.enter_context(proxy_to(server.port)) for _ in range(3)]
+    fleet = a, b, c = [robot(*one) for one in zip("abc", (server.url(x.port) for x in proxies))]  # noqa: B905
 
     # With no server, a robot starts, infers and learns. The others join from nothing.
     eventually(a.start().latest)
@@ -87,16 +93,16 @@ def test_three_robots_converge_through_partitions_restarts_and_kills(robot, stac
     all_hold(fleet, red=6)
     eventually(lambda: c.latest().label == "red")
 
-    # Cut off from one another, they name a class alike, and rename against a merge.
-    for cable in cables:
-        cable.cut()
+    # Cut off from one another, they use the same class name, and rename against a merge.
+    for proxy in proxies:
+        proxy.cut()
     a.teach("green", views("green", 3)), a.teach("green", views("green", 3, first=3))
     a.merge("red", "green")  # which has the higher counter
     b.teach("green", views("green", 3, first=10)), b.rename("red", "ruby")
     many = np.random.default_rng(0).normal(size=(300, WIDTH))
     c.teach("many", embeddings=many)  # the lesson itself takes parts
-    for cable in cables:
-        cable.mend()
+    for proxy in proxies:
+        proxy.restore()
     all_hold(fleet, green=15, many=300)
 
     # Processes and the server are killed while lessons are on their way.
@@ -117,7 +123,7 @@ def test_three_robots_converge_through_partitions_restarts_and_kills(robot, stac
     stores = b"".join(file.read_bytes() for file in tmp_path.glob("?/store.sqlite*"))
     assert not any(picture in stores for picture in pictures)
 
-    # A server that has lost everything is filled again, and garbage holds nothing up.
+    # A server that has lost everything is filled again, and malformed records block nothing.
     server.close(), shutil.rmtree(server.store), server.start()
     eventually(lambda: server.call(lambda js: js.streams_info())[1:])
     server.send(b"PUB owcl.lesson.caf\xe9 1\r\n\xc1\r\n")
@@ -141,7 +147,7 @@ def test_three_robots_converge_through_partitions_restarts_and_kills(robot, stac
 def test_another_bundle_embeds_the_images_and_says_when_there_are_none(
     robot, stack, tmp_path, bundle, other_bundle
 ):
-    server = stack.enter_context(Server(tmp_path).start())
+    server = stack.enter_context(NatsServer(tmp_path).start())
     private, other = robot("private", server.url()), robot("other", server.url())
     Recognizer(other.folder, model=other_bundle.folder).teach("red", views("red", 20))
     eventually(private.start("--no-fleet-images").status)
@@ -158,19 +164,49 @@ def test_another_bundle_embeds_the_images_and_says_when_there_are_none(
         for _, jpeg in private.images(one.id for one in private.samples(name)):
             assert server.holds(jpeg) == is_shared
 
-    # A sample that the server has lost is called for; one that is malformed is passed over.
+    # A sample that the server has lost is requested again, and a malformed one is skipped.
     other.supervisor.terminate(), other.supervisor.wait()
     private.teach("blue", views("blue", 3))
-    lost, spoilt, odd = (one.id for one in private.samples("blue"))
+    lost, damaged, odd = (one.id for one in private.samples("blue"))
     eventually(lambda: server.holds(lost.encode()) and private.is_settled())
-    for id in (lost, spoilt, odd):
+    for id in (lost, damaged, odd):
         server.call(lambda js, id=id: js.purge_stream("owcl-samples", subject=f"owcl.sample.{id}"))
-    short = records.encode(SharedSample(spoilt, bundle.manifest.fingerprint, bytes(8)))
-    server.call(lambda js: js.publish(f"owcl.sample.{spoilt}", short))
+    short = records.encode(SharedSample(damaged, bundle.manifest.fingerprint, bytes(8)))
+    server.call(lambda js: js.publish(f"owcl.sample.{damaged}", short))
     server.call(lambda js: js.publish(f"owcl.sample.{odd}", headers={"Status": "done"}))
     late = robot("late", server.url()).start()
     all_hold([late], green=6, red=20, blue=1)
-    assert f"sample {spoilt} is malformed" in late.said()
+    assert f"sample {damaged} is malformed" in late.said()
+
+
+def test_a_lesson_given_just_before_a_stop_is_sent(robot, stack, tmp_path):
+    server = stack.enter_context(NatsServer(tmp_path).start())
+    member = robot("member", server.url()).start()
+    eventually(member.is_settled)
+    member.teach("red", views("red"))
+    member.supervisor.terminate(), member.supervisor.wait()
+    assert server.call(lambda js: js.stream_info("owcl-lessons")).state.messages == 1
+
+
+def test_an_idle_fleet_asks_rarely_and_reports_a_change_at_once(state, monkeypatch):
+    asked = []
+
+    def ask(address, request, *_):
+        asked.append(request)
+        time.sleep(min(request.wait_s, 2))
+        return replies.Log([], 0, "origin", "fingerprint", True)
+
+    async def run():
+        replica = LocalReplica(FleetSettings(str(state), "nats://127.0.0.1:1"))
+        loops = asyncio.gather(replica.follow_log(), replica.send_reports())
+        await asyncio.sleep(1)
+        replica.error = None
+        await asyncio.wait([loops], timeout=0.7)
+
+    monkeypatch.setattr(sockets, "ask", ask)
+    asyncio.run(run())
+    assert [r.fleet.error for r in asked if r.fleet][:2] == ["it is connecting", None]
+    assert len(asked) <= 6
 
 
 def _jwt(issuer, subject, **claims):
@@ -207,7 +243,7 @@ def secured(folder):
     words = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
     openssl = [program("openssl"), *words.split(), "-out", certificate, "-keyout", key]
     subprocess.run(openssl, check=True, capture_output=True)
-    server = Server(
+    server = NatsServer(
         folder,
         f"""operator: {_jwt(operator, operator, type="operator")}
         system_account: {system.public_key.decode()}
@@ -229,12 +265,12 @@ def test_credentials_and_tls(robot, stack, tmp_path):
     url = f"tls://127.0.0.1:{server.port}"
     member = robot("member", url).start("--fleet-ca", certificate, "--fleet-creds", creds)
     stranger = robot("stranger", url).start("--fleet-ca", certificate)
-    doubter = robot("doubter", url).start("--fleet-creds", creds)
+    untrusting = robot("untrusting", url).start("--fleet-creds", creds)
     eventually(member.latest)
     member.teach("red", view("red"))
     eventually(lambda: server.holds(member.samples("red")[0].id.encode()))
     eventually(lambda: "Authorization Violation" in stranger.said())
-    eventually(lambda: "certificate verify failed" in doubter.said())
+    eventually(lambda: "certificate verify failed" in untrusting.said())
     assert eventually(stranger.latest).unknown
 
 

@@ -12,12 +12,12 @@ import pytest
 from owcl_stream.cli import fleet
 from owcl_stream.storage.state import State
 from tests.command import eventually
-from tests.fleet.broker import CONFIGURATION, PASSWORD, Server, cable_to, configuration
+from tests.fleet.broker import CONFIGURATION, PASSWORD, NatsServer, configuration, proxy_to
 from tests.fleet.test_network import robot, stack  # noqa: F401 (fixtures)
 from tests.programs import free_port, is_listening, program
 from tests.things import view
 
-# It is no loopback address, but a connection to it reaches the test's own server on loopback.
+# Not a loopback address, but a connection to it reaches the test's own server on loopback.
 HOST = "0.0.0.0"
 MANUAL = (CONFIGURATION.parents[2] / "docs" / "fleet.md").read_text()
 
@@ -43,32 +43,32 @@ def test_the_manuals_fleet_sends_nothing_in_clear(robot, stack, tmp_path):  # no
 
     eventually(lambda: shell.poll() is not None or is_listening(port))
     assert shell.poll() is None
-    cable = stack.enter_context(cable_to(port))
+    proxy = stack.enter_context(proxy_to(port))
     joining = commands_with("OWCL_FLEET=")
-    url = re.search(r"OWCL_FLEET=(\S+)", joining)[1].replace("@server", f"@{HOST}:{cable.port}")
+    url = re.search(r"OWCL_FLEET=(\S+)", joining)[1].replace("@server", f"@{HOST}:{proxy.port}")
     member = robot("member", url)
     eventually(member.start("--fleet-ca", folder / re.search(r"-ca (\S+)", joining)[1]).latest)
     member.teach("red", view("red"))
     ((_, jpeg),) = member.images([member.samples("red")[0].id])
     eventually(lambda: any(jpeg in file.read_bytes() for file in folder.rglob("*.blk")))
-    carried = b"".join(cable.carried)
-    assert len(carried) > len(jpeg)
-    assert re.search(r":(\w+)@", url)[1].encode() not in carried
-    assert jpeg[-100:] not in carried
+    forwarded = b"".join(proxy.forwarded)
+    assert len(forwarded) > len(jpeg)
+    assert re.search(r":(\w+)@", url)[1].encode() not in forwarded
+    assert jpeg[-100:] not in forwarded
     for secret in ("server.key", "lessons"):
         assert not (folder / secret).stat().st_mode & 0o077
 
 
 def test_a_server_without_tls_gets_no_password_unless_that_is_allowed(robot, stack, tmp_path):  # noqa: F811
-    server = stack.enter_context(Server(tmp_path).start())
-    cable = stack.enter_context(cable_to(server.port))
-    url = server.url(cable.port).replace("127.0.0.1", HOST)
+    server = stack.enter_context(NatsServer(tmp_path).start())
+    proxy = stack.enter_context(proxy_to(server.port))
+    url = server.url(proxy.port).replace("127.0.0.1", HOST)
     careful = robot("careful", url).start()
     eventually(lambda: "offers no TLS" in careful.said())
-    assert PASSWORD.encode() not in b"".join(cable.carried)
+    assert PASSWORD.encode() not in b"".join(proxy.forwarded)
     allowed = robot("allowed", url).start("--fleet-plaintext")
     eventually(lambda: "connected to the fleet" in allowed.said())
-    assert PASSWORD.encode() in b"".join(cable.carried)
+    assert PASSWORD.encode() in b"".join(proxy.forwarded)
 
 
 @pytest.mark.parametrize(

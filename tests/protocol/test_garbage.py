@@ -1,6 +1,7 @@
-"""Messages that no good client sends: each is refused in bounded memory, and the next is served."""
+"""Malformed messages: each is refused in bounded memory, and the next request is served."""
 
 import threading
+import time
 import tracemalloc
 from contextlib import closing
 
@@ -17,14 +18,14 @@ from owcl_stream.services.console.calls import Call
 from tests.command import eventually
 
 MIB = 2**20
-GOOD = [
+VALID = [
     requests.Teach("mug", images=[b"\xff\xd8"], files=["a.jpg"], embeddings=[[0.5, -1.0]]),
     requests.Ignore(clips=[[requests.View([1.0, 2.0], b"jpeg", "b.jpg")]], sightings=["s-1"]),
     requests.FindSimilar([0.25] * 20),
     requests.ListUnknowns(3),
     requests.Rename("mug", "кружка"),
 ]
-FIELDS = sorted({name for one in GOOD for name in one.__struct_fields__} | {"embedding"})
+FIELDS = sorted({name for one in VALID for name in one.__struct_fields__} | {"embedding"})
 VALUES = st.recursive(
     st.none()
     | st.booleans()
@@ -44,7 +45,7 @@ VALUES = st.recursive(
 
 @st.composite
 def with_bytes_changed(draw):
-    data = bytearray(codec.encode(draw(st.sampled_from(GOOD))))
+    data = bytearray(codec.encode(draw(st.sampled_from(VALID))))
     for _ in range(draw(st.integers(1, 3))):
         at = draw(st.integers(0, len(data)))
         data[at : at + draw(st.integers(0, 3))] = draw(st.binary(max_size=5))
@@ -53,7 +54,7 @@ def with_bytes_changed(draw):
 
 @st.composite
 def with_a_field_changed(draw):
-    fields = msgpack.unpackb(codec.encode(draw(st.sampled_from(GOOD))))
+    fields = msgpack.unpackb(codec.encode(draw(st.sampled_from(VALID))))
     return msgpack.packb(fields | {draw(st.sampled_from(list(fields))): draw(VALUES)})
 
 
@@ -68,7 +69,7 @@ ANYTHING = st.one_of(
 
 
 def outcome(decode, *arguments):
-    """The request or the refusal, and the most memory that was taken for it."""
+    """The decoded request or the error's text, and the peak memory of decoding."""
     tracemalloc.start()
     try:
         try:
@@ -86,7 +87,7 @@ def decode(data):
 
 @pytest.fixture(scope="module", autouse=True)
 def _the_decoder_is_built():
-    assert [decode(codec.encode(one)) for one in GOOD] == GOOD
+    assert [decode(codec.encode(one)) for one in VALID] == VALID
 
 
 @settings(max_examples=250)
@@ -115,7 +116,7 @@ def table(item, rows, columns=2**16 - 1):
 
 
 @pytest.mark.parametrize("item", [b"\x80", b"\x01"])
-def test_64_mib_of_tiny_values_does_not_swell(item):
+def test_64_mib_of_tiny_values_is_refused_in_little_memory(item):
     found, peak = outcome(decode, teach("clips", table(item, 1020)))
     assert "too many values" in found
     assert peak < 4 * MIB
@@ -172,14 +173,14 @@ def test_the_most_embeddings_that_fit_in_a_message_are_within_its_weight():
     ],
     ids=range(5),
 )
-def test_the_consoles_json_neither_nests_nor_swells(body, cause):
+def test_the_consoles_json_has_the_same_limits(body, cause):
     found, peak = outcome(console._decode, bytearray(body), Call(requests.Teach, replies.Learned))
     assert cause in found
     assert peak < 4 * MIB
 
 
-class Desk:
-    """Answers in every way that a server's owner can."""
+class FakeHandler:
+    """Answers in every way that a request handler can: at once, later, or with an error."""
 
     def __init__(self):
         self.asked, self.is_ready = 0, False
@@ -202,7 +203,7 @@ class Desk:
 
 @pytest.fixture
 def handler(tmp_path_factory):
-    handler, stopping = Desk(), threading.Event()
+    handler, stopping = FakeHandler(), threading.Event()
     handler.address = f"ipc://{tmp_path_factory.mktemp('s')}/s"
     server = sockets.Server(handler.address, requests.ToLearner, handler.answer)
 
@@ -256,13 +257,13 @@ def test_a_fault_in_an_answer_is_a_refusal_and_is_logged(handler, caplog):
 
 
 def test_replies_that_a_client_does_not_read_are_dropped(handler):
-    deaf, kept = handler.connect(zmq.DEALER), 0
+    idle_client, kept = handler.connect(zmq.DEALER), 0
     for _ in range(200):
-        deaf.send(codec.encode(requests.GetImages(["a"])))
+        idle_client.send(codec.encode(requests.GetImages(["a"])))
     eventually(lambda: handler.asked == 200)
     assert handler.ask(requests.ListClasses()).sightings == 0
-    while deaf.poll(500):
-        kept += bool(deaf.recv())
+    while idle_client.poll(500):
+        kept += bool(idle_client.recv())
     assert kept < 40
 
 
@@ -278,7 +279,22 @@ def test_unfinished_requests_do_not_pile_up(handler):
     assert [msgpack.unpackb(socket.recv())["sightings"] for _ in range(6)] == [1] * 6
 
 
-def test_a_bad_sighting_does_not_cost_the_next(tmp_path_factory):
+def test_a_waiting_log_request_does_not_make_the_server_poll_faster(tmp_path_factory):
+    address = f"ipc://{tmp_path_factory.mktemp('s')}/s"
+    with (
+        closing(sockets.Server(address, requests.GetLog, lambda _: lambda: None)) as server,
+        zmq.Context() as context,
+        context.socket(zmq.DEALER) as client,
+    ):
+        client.connect(address)
+        client.send(codec.encode(requests.GetLog(wait_s=10)))
+        server.serve(60_000)
+        start = time.monotonic()
+        server.serve(300)
+        assert time.monotonic() - start > 0.25
+
+
+def test_a_malformed_sighting_does_not_lose_the_next(tmp_path_factory):
     address = f"ipc://{tmp_path_factory.mktemp('s')}/s"
     good = requests.Sighting("a", "camera", 0, 1, 2, 0.0, 1.0, True, [])
     with (

@@ -1,4 +1,4 @@
-"""The state's files and sockets are closed to other users."""
+"""The state's files and sockets are not accessible to other users."""
 
 import stat
 from pathlib import Path
@@ -14,7 +14,7 @@ def mode(path):
     return stat.S_IMODE(path.stat().st_mode)
 
 
-def test_an_empty_folder_is_closed_and_so_are_the_files_of_a_copied_state(state):
+def test_an_empty_folder_is_made_private_and_so_are_the_files_of_a_copied_state(state):
     state.mkdir()
     state.chmod(0o777)
     State(state).create()
@@ -27,7 +27,7 @@ def test_an_empty_folder_is_closed_and_so_are_the_files_of_a_copied_state(state)
     assert {(mode(path), path.read_text()) for path in state.iterdir()} == {(0o600, "kept")}
 
 
-def test_the_folder_for_a_long_paths_sockets_is_closed_and_is_no_link(tmp_path):
+def test_the_folder_for_a_long_paths_sockets_is_private_and_is_not_a_link(tmp_path):
     place = State(tmp_path / ("s" * 100))
     folder = Path(place.address("learner").removeprefix("ipc://")).parent
     folder.chmod(0o777)

@@ -1,4 +1,4 @@
-"""A client in another language: ZeroMQ and msgpack alone, as `docs/protocol.md` has it."""
+"""A client in another language: it uses only ZeroMQ and msgpack, as in `docs/protocol.md`."""
 
 import re
 from pathlib import Path

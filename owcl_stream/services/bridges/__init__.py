@@ -1,1 +1,1 @@
-"""Processes that join a pipeline to other systems. Each is a client of the public protocol."""
+"""Processes that connect a pipeline to other systems. Each uses the public protocol."""

@@ -1,4 +1,4 @@
-"""How a bridge hears the pipeline."""
+"""The loop in which a bridge receives the pipeline's events."""
 
 import threading
 import time
@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from owcl_stream.domain.events import Event
 from owcl_stream.protocol.sockets import Subscriber
 
-_TURN_S = 0.1
-_LAST_WORDS_S = 0.3  # for what is on its way when the bridge is told to stop
+_POLL_S = 0.1
+_DRAIN_S = 0.3  # for the events that are in transit when the bridge is asked to stop
 
 
 def events(subscriber: Subscriber, stopping: threading.Event) -> Iterator[Event | None]:
-    """Every event, and None for each turn without one. What waits at the stop is given too."""
+    """Yield every event, or None after a short wait without one. At the stop, drain the queue."""
     while not stopping.is_set():
-        yield subscriber.receive(_TURN_S)
-    end = time.monotonic() + _LAST_WORDS_S
+        yield subscriber.receive(_POLL_S)
+    end = time.monotonic() + _DRAIN_S
     while event := subscriber.receive(end - time.monotonic()):
         yield event

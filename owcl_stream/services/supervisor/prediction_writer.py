@@ -1,4 +1,4 @@
-"""An output for predictions. It has its own thread, as a reader or a disk may be slow."""
+"""Writing predictions to a file or a pipe from a thread, because a disk or reader may be slow."""
 
 import errno
 import logging
@@ -15,13 +15,13 @@ from owcl_stream.domain.events import Prediction
 from owcl_stream.domain.words import count
 from owcl_stream.protocol.codec import json_line
 
-MAX_UNWRITTEN = 10_000  # lines of one source. A recording waits long before it has so many.
+MAX_UNWRITTEN = 10_000  # lines for each source; a recording pauses long before this limit
 
 log = logging.getLogger(__name__)
 
 
 class PredictionWriter:
-    """A line is written whole or not at all, and one that finds no room stops nothing."""
+    """Writes each line completely or not at all. On a full disk it skips lines, and goes on."""
 
     def __init__(
         self,
@@ -36,11 +36,11 @@ class PredictionWriter:
         self._changed = threading.Condition()
         self._error: OSError | None = None
         self._lost, self._is_full = 0, False
-        self._line_break = b"\n" if _ends_amid_a_line(descriptor) else b""
+        self._line_break = b"\n" if _has_partial_line(descriptor) else b""
         threading.Thread(target=self._write_lines, daemon=True).start()
 
     def write(self, prediction: Prediction) -> None:
-        """Never waits."""
+        """Queue a prediction without blocking."""
         source = prediction.source
         with self._changed:
             if self.unwritten[source] >= MAX_UNWRITTEN:
@@ -53,23 +53,23 @@ class PredictionWriter:
                 self._changed.notify_all()
 
     def check(self) -> None:
-        """Raise the error that has ended the writing, if one has."""
+        """Raise the error that stopped the writing thread, if there is one."""
         if self._error:
             raise self._error
 
     def close(self, timeout_s: float) -> None:
-        """What is still unwritten after this time counts as dropped."""
+        """Wait for the queued lines. Those not written within the timeout count as dropped."""
         with self._changed:
             self._changed.wait_for(lambda: self._error or not self.unwritten.total(), timeout_s)
             self.dropped += self.unwritten
             self._lines.clear()
 
     def check_whole(self) -> None:
+        """Raise an error if the writing failed, or if the disk had no room for a line."""
         self.check()
         if self._lost:
-            raise OwclError(
-                f"{self._name} lacks {count(self._lost, 'prediction')}, as its disk was full"
-            )
+            cause = f"{self._name} lacks {count(self._lost, 'prediction')}, as its disk was full"
+            raise OwclError(cause, "free some space", "disk_full")
 
     def _write_lines(self) -> None:
         while not self._error:
@@ -103,10 +103,10 @@ class PredictionWriter:
             self._lost, self._is_full = self._lost + 1, True
 
 
-def _ends_amid_a_line(descriptor: int) -> bool:
-    """As a file may after a power cut. It is opened again, as the descriptor only writes."""
-    path = Path(f"/dev/fd/{descriptor}")
-    with suppress(OSError):  # it is empty, or may not be read
+def _has_partial_line(descriptor: int) -> bool:
+    """Whether a file's last line is incomplete, as it may be after a power cut."""
+    path = Path(f"/dev/fd/{descriptor}")  # opened again, because the descriptor is write-only
+    with suppress(OSError):  # the file is empty or unreadable
         if path.is_file():
             with path.open("rb") as file:
                 file.seek(-1, os.SEEK_END)

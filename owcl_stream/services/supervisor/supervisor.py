@@ -17,54 +17,51 @@ from owcl_stream.services.supervisor.prediction_writer import PredictionWriter
 from owcl_stream.sources.spec import SourceSpec
 from owcl_stream.storage.state import State
 
-_HEAD_START_S = 3  # at most, for which a live pipeline's inference has the cores to itself
+_START_DELAY_S = 3  # with live sources, inference starts up to this long before the others
 _WATCH_EVERY_S = 0.05
 
 
 class Supervisor:
     def __init__(self, children: Sequence[ManagedProcess], subscriber: Subscriber) -> None:
-        self.heartbeats: dict[str, Heartbeat] = {}  # the latest of each source
-        self.heard_at: dict[str, float] = {}  # when each source last gave a prediction
+        self.heartbeats: dict[str, Heartbeat] = {}  # the latest, by source
+        self.last_prediction_at: dict[str, float] = {}  # by source
         self.journals: list[PredictionWriter] = []  # recordings wait for these
         self.children, self._subscriber = children, subscriber
 
     def predictions(self, on_watch: Callable[[], None] = lambda: None) -> Iterator[Prediction]:
-        """Every prediction, until the sources have ended and the journals have written them all.
+        """Yield every prediction, until the sources have ended and every line is written.
 
-        The processes are watched while this is read, so give it to nothing that may block.
+        The processes are watched only while this is iterated, so the caller must not block.
         """
         ended, due = False, 0.0
         while True:
             if time.monotonic() >= due:
-                ended = any([child.has_ended() for child in self.children])  # noqa: C419
+                ended = any([child.poll() for child in self.children])  # noqa: C419
                 due = time.monotonic() + _WATCH_EVERY_S
                 on_watch()
-                for journal in self.journals:
-                    journal.check()
+                for writer in self.journals:
+                    writer.check()
             event = self._subscriber.receive(_WATCH_EVERY_S, self._unwritten)
             if isinstance(event, Prediction):
-                if not self.heard_at:
-                    self._end_head_start()
-                self.heard_at[event.source] = time.monotonic()
-                for journal in self.journals:
-                    journal.write(event)
+                if not self.last_prediction_at:  # inference is ready, so start the others now
+                    for child in self.children:
+                        child.start_at = min(child.start_at, time.monotonic())
+                self.last_prediction_at[event.source] = time.monotonic()
+                for writer in self.journals:
+                    writer.write(event)
                 yield event
             elif event:
                 self.heartbeats[event.source] = event
-            elif ended and not any(map(self._unwritten, self.heard_at)):
+            elif ended and not any(map(self._unwritten, self.last_prediction_at)):
                 return
 
     def dropped_predictions(self, source: str) -> int:
-        """How many of a source's predictions the slowest journal lacks."""
-        dropped = max((journal.dropped[source] for journal in self.journals), default=0)
+        """How many of a source's predictions are missing from the slowest output."""
+        dropped = max((writer.dropped[source] for writer in self.journals), default=0)
         return self._subscriber.missed[source] + dropped
 
     def _unwritten(self, source: str) -> int:
-        return max((journal.unwritten[source] for journal in self.journals), default=0)
-
-    def _end_head_start(self) -> None:
-        for child in self.children:
-            child.start_at = min(child.start_at, time.monotonic())
+        return max((writer.unwritten[source] for writer in self.journals), default=0)
 
     @property
     def damaged(self) -> int:
@@ -80,42 +77,42 @@ def supervise(
     console: ConsoleSettings | None = None,
     bridges: Mapping[str, object] | None = None,
 ) -> Iterator[Supervisor]:
-    """The learner answers for as long as this lasts, even when the sources have ended.
+    """Run the pipeline's processes. The learner answers until the exit, even after sources end.
 
-    `bridges` holds the settings of each by its name in `owcl_stream.services.bridges`.
+    `bridges` holds each bridge's settings, by the name of its package in `services.bridges`.
     """
     folder, is_replay = str(state.folder), all(source.is_on_disk for source in sources)
+    bridges = bridges or {}
     is_live = all(source.is_live for source in sources)
-    awaited = [one for one in ("mqtt", "ros") if one in (bridges or {}) and not is_live]
+    awaited = [name for name in ("mqtt", "ros") if name in bridges and not is_live]
     children = [  # stopped in reverse, so that the learner gets inference's last sightings
         ManagedProcess(
             "learner",
             LearnerSettings(folder, device),
             WatchdogTimeouts(idle_s=10, busy_s=300),  # adapting a large state takes minutes
-            must_start=is_replay,  # a camera is better watched with the last head than not at all
+            must_start=is_replay,  # without a learner, a camera still runs on the last saved head
         ),
         ManagedProcess(
             "inference",
             InferenceSettings(folder, str(bundle.folder), device, sources, awaited),
-            WatchdogTimeouts(idle_s=4, busy_s=4),  # waiting for a GPU that hangs keeps a core busy
+            WatchdogTimeouts(idle_s=4, busy_s=4),  # waiting for a hung GPU also keeps a core busy
             must_start=True,
             may_restart=not is_replay,  # files would play twice
             may_end=True,
         ),
-        *([ManagedProcess("console", console, shares=[console.listener])] if console else []),
-        *(ManagedProcess(f"bridges.{one}", settings) for one, settings in (bridges or {}).items()),
+        *([ManagedProcess("console", console, fds=[console.listener])] if console else []),
+        *(ManagedProcess(f"bridges.{name}", settings) for name, settings in bridges.items()),
     ]
     with ExitStack() as stack:
         try:
             stack.enter_context(state.pipeline_lock().acquire(timeout=1))
         except Timeout:
-            raise OwclError(
-                f"a pipeline is running on {folder} already; stop it, or use another --state"
-            ) from None
+            cause = f"a pipeline is running on {folder} already"
+            raise OwclError(cause, "stop it, or use another --state", "in_use") from None
         subscriber = Subscriber(state.address("predictions"), "supervisor")
         stack.enter_context(closing(subscriber))
         for child in children:
             stack.callback(child.stop)
             if child.name != "inference" and is_live:
-                child.start_at = time.monotonic() + _HEAD_START_S
+                child.start_at = time.monotonic() + _START_DELAY_S
         yield Supervisor(children, subscriber)

@@ -1,4 +1,4 @@
-"""Readiness, status and the watchdog, as `sd_notify` speaks them."""
+"""Reporting readiness, status and watchdog pings to systemd, with the `sd_notify` protocol."""
 
 import os
 import re
@@ -13,7 +13,7 @@ _EVERY_S = 1.0
 
 
 class Notifier:
-    """Call it from the supervisor's own loop, so that the watchdog hears nothing if that hangs."""
+    """Call this from the supervisor's loop, so that the watchdog pings stop if that loop hangs."""
 
     def __init__(self, pipeline: Supervisor) -> None:
         self._pipeline, self._due = pipeline, 0.0
@@ -24,7 +24,7 @@ class Notifier:
             return
         self._due = time.monotonic() + _EVERY_S
         status = " ".join("; ".join(health.problems(self._pipeline)).split()) or "frames flow"
-        # Ready does not wait for a camera, as starting owcl again would not bring one back.
+        # Readiness does not depend on a camera, because restarting owcl would not repair one.
         ready = ["READY=1", "WATCHDOG=1"] if self._pipeline.heartbeats else []
         with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
             message = "\n".join([*ready, f"STATUS={status[:1000]}"]).encode()

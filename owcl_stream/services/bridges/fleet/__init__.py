@@ -1,1 +1,1 @@
-"""The fleet process: it keeps the lessons of a state and of a NATS server the same."""
+"""The fleet process: it synchronizes a state's lessons with a NATS server."""

@@ -1,4 +1,4 @@
-"""The fleet process. It connects again for ever; the robot works as well without a server."""
+"""The fleet process. It reconnects for ever, and the robot keeps working without a server."""
 
 import asyncio
 import logging
@@ -21,14 +21,14 @@ from owcl_stream.services.bridges.fleet.replica import LocalReplica
 from owcl_stream.services.bridges.fleet.synchronizer import Synchronizer
 from owcl_stream.services.settings import FleetSettings
 
-_FIRST_WAIT_S, _LONGEST_WAIT_S = 0.5, 8  # before connecting again
-_LAST_WORDS_S = 3  # for lessons that were given just before the pipeline stopped
+_MIN_BACKOFF_S, _MAX_BACKOFF_S = 0.5, 8  # the wait before reconnecting
+_FLUSH_TIMEOUT_S = 3  # for sending the lessons that were given just before the stop
 
 log = logging.getLogger(__name__)
 
 
-def relay(settings: FleetSettings, stopping: threading.Event) -> None:
-    # Not `asyncio.run`, which would wait for a thread that waits for the learner.
+def synchronize(settings: FleetSettings, stopping: threading.Event) -> None:
+    # `asyncio.run` would wait at the end for any thread that is waiting for the learner.
     asyncio.new_event_loop().run_until_complete(_run(settings, stopping))
 
 
@@ -38,53 +38,55 @@ async def _run(settings: FleetSettings, stopping: threading.Event) -> None:
     async def stop() -> None:
         while not stopping.is_set():
             await asyncio.sleep(0.2)
-        await asyncio.sleep(0.2)  # for one more look at the log
-        deadline = time.monotonic() + _LAST_WORDS_S
+        with suppress(asyncio.TimeoutError):  # the waiting request may not have returned yet
+            await asyncio.wait_for(robot.read_log(), 1)
+        deadline = time.monotonic() + _FLUSH_TIMEOUT_S
         while robot.unsent and not robot.error and time.monotonic() < deadline:
             await asyncio.sleep(0.05)
 
-    await _until_one_ends(robot.follow_log(), _stay_connected(settings, robot), stop())
+    connection = _stay_connected(settings, robot)
+    await _run_until_first_ends(robot.follow_log(), robot.send_reports(), connection, stop())
 
 
 async def _stay_connected(settings: FleetSettings, robot: LocalReplica) -> None:
-    await robot.has_read_its_log.wait()
-    wait_s, said = _FIRST_WAIT_S, None
+    await robot.log_is_loaded.wait()
+    wait_s, logged = _MIN_BACKOFF_S, None
     while True:
         start = time.monotonic()
         try:
             await _connect(settings, robot)
         except (nats.errors.Error, OSError, asyncio.TimeoutError, OwclError) as error:
-            cause = _explained(error)
-            if cause != said or not robot.error:
+            cause = _describe(error)
+            if cause != logged or not robot.error:
                 log.warning("the fleet at %s: %s; trying again", settings.server, cause)
-            robot.error = said = cause
-        has_lasted = time.monotonic() - start > 2 * _LONGEST_WAIT_S
-        wait_s = _FIRST_WAIT_S if has_lasted else min(2 * wait_s, _LONGEST_WAIT_S)
-        await asyncio.sleep(random.uniform(0.5, 1) * wait_s)  # a fleet must not return all at once
+            robot.error = logged = cause
+        was_stable = time.monotonic() - start > 2 * _MAX_BACKOFF_S
+        wait_s = _MIN_BACKOFF_S if was_stable else min(2 * wait_s, _MAX_BACKOFF_S)
+        await asyncio.sleep(random.uniform(0.5, 1) * wait_s)  # so robots do not reconnect together
 
 
 async def _connect(settings: FleetSettings, robot: LocalReplica) -> None:
-    """Ends with the first fault, which the client would otherwise only tell a callback."""
-    connection, faults = Client(), asyncio.Queue[Exception]()
+    """Connect and synchronize. Raise the first error, which NATS passes only to a callback."""
+    connection, errors = Client(), asyncio.Queue[Exception]()
 
     async def closed() -> None:
-        await faults.put(connection.last_error or OwclError("the connection was lost"))
+        await errors.put(connection.last_error or ConnectionError("the connection was lost"))
 
     async def fail() -> None:
-        raise await faults.get()
+        raise await errors.get()
 
     async def work() -> None:
-        await connection.connect(**_options(settings), error_cb=faults.put, closed_cb=closed)
+        await connection.connect(**_options(settings), error_cb=errors.put, closed_cb=closed)
         await (server := JetStreamStore(connection)).create()
         log.info("connected to the fleet at %s", settings.server)
         robot.error = None
-        await _until_one_ends(*Synchronizer(robot, server).duties())
-        raise OwclError("the connection was lost")
+        await _run_until_first_ends(*Synchronizer(robot, server).loops())
+        raise ConnectionError("the connection was lost")
 
     try:
-        await _until_one_ends(work(), fail())
+        await _run_until_first_ends(work(), fail())
     finally:
-        with suppress(Exception):  # it is in any state, and the fault above is the one to tell
+        with suppress(Exception):  # closing may fail too, but the first error is the one to report
             await asyncio.wait_for(connection.close(), 2)
 
 
@@ -98,22 +100,22 @@ def _options(settings: FleetSettings) -> dict[str, Any]:
         options["user_credentials"] = RawCredentials(settings.credentials)
     if settings.authority:
         options["tls"] = ssl.create_default_context(cafile=settings.authority)
-    # A server may come back without what it had, so the client must not hide a new connection.
+    # A restarted server may have lost its data, so the client must not reconnect unnoticed.
     return options | {"allow_reconnect": False, "ping_interval": 10}
 
 
-async def _until_one_ends(*work: Awaitable[None]) -> None:
-    tasks = [asyncio.ensure_future(one) for one in work]
+async def _run_until_first_ends(*work: Awaitable[None]) -> None:
+    tasks = [asyncio.ensure_future(job) for job in work]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        for error in filter(None, [one.exception() for one in done]):
+        for error in filter(None, [task.exception() for task in done]):
             raise error
     finally:
-        for one in tasks:
-            one.cancel()
+        for task in tasks:
+            task.cancel()
 
 
-def _explained(error: Exception) -> str:
+def _describe(error: Exception) -> str:
     if isinstance(error, nats.js.errors.ServiceUnavailableError) and not error.description:
         return "it has no JetStream; start nats-server with -js"
     if isinstance(error, nats.errors.SecureConnWantedError):
@@ -126,4 +128,4 @@ def _explained(error: Exception) -> str:
 
 
 if __name__ == "__main__":
-    process.run_child(relay, FleetSettings)
+    process.run_child(synchronize, FleetSettings)

@@ -1,4 +1,4 @@
-"""A NATS `.creds` file: a user's JWT, and the seed that signs for it."""
+"""Reading a NATS `.creds` file, which holds a user's JWT and private seed."""
 
 import re
 from pathlib import Path
@@ -9,15 +9,13 @@ _MAX_BYTES = 2**16
 
 
 def read(path: Path) -> str:
-    """In the one layout that the NATS client can read, however the file was saved."""
+    """Return the credentials in the exact layout that the NATS client requires."""
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         text = file.read(_MAX_BYTES)
-    jwt, seed = (
-        re.search(r"\beyJ[\w-]+\.[\w-]+\.[\w-]+", text),
-        re.search(r"\bSU[A-Z2-7]{56}\b", text),
-    )
+    jwt = re.search(r"\beyJ[\w-]+\.[\w-]+\.[\w-]+", text)
+    seed = re.search(r"\bSU[A-Z2-7]{56}\b", text)
     if not (jwt and seed):
-        raise OwclError(f"{path} lacks a user's JWT or seed; give a .creds file in UTF-8")
+        raise OwclError(f"{path} lacks a user's JWT or seed", "use a .creds file in UTF-8")
     return (
         f"-----BEGIN NATS USER JWT-----\n{jwt[0]}\n------END NATS USER JWT------\n"
         f"-----BEGIN USER NKEY SEED-----\n{seed[0]}\n------END USER NKEY SEED------\n"

@@ -1,11 +1,11 @@
 """The fleet's two JetStream streams: lessons in their order of arrival, and samples by id.
 
-Each record has a subject of its own, which the server lets be written once. So sending anything
-again is harmless for ever, and one sample can be erased. What is over the server's limit for a
-message goes in parts, and the record's own message then only names them.
+Each record has its own subject, key can be written only once. So resending is always harmless,
+and a single sample can be erased. A record over the server's size limit is sent in parts, and its
+own message then holds only the name of those parts.
 
-Messages are read through the JetStream API, and not by a consumer or a direct get. Those hand the
-client a message's own subject and headers, and odd ones can stop it for as long as they are stored.
+Messages are read through the JetStream API. A consumer or a direct get would pass a message's
+subject and headers to the client, and malformed ones would break it for as long as they are stored.
 """
 
 import asyncio
@@ -26,17 +26,17 @@ from owcl_stream.protocol import records
 
 LESSONS, SAMPLES = "owcl-lessons", "owcl-samples"
 _SUBJECTS = {LESSONS: ["owcl.lesson.*"], SAMPLES: ["owcl.sample.*", "owcl.part.>"]}
-# Outside the streams: word of a new lesson, and a call for samples that the server lacks.
-_NEWS, _CALLS = "owcl.news", "owcl.wanted"
-_PAGE = 256  # lessons
-_PARTS = "Owcl-Parts"
-_HEADER_ROOM = 512  # bytes; headers count towards the server's limit
-_TAKEN = 10071  # the error of a subject that has been written already
-_AT_ONCE, _TIMEOUT_S = 16, 30  # requests, and for each; enough for a link of 100 kbit/s
+# Not stored: the notification of a new lesson, and the request for samples that the server lacks.
+_NEW_LESSON, _WANTED = "owcl.news", "owcl.wanted"
+_LESSONS_PER_PAGE = 256
+_PARTS_HEADER = "Owcl-Parts"
+_HEADER_BYTES = 512  # bytes; headers count towards the server's limit
+_ALREADY_WRITTEN = 10071  # JetStream's error code
+_CONCURRENCY, _TIMEOUT_S = 16, 30  # of requests; enough for a link of 100 kbit/s
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-Record = bytes | OwclError  # or why its parts do not make one
+RecordOrError = bytes | OwclError  # the error says why the parts could not be joined
 
 
 class Bookmark(NamedTuple):
@@ -49,74 +49,82 @@ class JetStreamStore:
         self._connection, self._js = connection, connection.jetstream(timeout=_TIMEOUT_S)
 
     async def create(self) -> None:
-        """A stream that exists is left alone, as an administrator may have given it replicas."""
+        """Create the missing streams. Existing ones keep their settings, such as replicas."""
         for name, subjects in _SUBJECTS.items():
             try:
                 await self._js.stream_info(name)
             except NotFoundError:
                 await self._js.add_stream(name=name, subjects=subjects)
 
-    async def lessons(self, after: Bookmark | None) -> AsyncIterator[tuple[Bookmark, Record]]:
-        """Those that it has now, in their order."""
+    async def lessons(
+        self, after: Bookmark | None
+    ) -> AsyncIterator[tuple[Bookmark, RecordOrError]]:
+        """Yield the stored lessons that follow a bookmark, in order."""
         state = (await self._js.stream_info(LESSONS)).state
         numbers = range(max(state.first_seq, after.number + 1 if after else 1), state.last_seq + 1)
-        for start in range(0, len(numbers), _PAGE):
-            page = await each(partial(self._get, LESSONS), numbers[start : start + _PAGE])
+        for start in range(0, len(numbers), _LESSONS_PER_PAGE):
+            page = await map_concurrently(
+                partial(self._get, LESSONS), numbers[start : start + _LESSONS_PER_PAGE]
+            )
             for message in sorted(filter(None, page), key=_bookmark):
-                yield _bookmark(message), await self._whole(message)
+                yield _bookmark(message), await self._join_parts(message)
 
     async def still_has(self, bookmark: Bookmark) -> bool:
-        """If so, it has lost nothing before that lesson either."""
+        """Whether the bookmarked lesson is still stored. If it is, so are all earlier ones."""
         message = await self._get(LESSONS, bookmark.number)
         return message is not None and _bookmark(message) == bookmark
 
     async def put_lesson(self, record: bytes) -> None:
         await self._put(f"owcl.lesson.{_digest(record)}", record)
-        await self._connection.publish(_NEWS)
+        await self._connection.publish(_NEW_LESSON)
 
-    async def on_news(self, wake: Callable[[], None]) -> None:
-        async def hear(_: object) -> None:
-            wake()
+    async def on_new_lesson(self, callback: Callable[[], None]) -> None:
+        async def handle(_: object) -> None:
+            callback()
 
-        await self._connection.subscribe(_NEWS, cb=hear)
+        await self._connection.subscribe(_NEW_LESSON, cb=handle)
 
     async def put_sample(self, id: str, record: bytes) -> None:
         await self._put(_subject(id), record)
 
-    async def sample(self, id: str) -> Record | None:
+    async def sample(self, id: str) -> RecordOrError | None:
         message = await self._get(SAMPLES, _subject(id))
-        return await self._whole(message) if message else None
+        return await self._join_parts(message) if message else None
 
     async def erase(self, samples: Collection[str]) -> None:
-        """Deleting a message overwrites it on the server's disk; purging a subject does not."""
+        """Delete each message, key overwrites it on disk. Purging a subject would not."""
         subjects = set(map(_subject, samples))
         parts = (await self._js.stream_info(SAMPLES, "owcl.part.>")).state.subjects or {}
-        subjects |= {one for one in parts if f"owcl.sample.{one.split('.')[2]}" in subjects}
+        subjects |= {part for part in parts if f"owcl.sample.{part.split('.')[2]}" in subjects}
 
-        async def erase_one(subject: str) -> None:
+        async def erase_subject(subject: str) -> None:
             while message := await self._get(SAMPLES, subject):
-                with suppress(APIError):  # unless another robot was quicker, it is still there
+                with suppress(APIError):  # another robot may have deleted it first
                     await self._js.delete_msg(SAMPLES, message.seq or 0)
                     continue
                 if (left := await self._get(SAMPLES, subject)) and left.seq == message.seq:
-                    raise OwclError(f"the server does not let {SAMPLES} be erased from; allow it")
+                    raise OwclError(
+                        f"deleting from {SAMPLES} is denied", "allow it", "unauthorized"
+                    )
 
-        await each(erase_one, subjects)
+        await map_concurrently(erase_subject, subjects)
 
-    async def call_for(self, samples: list[str]) -> None:
-        most = (self._connection.max_payload - _HEADER_ROOM) // 65
-        for start in range(0, len(samples), most):
-            await self._connection.publish(_CALLS, " ".join(samples[start : start + most]).encode())
+    async def request_samples(self, samples: list[str]) -> None:
+        step = (self._connection.max_payload - _HEADER_BYTES) // 65
+        for start in range(0, len(samples), step):
+            await self._connection.publish(
+                _WANTED, " ".join(samples[start : start + step]).encode()
+            )
 
-    async def calls(self) -> AsyncIterator[list[str]]:
-        async for message in (await self._connection.subscribe(_CALLS)).messages:
+    async def sample_requests(self) -> AsyncIterator[list[str]]:
+        async for message in (await self._connection.subscribe(_WANTED)).messages:
             yield re.findall(r"[\w.:-]{1,64}", message.data.decode("ascii", "replace"), re.ASCII)
 
     async def _put(self, subject: str, record: bytes) -> None:
-        room, headers = self._connection.max_payload - _HEADER_ROOM, {}
-        if len(record) > room:
-            parts = [record[start : start + room] for start in range(0, len(record), room)]
-            headers[_PARTS] = name = f"{_digest(record)}-{len(parts)}"
+        size, headers = self._connection.max_payload - _HEADER_BYTES, {}
+        if len(record) > size:
+            parts = [record[start : start + size] for start in range(0, len(record), size)]
+            headers[_PARTS_HEADER] = name = f"{_digest(record)}-{len(parts)}"
             for number, part in enumerate(parts):
                 await self._write(_part(subject, name, number), part, {})
         await self._write(subject, b"parts" if headers else record, headers)
@@ -126,14 +134,14 @@ class JetStreamStore:
             once = {api.Header.EXPECTED_LAST_SUBJECT_SEQUENCE.value: "0"}
             await self._js.publish(subject, data, headers=headers | once)
         except APIError as error:
-            if error.err_code != _TAKEN:
+            if error.err_code != _ALREADY_WRITTEN:
                 raise
 
-    async def _whole(self, message: api.RawStreamMsg) -> Record:
-        if not (name := str((message.headers or {}).get(_PARTS, ""))):
+    async def _join_parts(self, message: api.RawStreamMsg) -> RecordOrError:
+        if not (name := str((message.headers or {}).get(_PARTS_HEADER, ""))):
             return message.data or b""
         if not (match := re.fullmatch(r"([0-9a-f]{32})-([0-9]{1,5})", name)):
-            return OwclError("it names its parts wrongly")
+            return OwclError("the name of its parts is invalid")
         record = bytearray()
         for number in range(int(match[2])):
             if len(record) > records.MAX_BYTES:
@@ -143,28 +151,30 @@ class JetStreamStore:
             record += part.data or b""
         return bytes(record) if _digest(record) == match[1] else OwclError("its parts are damaged")
 
-    async def _get(self, stream: str, which: int | str) -> api.RawStreamMsg | None:
+    async def _get(self, stream: str, key: int | str) -> api.RawStreamMsg | None:
         with suppress(NotFoundError):
-            if isinstance(which, int):
-                return await self._js.get_msg(stream, which)
-            return await self._js.get_last_msg(stream, which)
+            if isinstance(key, int):
+                return await self._js.get_msg(stream, key)
+            return await self._js.get_last_msg(stream, key)
         return None
 
 
-async def each(work: Callable[[Item], Awaitable[Result]], items: Iterable[Item]) -> list[Result]:
-    """The results in no order, with a few under way at a time."""
-    left, results = iter(items), []
+async def map_concurrently(
+    work: Callable[[Item], Awaitable[Result]], items: Iterable[Item]
+) -> list[Result]:
+    """Apply `work` to the items, a few at a time, and return the results in any order."""
+    remaining, results = iter(items), []
 
     async def worker() -> None:
-        for item in left:
+        for item in remaining:
             results.append(await work(item))
 
-    workers = [asyncio.ensure_future(worker()) for _ in range(_AT_ONCE)]
+    workers = [asyncio.ensure_future(worker()) for _ in range(_CONCURRENCY)]
     try:
         await asyncio.gather(*workers)
     finally:
-        for one in workers:
-            one.cancel()
+        for task in workers:
+            task.cancel()
     return results
 
 
@@ -173,7 +183,7 @@ def _bookmark(message: api.RawStreamMsg) -> Bookmark:
 
 
 def _subject(sample: str) -> str:
-    return f"owcl.sample.{sample.replace('.', '=')}"  # a dot would split it
+    return f"owcl.sample.{sample.replace('.', '=')}"  # a dot separates the tokens of a subject
 
 
 def _part(subject: str, name: str, number: int) -> str:

@@ -1,7 +1,7 @@
-"""One connection's work: each side gets the lessons that only the other has.
+"""Synchronization over one connection: each side gets the lessons that only the other has.
 
-A lesson's samples always go before it. Nothing is acknowledged and no position is stored: taking a
-lesson twice changes nothing, and whatever a crash or a partition leaves out is found missing.
+A lesson's samples are always sent before it. Nothing is acknowledged and no position is stored:
+receiving a lesson twice changes nothing, and what is missing after a failure is found by comparing.
 """
 
 import asyncio
@@ -17,83 +17,83 @@ from owcl_stream.domain import lessons
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.protocol import records
 from owcl_stream.protocol.requests import SharedSample
-from owcl_stream.services.bridges.fleet.jetstream import JetStreamStore, each
-from owcl_stream.services.bridges.fleet.replica import Entry, LocalReplica
+from owcl_stream.services.bridges.fleet.jetstream import JetStreamStore, map_concurrently
+from owcl_stream.services.bridges.fleet.replica import LocalReplica, LogEntry
 
-_BATCH_S, _MOST_LESSONS = 60, 2**15  # a batch costs a fit, so it takes all that comes in this time
-_SAMPLES_IN = 256  # in a request
-_LOOK_AGAIN_S = 10
-_ASK_AGAIN_S, _MOST_ASK_AGAIN_S = 2, 120  # for samples that the server lacks
-_MOST_HESITATION_S = 1  # before answering a call, so that few robots of many do
+_MAX_BATCH_S, _MAX_BATCH_LESSONS = 60, 2**15  # large, because each batch costs one fit of the head
+_SAMPLES_PER_PAGE = 256
+_POLL_S = 10
+_MIN_RETRY_S, _MAX_RETRY_S = 2, 120  # for samples that the server lacks
+_MAX_JITTER_S = 1  # before answering a request for samples, so that few robots upload them
 
 
 class Synchronizer:
     def __init__(self, robot: LocalReplica, server: JetStreamStore) -> None:
         self._robot, self._server = robot, server
-        self._has_news, self._is_level = asyncio.Event(), asyncio.Event()
+        self._has_new_lesson, self._has_caught_up = asyncio.Event(), asyncio.Event()
 
-    def duties(self) -> list[Coroutine[Any, Any, None]]:
-        """To run side by side. None ends but by an error."""
-        return [self._take_in(), self._send_out(), self._answer_calls()]
+    def loops(self) -> list[Coroutine[Any, Any, None]]:
+        """The loops to run concurrently. They end only with an error."""
+        return [self._receive_lessons(), self._send_lessons(), self._answer_sample_requests()]
 
-    async def _take_in(self) -> None:
-        robot, ask_at, pause_s = self._robot, 0.0, _ASK_AGAIN_S
-        await self._server.on_news(self._has_news.set)
+    async def _receive_lessons(self) -> None:
+        robot, retry_at, retry_s = self._robot, 0.0, _MIN_RETRY_S
+        await self._server.on_new_lesson(self._has_new_lesson.set)
         while True:
-            self._has_news.clear()
+            self._has_new_lesson.clear()
             await self._read_lessons()
-            if robot.arrived or time.monotonic() >= ask_at:
-                wanted = await self._take_batch()
+            if robot.arrived or time.monotonic() >= retry_at:
+                wanted = await self._store_batch()
                 while robot.arrived:
-                    wanted = await self._take_batch()
-                self._is_level.set()
-                if lacking := await self._download(wanted):
-                    await self._server.call_for(lacking)
-                robot.taken.clear()
-                ask_at = time.monotonic() + pause_s if lacking else math.inf
-                pause_s = min(2 * pause_s, _MOST_ASK_AGAIN_S) if lacking else _ASK_AGAIN_S
-            with suppress(asyncio.TimeoutError):  # word of a lesson can be lost
-                wait_s = min(_LOOK_AGAIN_S, ask_at - time.monotonic())
-                await asyncio.wait_for(self._has_news.wait(), max(wait_s, 0))
+                    wanted = await self._store_batch()
+                self._has_caught_up.set()
+                if missing := await self._download(wanted):
+                    await self._server.request_samples(missing)
+                robot.stored_samples.clear()
+                retry_at = time.monotonic() + retry_s if missing else math.inf
+                retry_s = min(2 * retry_s, _MAX_RETRY_S) if missing else _MIN_RETRY_S
+            with suppress(asyncio.TimeoutError):  # a notification can be lost, so also poll
+                wait_s = min(_POLL_S, retry_at - time.monotonic())
+                await asyncio.wait_for(self._has_new_lesson.wait(), max(wait_s, 0))
 
     async def _read_lessons(self) -> None:
         robot = self._robot
         if robot.bookmark and not await self._server.still_has(robot.bookmark):
-            robot.forget_the_server()
-            if self._is_level.is_set():
-                raise OwclError("it has lost lessons")
+            robot.reset_server_state()
+            if self._has_caught_up.is_set():
+                raise OwclError("the server has lost lessons", code="unavailable")
         async for bookmark, record in self._server.lessons(robot.bookmark):
             try:
                 if isinstance(record, OwclError):
                     raise record
-                robot.see_on_server(Entry.of(record))
+                robot.mark_on_server(LogEntry.of(record))
             except OwclError as error:
                 robot.set_aside(f"lesson {bookmark.number}", error)
             robot.bookmark = bookmark
 
-    async def _take_batch(self) -> list[str]:
-        """Gives the samples that the learner lacks, of these lessons or of any other."""
-        robot, batch = self._robot, list[Entry]()
-        end = time.monotonic() + _BATCH_S
+    async def _store_batch(self) -> list[str]:
+        """Store a batch of arrived lessons, and return the ids of all samples still missing."""
+        robot, batch = self._robot, list[LogEntry]()
+        end = time.monotonic() + _MAX_BATCH_S
 
         def samples() -> Iterator[str]:
-            """Of one lesson after another, until the batch is full or its time is up."""
+            """Add lessons to the batch until it is full or its time is up; yield their samples."""
             size = 0
-            for entry in itertools.islice(robot.arrived.values(), _MOST_LESSONS):
+            for entry in itertools.islice(robot.arrived.values(), _MAX_BATCH_LESSONS):
                 if batch and (size > records.MAX_BYTES or time.monotonic() > end):
                     return
                 batch.append(entry)
                 size += len(entry.record)
-                yield from (id for id in _taught(entry) if id not in robot.taken)
+                yield from (id for id in _taught(entry) if id not in robot.stored_samples)
 
         await self._download(samples())
-        wanted = await robot.take_lessons(batch)
-        await self._erase(id for one in batch for id in _purged(one) & robot.uploaded)
+        wanted = await robot.store_lessons(batch)
+        await self._erase(id for entry in batch for id in _purged(entry) & robot.uploaded)
         return wanted
 
     async def _download(self, samples: Iterable[str]) -> list[str]:
-        """Give the learner these samples. Returns those that the server lacks."""
-        robot, lacking = self._robot, []
+        """Download samples to the learner, and return the ids of those that the server lacks."""
+        robot, missing = self._robot, []
         ids = (id for id in samples if f"sample {id}" not in robot.malformed)
 
         async def fetch(id: str) -> SharedSample | None:
@@ -101,7 +101,7 @@ class Synchronizer:
                 if isinstance(record := await self._server.sample(id), OwclError):
                     raise record
                 if record is None:
-                    lacking.append(id)
+                    missing.append(id)
                 elif (sample := records.decode(record, SharedSample)).id == id:
                     return sample
                 else:
@@ -111,58 +111,64 @@ class Synchronizer:
             return None
 
         found: list[SharedSample | None] = []
-        while (page := list(itertools.islice(ids, _SAMPLES_IN))) or found:
-            storing = asyncio.ensure_future(robot.take_samples(filter(None, found)))
-            try:  # one page is stored while the next comes
-                found = await each(fetch, page)
+        while (page := list(itertools.islice(ids, _SAMPLES_PER_PAGE))) or found:
+            storing = asyncio.ensure_future(robot.store_samples(filter(None, found)))
+            try:  # one page is stored while the next is downloaded
+                found = await map_concurrently(fetch, page)
                 await storing
             finally:
                 storing.cancel()
-        return lacking
+        return missing
 
-    async def _send_out(self) -> None:
-        """Only once it is level, or it might upload what the fleet has purged meanwhile."""
+    async def _send_lessons(self) -> None:
+        """Upload lessons, but only after catching up: the fleet may have purged their samples."""
         robot, sent = self._robot, set[str]()
-        await self._is_level.wait()
+        await self._has_caught_up.wait()
         while True:
             robot.has_unsent.clear()
-            for id, entry in list(robot.unsent.items()):  # each stays there until it is read back
+            for id, entry in list(robot.unsent.items()):  # it stays unsent until it is read back
                 if id in sent or id not in robot.unsent:
                     continue
-                # What it only passes on must reach the others as it would have from its teacher.
+                # Another robot's samples are forwarded with their original embeddings.
                 await self._upload(_taught(entry), as_taught=entry.lesson.origin != robot.origin)
                 await self._erase(_purged(entry))
                 await self._server.put_lesson(entry.record)
                 sent.add(id)
             await robot.has_unsent.wait()
 
-    async def _answer_calls(self) -> None:
-        async def is_lacking(id: str) -> str | None:
+    async def _answer_sample_requests(self) -> None:
+        async def if_missing(id: str) -> str | None:
             return id if await self._server.sample(id) is None else None
 
-        async for samples in self._server.calls():
-            await self._is_level.wait()
-            await asyncio.sleep(random.uniform(0, _MOST_HESITATION_S))
-            held = [one.id async for some in self._robot.samples(samples) for one in some]
-            await self._upload(filter(None, await each(is_lacking, held)), as_taught=True)
+        async for samples in self._server.sample_requests():
+            await self._has_caught_up.wait()
+            await asyncio.sleep(random.uniform(0, _MAX_JITTER_S))
+            held = await self._stored(samples)
+            await self._upload(
+                filter(None, await map_concurrently(if_missing, held)), as_taught=True
+            )
 
     async def _upload(self, samples: Iterable[str], as_taught: bool) -> None:
-        async for some in self._robot.samples(samples, as_taught):
-            self._robot.uploaded.update(one.id for one in some)
-            await each(lambda one: self._server.put_sample(one.id, records.encode(one)), some)
+        async for batch in self._robot.samples(samples, as_taught):
+            self._robot.uploaded.update(sample.id for sample in batch)
+            await map_concurrently(
+                lambda s: self._server.put_sample(s.id, records.encode(s)), batch
+            )
 
     async def _erase(self, samples: Iterable[str]) -> None:
-        """But for those that a later lesson has taught again."""
+        """Erase samples from the server, except those that a later lesson has taught again."""
         if purged := set(samples):
-            held = {one.id async for some in self._robot.samples(purged) for one in some}
-            await self._server.erase(purged - held)
+            await self._server.erase(purged - await self._stored(purged))
+
+    async def _stored(self, ids: Iterable[str]) -> set[str]:
+        return {sample.id async for batch in self._robot.samples(ids) for sample in batch}
 
 
-def _taught(entry: Entry) -> list[str]:
+def _taught(entry: LogEntry) -> list[str]:
     action = entry.lesson.action
     return action.samples if isinstance(action, lessons.TeachAction) else []
 
 
-def _purged(entry: Entry) -> set[str]:
+def _purged(entry: LogEntry) -> set[str]:
     action = entry.lesson.action
     return set(action.samples if isinstance(action, lessons.PurgeAction) else ())

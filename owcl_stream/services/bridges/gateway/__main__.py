@@ -1,4 +1,4 @@
-"""The gateway's loop. To inference and the learner it is one more local client."""
+"""The gateway's loop. Inference and the learner see the gateway as an ordinary local client."""
 
 import logging
 import threading
@@ -18,33 +18,33 @@ log = logging.getLogger(__name__)
 
 
 def forward(settings: GatewaySettings, stopping: threading.Event) -> None:
-    state, (host, first) = State(settings.state), curve.split(settings.listen)
+    state, (host, first_port) = State(settings.state), curve.split(settings.listen)
     with ExitStack() as stack:
-        console_socket = stack.enter_context(closing(curve.CurveAuthenticator(settings.keys)))
-        upward, downward = {}, {}  # from a client to the pipeline, and back
-        for port, name in enumerate(SOCKETS, first):
-            outer_kind, inner_kind, limits = _EVENTS if name == "predictions" else _REQUESTS
-            outer = console_socket.listen(outer_kind, curve.vacant(host, port), limits)
-            inner: zmq.Socket[bytes] = zmq.Context.instance().socket(inner_kind)
-            stack.callback(inner.close)
-            inner.linger, inner.sndhwm = 0, 2
-            if inner_kind == zmq.SUB:
-                inner.subscribe(b"")
+        authenticator = stack.enter_context(closing(curve.CurveAuthenticator(settings.keys)))
+        inbound, outbound = {}, {}  # the destination of each socket's messages
+        for port, name in enumerate(SOCKETS, first_port):
+            external_kind, local_kind, limits = _EVENTS if name == "predictions" else _REQUESTS
+            external = authenticator.listen(external_kind, curve.vacant(host, port), limits)
+            local: zmq.Socket[bytes] = zmq.Context.instance().socket(local_kind)
+            stack.callback(local.close)
+            local.linger, local.sndhwm = 0, 2
+            if local_kind == zmq.SUB:
+                local.subscribe(b"")
             else:
-                upward[outer] = inner
-            inner.connect(state.address(name))
-            downward[inner] = outer
+                inbound[external] = local
+            local.connect(state.address(name))
+            outbound[local] = external
         log.info("listening on %s, and the next two ports", settings.listen)
 
-        routes = upward | downward
+        routes = inbound | outbound
         while not stopping.is_set():
-            wanted = dict.fromkeys(downward, zmq.POLLIN)
-            for outer, inner in upward.items():  # a request waits outside until there is room
-                if inner.poll(0, zmq.POLLOUT):
-                    wanted[outer] = zmq.POLLIN
+            wanted = dict.fromkeys(outbound, zmq.POLLIN)
+            for external, local in inbound.items():  # read a request only when it can be forwarded
+                if local.poll(0, zmq.POLLOUT):
+                    wanted[external] = zmq.POLLIN
                 else:
-                    wanted[inner] |= zmq.POLLOUT
-            for socket, events in console_socket.poll(wanted, 100).items():
+                    wanted[local] |= zmq.POLLOUT
+            for socket, events in authenticator.poll(wanted, 100).items():
                 if events & zmq.POLLIN:
                     with suppress(zmq.Again):
                         routes[socket].send_multipart(sockets.parts(socket), zmq.DONTWAIT)

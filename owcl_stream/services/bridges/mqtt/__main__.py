@@ -14,14 +14,11 @@ from owcl_stream.storage.state import State
 
 def publish(settings: MqttSettings, stopping: threading.Event) -> None:
     subscriber = Subscriber(State(settings.state).address("predictions"), "mqtt")
-    board = MqttTopics(settings.robot, settings.sources)
-    link = MqttConnection(settings.broker, board)
-    link.open()
+    topics = MqttTopics(settings.robot, settings.sources)
+    connection = MqttConnection(settings.broker, topics)
     for event in subscription.events(subscriber, stopping):
-        link.post(board.hear(event, time.monotonic()))
-        link.tend()
-    link.post(board.farewell())
-    link.close()
+        connection.publish(topics.update(event, time.monotonic()))
+    connection.close()
 
 
 if __name__ == "__main__":

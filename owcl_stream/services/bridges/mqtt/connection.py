@@ -1,113 +1,130 @@
-"""The connection to the broker, which may be away at any time."""
+"""The connection to the MQTT broker. paho's own thread connects, and reconnects after a failure."""
 
 import logging
+import queue
 import ssl
+import sys
+import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from paho.mqtt.client import Client, MQTTMessage, MQTTMessageInfo
+from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
 from owcl_stream.domain.errors import reason
-from owcl_stream.services.bridges.mqtt.topics import MqttTopics, Post
+from owcl_stream.services.bridges.mqtt.topics import MqttTopics, RetainedMessage
 from owcl_stream.services.settings import Broker
 
-_KEEPALIVE_S = 10  # the broker sends the will after one and a half times this
-_RETRY_S = 2.0
-_PATIENCE_S = 3.0  # for the first connection, and for the last messages
-_SOUND_S = 60.0  # a connection that lasts so long ends an outage
-_MOST_UNACKNOWLEDGED = 1000
+_KEEPALIVE_S = 10  # the broker sends the last will after 1.5 times this
+_RETRY_S = 2
+_TIMEOUT_S = 3  # for the first connection, and for the last messages
+_STABLE_S = 60  # a connection that lasts this long ends an outage
+# paho resends every unacknowledged message after reconnecting, however old, so it is given few.
+_MAX_IN_FLIGHT, _MAX_UNACKNOWLEDGED = 20, 1000
 
 log = logging.getLogger(__name__)
 
 
 class MqttConnection:
-    """Nothing is kept for a broker that is away: each connection starts with the whole board."""
+    """Drops changes while the broker is unavailable, and then publishes every topic again."""
 
-    def __init__(self, broker: Broker, board: MqttTopics) -> None:
-        self._broker, self._board = broker, board
-        self._dialler = ThreadPoolExecutor(1)  # looking up a name and connecting both block
-        self._call: Future[Client] | None = None
-        self._client: Client | None = None
-        self._last: MQTTMessageInfo | None = None
-        self._retry_at = self._connected_at = 0.0
-        self._said: set[str] = set()  # in this outage
-
-    def open(self) -> None:
-        self._tend_until(lambda: bool(self._last or self._said))
-
-    def tend(self) -> None:
-        if self._client:
-            if self._client.loop(0) and self._client:
-                self._drop("away", "has gone; check it, and that no other robot has this --name")
-        elif not self._call:
-            if time.monotonic() >= self._retry_at:
-                self._call = self._dialler.submit(self._dial)
-        elif self._call.done():
-            call, self._call = self._call, None
-            try:
-                self._client = call.result()
-            except (OSError, ValueError) as error:
-                kind = "away" if isinstance(error, ConnectionError) else reason(error)
-                self._drop(kind, f"cannot be reached: {reason(error)}")
-
-    def post(self, posts: Iterable[Post]) -> None:
-        for topic, payload in posts:
-            if self._client and self._client.is_connected():
-                self._last = self._client.publish(topic, payload, qos=1, retain=True)
-                if self._last.rc:
-                    self._drop("away", "takes no more messages")
-
-    def close(self) -> None:
-        self._tend_until(lambda: not self._last or self._last.is_published())
-        if self._client and self._last and self._last.is_published():  # or else, the will
-            self._client.disconnect()
-
-    def _tend_until(self, is_done: Callable[[], bool]) -> None:
-        deadline = time.monotonic() + _PATIENCE_S
-        while not is_done() and time.monotonic() < deadline:
-            self.tend()
-            time.sleep(0.005)
-
-    def _dial(self) -> Client:
-        broker = self._broker
-        # Under the same id, the broker ends a dead connection now, and sends no will later.
-        client = Client(CallbackAPIVersion.VERSION2, self._board.id, reconnect_on_failure=False)
+    def __init__(self, broker: Broker, topics: MqttTopics) -> None:
+        self._broker, self._topics = broker, topics
+        self._unsent = deque[RetainedMessage]()
+        self._received = queue.SimpleQueue[MQTTMessage]()
+        self._sent = self._acknowledged = 0
+        self._connected_at: float | None = None
+        self._is_in_sync = self._was_refused = False
+        self._logged: set[str] = set()  # the kinds of warning in this outage
+        self._thread = threading.current_thread()  # until paho's has started
+        # With a fixed client id, the broker replaces a dead connection, and sends no will later.
+        self._client = client = Client(CallbackAPIVersion.VERSION2, topics.id)
         client.username_pw_set(broker.user, broker.password)
-        client.will_set(*self._board.will, qos=1, retain=True)
-        client.max_queued_messages_set(_MOST_UNACKNOWLEDGED)
+        client.will_set(*topics.will, qos=1, retain=True)
+        client.reconnect_delay_set(_RETRY_S, _RETRY_S)
         if broker.tls:
             client.tls_set_context(ssl.create_default_context())
-        client.on_connect, client.on_message = self._on_connect, self._on_message
-        client.connect(broker.host, broker.port, _KEEPALIVE_S)
-        return client
+        client.on_pre_connect, client.on_connect_fail = self._on_attempt, self._on_failure
+        client.on_connect, client.on_disconnect = self._on_connect, self._on_disconnect
+        client.on_publish = self._on_acknowledgement
+        client.on_message = lambda _, __, message: self._received.put(message)
+        client.connect_async(broker.host, broker.port, _KEEPALIVE_S)
+        client.loop_start()
+        self._wait_until(lambda: bool(self._connected_at or self._logged))
+        self.publish(())
+
+    def publish(self, changes: Iterable[RetainedMessage]) -> None:
+        """Publish without blocking. Call it regularly, even with no changes."""
+        if not self._thread.is_alive():
+            raise RuntimeError("the MQTT client's thread has stopped")
+        self._unsent.extend(changes)
+        if len(self._unsent) + self._sent - self._acknowledged > _MAX_UNACKNOWLEDGED:
+            self._is_in_sync = False
+            self._warn_once("unavailable", "does not acknowledge messages; trying again")
+        if not self._is_in_sync:
+            self._unsent.clear()
+            # The old messages go first, or they would overwrite the present ones.
+            if self._connected_at and self._sent == self._acknowledged:
+                self._is_in_sync = True
+                self._unsent.extend(self._topics.all_messages())
+        while self._is_in_sync and not self._received.empty():
+            message = self._received.get()
+            self._unsent.extend(self._topics.answer(message.topic, bytes(message.payload)))
+        self._send()
+
+    def close(self) -> None:
+        self._unsent.extend(self._topics.offline_messages())
+        if self._wait_until(lambda: not self._connected_at or self._send()):
+            self._client.disconnect()  # otherwise the broker must send the last will
+
+    def _send(self) -> bool:
+        """Give paho the next messages, and return whether all have been acknowledged."""
+        while self._unsent and self._sent - self._acknowledged < _MAX_IN_FLIGHT:
+            self._sent += 1
+            self._client.publish(*self._unsent.popleft(), qos=1, retain=True)
+        return not self._unsent and self._sent == self._acknowledged
+
+    def _wait_until(self, is_done: Callable[[], bool]) -> bool:
+        deadline = time.monotonic() + _TIMEOUT_S
+        while not (done := is_done()) and time.monotonic() < deadline:
+            time.sleep(0.005)
+        return done
+
+    # paho calls these from its own thread.
+
+    def _on_attempt(self, *_: Any) -> None:
+        self._thread, self._was_refused = threading.current_thread(), False
+
+    def _on_failure(self, *_: Any) -> None:
+        error = sys.exc_info()[1] or ConnectionError()  # paho does not pass it
+        kind = "unavailable" if isinstance(error, ConnectionError) else reason(error)
+        self._warn_once(kind, f"cannot be reached: {reason(error)}; trying again")
 
     def _on_connect(self, client: Client, _: Any, __: Any, answer: ReasonCode, ___: Any) -> None:
         if answer.is_failure:
-            self._drop(str(answer), f"refuses us ({answer}); check the user and the password")
+            self._was_refused, hint = True, "check the user and the password; trying again"
+            self._warn_once(str(answer), f"refuses the connection ({answer}); {hint}")
             return
-        self._connected_at = time.monotonic()
-        if self._said:
-            self._say("back", "is connected")
-        client.subscribe([(topic, 0) for topic in self._board.subscriptions])
-        self.post(self._board.everything())
+        self._is_in_sync, self._connected_at = False, time.monotonic()
+        if self._logged:
+            self._warn_once("connected", "is connected")
+        client.subscribe([(topic, 0) for topic in self._topics.subscriptions])
 
-    def _on_message(self, _: Client, __: Any, message: MQTTMessage) -> None:
-        self.post(self._board.answer(message.topic, bytes(message.payload)))
+    def _on_disconnect(self, _: Client, __: Any, ___: Any, cause: ReasonCode, ____: Any) -> None:
+        if self._connected_at and time.monotonic() - self._connected_at > _STABLE_S:
+            self._logged.clear()
+        self._connected_at, self._is_in_sync = None, False
+        if cause.is_failure and not self._was_refused:
+            hint = "check it, and that no other robot has this --name; trying again"
+            self._warn_once("unavailable", f"has disconnected; {hint}")
 
-    def _drop(self, kind: str, cause: str) -> None:
-        if self._last and time.monotonic() - self._connected_at > _SOUND_S:
-            self._said.clear()
-        self._say(kind, f"{cause}; trying again")
-        if self._client and (socket := self._client.socket()):
-            socket.close()
-        self._client = self._last = None
-        self._retry_at = time.monotonic() + _RETRY_S
+    def _on_acknowledgement(self, *_: Any) -> None:
+        self._acknowledged += 1
 
-    def _say(self, kind: str, news: str) -> None:
-        if kind not in self._said:
-            log.warning("%s, %s", self._broker, news)
-        self._said.add(kind)
+    def _warn_once(self, kind: str, message: str) -> None:
+        if kind not in self._logged:
+            log.warning("%s, %s", self._broker, message)
+        self._logged.add(kind)

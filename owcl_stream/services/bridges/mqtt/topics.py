@@ -1,4 +1,4 @@
-"""What the broker should hold for a robot. `docs/mqtt.md` describes every topic."""
+"""The retained messages that the broker should hold. `docs/mqtt.md` describes every topic."""
 
 import hashlib
 from collections.abc import Iterator, Sequence
@@ -8,29 +8,29 @@ import msgspec
 
 from owcl_stream.domain.events import Event, Prediction
 
-Post = tuple[str, bytes]  # a topic, and its retained message
+RetainedMessage = tuple[str, bytes]  # topic and payload
 
 ONLINE, OFFLINE = b"online", b"offline"
-_BIRTH = "homeassistant/status"
-_SILENCE_S = 5.0
-# Home Assistant takes the first three for the lack of a value. The others are ours.
+_HOME_ASSISTANT_STATUS = "homeassistant/status"
+_STALE_S = 5.0
+# Home Assistant reads the first three as a missing value. owcl uses the other two.
 _RESERVED = ("unknown", "unavailable", "None", "(unknown)", "(ignored)")
 
 
 class MqttTopics:
-    """A source is available from a prediction until it is down, ends or falls silent."""
+    """A robot's topics. A source is available from a prediction until it stops giving them."""
 
     def __init__(self, robot: str, sources: Sequence[str]) -> None:
         self._robot, self._sources = robot, sources
-        self._root = f"owcl/{_level(robot)}"
+        self._root = f"owcl/{_escape(robot)}"
         self.id = f"owcl{_digest(robot)}"
-        self.will: Post = (f"{self._root}/availability", OFFLINE)
-        self.subscriptions = [_BIRTH, f"{self._root}/+/availability"]
-        self._changes: dict[str, Prediction] = {}  # the last of each source that is available
-        self._heard: dict[str, float] = {}
+        self.will: RetainedMessage = (f"{self._root}/availability", OFFLINE)
+        self.subscriptions = [_HOME_ASSISTANT_STATUS, f"{self._root}/+/availability"]
+        self._changes: dict[str, Prediction] = {}  # the last change, by available source
+        self._last_prediction_at: dict[str, float] = {}
 
-    def everything(self) -> Iterator[Post]:
-        """The robot's availability comes last, so that it vouches for nothing stale."""
+    def all_messages(self) -> Iterator[RetainedMessage]:
+        """Yield every topic's message. `online` is last, so that no stale verdict looks valid."""
         for source in self._sources:
             yield self._discovery(source)
             if source in self._changes:
@@ -38,9 +38,10 @@ class MqttTopics:
             yield self._availability(source)
         yield self.will[0], ONLINE
 
-    def hear(self, event: Event | None, now: float) -> Iterator[Post]:
+    def update(self, event: Event | None, now: float) -> Iterator[RetainedMessage]:
+        """Yield the messages that an event, or the passing of time, has changed."""
         if isinstance(event, Prediction):
-            self._heard[event.source] = now
+            self._last_prediction_at[event.source] = now
             last = self._changes.get(event.source)
             if not last or _steady(last) != _steady(event):
                 self._changes[event.source] = event
@@ -48,42 +49,42 @@ class MqttTopics:
             if not last:
                 yield self._availability(event.source)
         elif event and event.state != "running":
-            yield from self._lose(event.source)
-        for source, heard in self._heard.items():
-            if now - heard > _SILENCE_S:
-                yield from self._lose(source)
+            yield from self._set_offline(event.source)
+        for source, last_at in self._last_prediction_at.items():
+            if now - last_at > _STALE_S:
+                yield from self._set_offline(source)
 
-    def answer(self, topic: str, payload: bytes) -> Iterator[Post]:
-        """To a message on one of the subscriptions."""
-        if payload == ONLINE and topic == _BIRTH:
-            yield from self.everything()
+    def answer(self, topic: str, payload: bytes) -> Iterator[RetainedMessage]:
+        """Yield the response to a message on a subscribed topic."""
+        if payload == ONLINE and topic == _HOME_ASSISTANT_STATUS:
+            yield from self.all_messages()
         elif payload == ONLINE and all(topic != self._availability(s)[0] for s in self._sources):
-            yield topic, OFFLINE  # a source of an earlier run, which was killed
+            yield topic, OFFLINE  # a source of an earlier run that was killed
 
-    def farewell(self) -> Iterator[Post]:
+    def offline_messages(self) -> Iterator[RetainedMessage]:
         for source in self._sources:
-            yield from self._lose(source)
+            yield from self._set_offline(source)
         yield self.will
 
-    def _lose(self, source: str) -> Iterator[Post]:
+    def _set_offline(self, source: str) -> Iterator[RetainedMessage]:
         if self._changes.pop(source, None):
             yield self._availability(source)
 
     def _topic(self, source: str, leaf: str) -> str:
-        return f"{self._root}/{_level(source)}/{leaf}"
+        return f"{self._root}/{_escape(source)}/{leaf}"
 
-    def _availability(self, source: str) -> Post:
+    def _availability(self, source: str) -> RetainedMessage:
         return self._topic(source, "availability"), ONLINE if source in self._changes else OFFLINE
 
-    def _verdict(self, one: Prediction) -> Post:
-        status, label = _steady(one)
+    def _verdict(self, prediction: Prediction) -> RetainedMessage:
+        status, label = _steady(prediction)
         text = f"({status})" if label is None else label
         if label in _RESERVED or text.startswith('"'):
             text = f'"{text}"'
-        verdict = {"status": status, "label": label, "text": text, "since": one.captured_at}
-        return self._topic(one.source, "verdict"), msgspec.json.encode(verdict)
+        verdict = {"status": status, "label": label, "text": text, "since": prediction.captured_at}
+        return self._topic(prediction.source, "verdict"), msgspec.json.encode(verdict)
 
-    def _discovery(self, source: str) -> Post:
+    def _discovery(self, source: str) -> RetainedMessage:
         sensor, verdict = _digest(source), self._topic(source, "verdict")
         config = {
             "name": source,
@@ -99,15 +100,15 @@ class MqttTopics:
         return f"homeassistant/sensor/{self.id}/{sensor}/config", msgspec.json.encode(config)
 
 
-def _steady(one: Prediction) -> tuple[str, str | None]:
-    return one.steady_status, one.steady_label
+def _steady(prediction: Prediction) -> tuple[str, str | None]:
+    return prediction.steady_status, prediction.steady_label
 
 
-def _level(name: str) -> str:
-    """The name as one level of a topic, with no wildcard. No two names give the same."""
+def _escape(name: str) -> str:
+    """Escape a name as one topic level with no wildcard. Different names stay different."""
     return "".join(quote(c, safe="") if c in "%/+#" or not c.isprintable() else c for c in name)
 
 
 def _digest(name: str) -> str:
-    """Home Assistant's ids, and a client's, are short and plain."""
+    """Make a short ASCII id from a name, as Home Assistant and MQTT client ids require."""
     return hashlib.sha256(name.encode()).hexdigest()[:16]

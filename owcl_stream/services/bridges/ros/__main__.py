@@ -17,16 +17,16 @@ from owcl_stream.services.settings import RosSettings
 from owcl_stream.sources.ros import dds
 from owcl_stream.storage.state import State
 
-_DISCOVERY_S = 1.0  # a node misses what is written before it and the bridge have found each other
-_DEPTH = 1000  # messages that are kept for a slow node
-_FAREWELL_S = 2.0
-_LATEST_NS = 2**31 * 10**9  # that a header holds
+_DISCOVERY_S = 1.0  # a node misses what is written before DDS discovery has found it
+_QUEUE_DEPTH = 1000  # messages that are kept for a slow node
+_FLUSH_TIMEOUT_S = 2.0
+_MAX_TIME_NS = 2**31 * 10**9  # the limit of a ROS header
 
 
 def publish(settings: RosSettings, stopping: threading.Event) -> None:
     subscriber = Subscriber(State(settings.state).address("predictions"), "ros")
     participant, kind = dds.join(), dds.Classification
-    qos = dds.qos(kind, _DEPTH, Policy.Reliability.Reliable(duration(seconds=1)))
+    qos = dds.qos(kind, _QUEUE_DEPTH, Policy.Reliability.Reliable(duration(seconds=1)))
     writers = {
         name: DataWriter(participant, dds.topic(participant, name, kind), qos)
         for name in set(settings.topics.values())
@@ -36,17 +36,18 @@ def publish(settings: RosSettings, stopping: threading.Event) -> None:
         if isinstance(event, Prediction):
             writers[settings.topics[event.source]].write(classification(event))
     for writer in writers.values():
-        with suppress(AttributeError):  # which is how cyclonedds 11 reports a timeout
-            writer.wait_for_acks(duration(seconds=_FAREWELL_S / len(writers)))
+        with suppress(AttributeError):  # cyclonedds 11 raises this on a timeout
+            writer.wait_for_acks(duration(seconds=_FLUSH_TIMEOUT_S / len(writers)))
 
 
-def classification(one: Prediction) -> dds.Classification:
-    """No class has an empty name, so that stands for an unknown thing."""
-    stamp = one.stamp or Stamp(round(one.captured_at * 1e9), one.source)
-    time_ns = stamp.time_ns if abs(stamp.time_ns) < _LATEST_NS else 0
+def classification(prediction: Prediction) -> dds.Classification:
+    """Convert a prediction. An empty class id means unknown, as no class has an empty name."""
+    stamp = prediction.stamp or Stamp(round(prediction.captured_at * 1e9), prediction.source)
+    time_ns = stamp.time_ns if abs(stamp.time_ns) < _MAX_TIME_NS else 0
     header = dds.Header(dds.Time(*divmod(time_ns, 10**9)), stamp.frame_id)
-    score = (1 + math.tanh((one.score - one.threshold) / 2)) / 2  # ROS's are from 0 to 1
-    results = [] if one.status == "ignored" else [dds.ObjectHypothesis(one.label or "", score)]
+    score = (1 + math.tanh((prediction.score - prediction.threshold) / 2)) / 2  # from 0 to 1
+    hypothesis = dds.ObjectHypothesis(prediction.label or "", score)
+    results = [] if prediction.status == "ignored" else [hypothesis]
     return dds.Classification(header, results)  # type: ignore[arg-type]
 
 
