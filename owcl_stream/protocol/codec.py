@@ -75,29 +75,29 @@ def weigh(data: bytes) -> int:
     """Check a message's limits and return its weight, without building any list or map."""
     limits = {"max_str_len": _MAX_TEXT_BYTES, "max_array_len": 0, "max_map_len": 0}
     reader = msgpack.Unpacker(io.BytesIO(data), max_buffer_size=MAX_BYTES, **limits)
+    return check_weight(_add_next_value(data, reader, weight=0, depth=1))
 
-    def add_next_value(weight: int, depth: int) -> int:
-        weight, first = check_weight(weight + VALUE_WEIGHT), data[reader.tell()]
-        if first in _MAPS:
-            items = 2 * reader.read_map_header()
-        elif first not in _LISTS:
-            if isinstance(value := reader.unpack(), msgpack.ExtType):
-                raise ValueError(f"it holds the extension type {value.code}")
-            size = len(value) if isinstance(value, bytes | str) else 0
-            return weight + (4 * size if isinstance(value, str) else size)
-        elif (items := reader.read_array_header()) > _MAX_ITEMS:
-            raise ValueError(f"a list is over the limit of {_MAX_ITEMS} items")
-        elif items and data[reader.tell()] in _NUMBERS:  # an embedding: too long for a Python loop
-            if not {int, float}.issuperset(map(type, islice(reader, items))):
-                raise ValueError("a list of numbers holds something else")
-            return weight + NUMBER_WEIGHT * items
-        if depth > _MAX_DEPTH:
-            raise ValueError(f"it is nested more than {_MAX_DEPTH} deep")
-        for _ in range(items):
-            weight = add_next_value(weight, depth + 1)
-        return weight
 
-    return check_weight(add_next_value(0, depth=1))
+def _add_next_value(data: bytes, reader: Any, weight: int, depth: int) -> int:
+    weight, first = check_weight(weight + VALUE_WEIGHT), data[reader.tell()]
+    if first in _MAPS:
+        items = 2 * reader.read_map_header()
+    elif first not in _LISTS:
+        if isinstance(value := reader.unpack(), msgpack.ExtType):
+            raise ValueError(f"it holds the extension type {value.code}")
+        size = len(value) if isinstance(value, bytes | str) else 0
+        return weight + (4 * size if isinstance(value, str) else size)
+    elif (items := reader.read_array_header()) > _MAX_ITEMS:
+        raise ValueError(f"a list is over the limit of {_MAX_ITEMS} items")
+    elif items and data[reader.tell()] in _NUMBERS:  # an embedding: too long for a Python loop
+        if not {int, float}.issuperset(map(type, islice(reader, items))):
+            raise ValueError("a list of numbers holds something else")
+        return weight + NUMBER_WEIGHT * items
+    if depth > _MAX_DEPTH:
+        raise ValueError(f"it is nested more than {_MAX_DEPTH} deep")
+    for _ in range(items):
+        weight = _add_next_value(data, reader, weight, depth + 1)
+    return weight
 
 
 def json_line(value: object) -> bytes:

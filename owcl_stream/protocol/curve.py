@@ -82,6 +82,9 @@ class CurveAuthenticator(ThreadAuthenticator):
             self._warn(f"{self._client_address} was refused: its key is not in {self._keys_path}")
         return is_listed
 
+    def curve_user_id(self, client_public_key: bytes) -> str:
+        return ""  # an id would take one place in the client's queue for ever, and it has only one
+
     def _reload(self) -> None:
         self._reload_at, before = time.monotonic() + _RELOAD_EVERY_S, self._keys
         try:
