@@ -66,7 +66,7 @@ class CurveAuthenticator(ThreadAuthenticator):
         """Wait for any of the wanted events, and return those that have occurred."""
         if time.monotonic() >= self._reload_at:
             self._reload()
-        return dict(zmq.zmq_poll(list(wanted.items()), timeout_ms))
+        return dict(zmq.zmq_poll(list(wanted.items()), timeout_ms))  # type: ignore[arg-type]
 
     def close(self) -> None:
         self.stop()
