@@ -70,9 +70,9 @@ def connect(address):
     return httpx.Client(base_url=base, headers=headers, trust_env=False, timeout=60)
 
 
-def eventually(check, patience_s=60):
+def eventually(check, timeout_s=60):
     """The first true result of `check`. The timeout only keeps a failing test from hanging."""
-    deadline = time.monotonic() + patience_s
+    deadline = time.monotonic() + timeout_s
     while True:
         try:
             if result := check():

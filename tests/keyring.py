@@ -19,7 +19,7 @@ class Keyring:
         for name in ("robot", "laptop", "stranger"):
             keys.generate(folder / name)
         self.allow("laptop")
-        self.paths = keys.Keys(str(self.secret("robot")), str(self.allowed))
+        self.paths = keys.KeyPaths(str(self.secret("robot")), str(self.allowed))
 
     def public(self, name):
         return self.folder / f"{name}.key"

@@ -24,7 +24,7 @@ from owcl_stream.head.base import Head
 from owcl_stream.perception.encoder import Encoder
 from owcl_stream.protocol import process
 from owcl_stream.runtime.bundle import Bundle
-from owcl_stream.tools.jobs import FinetuneJob, Report
+from owcl_stream.tools.jobs import FinetuneJob, FinetuneReport
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ def finetune(job: FinetuneJob, _: object) -> None:
     shutil.rmtree(folder)
     with suppress(OSError):  # it may hold the checkpoints of another run
         folder.parent.rmdir()
-    report = Report(
+    report = FinetuneReport(
         bundle=job.out,
         model=stock.bundle.manifest.origin,
         method=job.method,

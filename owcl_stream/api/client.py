@@ -11,6 +11,7 @@ from owcl_stream.api.base import LearnerApi
 from owcl_stream.domain.errors import OwclError, Stale
 from owcl_stream.domain.events import Heartbeat, Message, Prediction
 from owcl_stream.protocol import curve, keys, replies, requests, sockets
+from owcl_stream.protocol.publishing import Subscriber
 from owcl_stream.protocol.remote import SOCKETS, Remote
 from owcl_stream.protocol.sockets import Reply
 from owcl_stream.storage.state import Folder, State
@@ -57,7 +58,7 @@ class Client(LearnerApi):
         """
         self._check_running()
         address = self._location.address("predictions")
-        with closing(sockets.Subscriber(address, remote=self._remote)) as subscriber:
+        with closing(Subscriber(address, remote=self._remote)) as subscriber:
             beats = [_check_not_failed(status.heartbeat) for status in self._sources(source)]
             alive = {beat.source: _Silence() for beat in beats if beat.state != "ended"}
             while alive:
@@ -132,7 +133,7 @@ def _remote(where: Folder | None, key: Folder | None, server_key: Folder | None)
         if key or server_key:
             raise OwclError(f"keys need a network address, not {where}", "write tcp://HOST:PORT")
         return None
-    host, port = curve.split(where, len(SOCKETS))
+    host, port = curve.parse_address(where, len(SOCKETS))
     if host == "*":
         raise OwclError(f"{where} has no host", "give the host name or IP address of the robot")
     if not (key and server_key):

@@ -60,6 +60,6 @@ def resolve(source: str) -> SourceSpec:
     )
 
 
-def sets(spec: SourceSpec, setting: str) -> bool:
+def has_setting(spec: SourceSpec, setting: str) -> bool:
     """Whether the source's `[sources.NAME]` table has this setting."""
     return spec.name is not None and getattr(_tables[spec.name], setting) is not None

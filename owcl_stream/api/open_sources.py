@@ -11,7 +11,7 @@ from owcl_stream.storage.state import State
 _TIMEOUT_S = 30
 
 
-def reading(spec: SourceSpec, state: State) -> list[Heartbeat]:
+def matching_sources(spec: SourceSpec, state: State) -> list[Heartbeat]:
     """The heartbeats of the pipeline's sources that read this camera, stream or file."""
     if spec.where.startswith(pushed.SCHEMES):  # opening a tcp:// source would need keys
         identity = spec.where
@@ -28,7 +28,7 @@ def name_of(spec: SourceSpec, state: State) -> str | None:
     is_a_name = any(beat.source == given for beat in Client(state.folder).sources())
     if is_a_name and not (spec.name or spec.is_on_disk):
         return given
-    beats = reading(spec, state)
+    beats = matching_sources(spec, state)
     if is_a_name and all(beat.source != given for beat in beats):
         raise OwclError(
             f"the pipeline has a different source with the name {given}",

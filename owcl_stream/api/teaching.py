@@ -28,7 +28,7 @@ from owcl_stream.sources.spec import open_source
 from owcl_stream.storage.state import State
 
 AnyBatch = requests.Teach | requests.Ignore | requests.MarkUnknown | requests.Adapt
-Lesson = Callable[..., AnyBatch]  # makes a batch request, with its label already set
+BatchFactory = Callable[..., AnyBatch]  # makes a batch request, with its label already set
 Item = TypeVar("Item", requests.View, requests.SharedSample)
 
 _VIEWS_PER_BATCH = 256  # well within the limits of a message
@@ -49,10 +49,10 @@ class TeachingSession:
     on_progress: Callable[[int, int], object] = lambda done, total: None  # counted in clips
     _receipts: list[replies.Learned] = field(default_factory=list)
     _skipped: list[str] = field(default_factory=list)
-    _seen: dict[str, tuple[Lesson, str | None]] = field(default_factory=dict)
+    _seen: dict[str, tuple[BatchFactory, str | None]] = field(default_factory=dict)
 
-    def teach_files(self, lessons: Sequence[tuple[Lesson, list[Path]]]) -> None:
-        def clips(lesson: Lesson, files: list[Path]) -> Iterator[list[requests.View]]:
+    def teach_files(self, lessons: Sequence[tuple[BatchFactory, list[Path]]]) -> None:
+        def clips(lesson: BatchFactory, files: list[Path]) -> Iterator[list[requests.View]]:
             for clip in reader.clips(files):
                 self._warn_if_in_two_classes(lesson, clip[0])
                 yield clip
@@ -63,7 +63,7 @@ class TeachingSession:
 
     def teach_shared(
         self,
-        lessons: Sequence[tuple[Lesson, list[list[str]]]],
+        lessons: Sequence[tuple[BatchFactory, list[list[str]]]],
         read: Callable[[str], requests.SharedSample],
     ) -> None:
         """Teach another robot's samples, whose ids are grouped by sighting."""
@@ -71,7 +71,7 @@ class TeachingSession:
         classes = ((lesson, (list(map(read, ids)) for ids in clips)) for lesson, clips in lessons)
         self._send_parts(self._parts(classes, "shared", total))
 
-    def teach_source(self, lesson: Lesson, source: str, seconds: float) -> None:
+    def teach_source(self, lesson: BatchFactory, source: str, seconds: float) -> None:
         """If the pipeline has the source open, it records: only one program can use a camera."""
         if not 0 < seconds <= requests.MAX_RECORDING_S:
             raise OwclError(f"--seconds must be over 0 and at most {requests.MAX_RECORDING_S}")
@@ -112,7 +112,7 @@ class TeachingSession:
             skipped=self._skipped,
         )
 
-    def _warn_if_in_two_classes(self, lesson: Lesson, view: requests.View) -> None:
+    def _warn_if_in_two_classes(self, lesson: BatchFactory, view: requests.View) -> None:
         sample = Sample(np.array(view.embedding), stored_as=view.id).id
         earlier, file = self._seen.get(sample, (lesson, None))
         if earlier is not lesson:
@@ -120,8 +120,11 @@ class TeachingSession:
         self._seen[sample] = lesson, view.file
 
     def _parts(
-        self, classes: Iterable[tuple[Lesson, Iterable[list[Item]]]], batch_field: str, total: int
-    ) -> Iterator[Lesson]:
+        self,
+        classes: Iterable[tuple[BatchFactory, Iterable[list[Item]]]],
+        batch_field: str,
+        total: int,
+    ) -> Iterator[BatchFactory]:
         """Divide each class's clips into batch requests, which carry them in `batch_field`."""
         self.on_progress(done := 0, total)
         for lesson, clips in classes:
@@ -135,7 +138,7 @@ class TeachingSession:
             if batch:
                 yield partial(lesson, **{batch_field: batch})
 
-    def _send_parts(self, parts: Iterable[Lesson]) -> None:
+    def _send_parts(self, parts: Iterable[BatchFactory]) -> None:
         """Each part waits until the next is ready, so that the head is fitted only for the last."""
         waiting = None
         try:
@@ -157,7 +160,7 @@ class TeachingSession:
                 )
             raise
 
-    def _send_part(self, part: Lesson) -> None:
+    def _send_part(self, part: BatchFactory) -> None:
         if not self._receipts:
             binding.bind(self.state, self.bundle, self.head)
         self.send(part(part_of=self._receipts[0].lesson if self._receipts else None))

@@ -38,7 +38,7 @@ def classify(
     as_json: JsonOption = False,
 ) -> None:
     """Classify images and videos: one prediction for each frame, in the order given."""
-    sources, region, place = files.named(paths), parse_region(roi), State(state)
+    sources, region, place = files.from_arguments(paths), parse_region(roi), State(state)
     if state or place.head.exists():  # a head file without its store does not name its bundle
         place.check_exists()
     bundle = binding.bundle_for(place, model)
@@ -50,7 +50,7 @@ def classify(
         log.warning("nothing has been taught in %s, so everything is unknown", place.folder)
     prediction = None
     for prediction in reader.predictions(sources, head):
-        if output.is_for_people(as_json):
+        if output.prints_text(as_json):
             output.say(_line(prediction))
         else:
             output.print_json(prediction)

@@ -114,7 +114,7 @@ def eval(
         recipe=jobs.Recipe(epochs, batch, learning_rate),
     )
     results = evaluation.run(job)
-    if output.is_for_people(as_json):
+    if output.prints_text(as_json):
         for title, rows in evaluation.tables(results):
             print()
             output.say(title)

@@ -47,7 +47,7 @@ def unknowns(
         for group in groups
     )
     output.rows(groups, shown, as_json)
-    if output.is_for_people(as_json):
+    if output.prints_text(as_json):
         log.info("name one with `owcl label ID NAME`" if groups else "nothing waits for a label")
 
 
@@ -56,7 +56,7 @@ def classes(state: StateOption = None, as_json: JsonOption = False) -> None:
     taught = _connect(state).classes()
     shown = ({"name": c.name, "samples": c.samples, "sightings": c.sightings} for c in taught)
     output.rows(taught, shown, as_json)
-    if not taught and output.is_for_people(as_json):
+    if not taught and output.prints_text(as_json):
         log.info("no class has been taught; see `owcl teach --help`")
 
 
@@ -96,7 +96,7 @@ def status(
     robot_state = State(state)
     consoles = registry.urls(robot_state)
     fields = {"state": str(robot_state.folder), "console": consoles[0] if consoles else None}
-    if output.is_for_people(as_json):
+    if output.prints_text(as_json):
         for url in consoles:  # not in the table, because a wrapped address cannot be opened
             output.say(f"the console is at {url}")
     elif _is_unused(state):

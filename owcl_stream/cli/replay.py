@@ -65,7 +65,7 @@ def replay(
     chosen, *published = (outcome.figures.as_fields() for outcome in outcomes)
     fields = {"classes": classes, "seed": seed, **outcomes[0].conditions, **chosen}
     fields["compared_with"] = published[0] if published else None
-    if output.is_for_people(as_json):
+    if output.prints_text(as_json):
         output.say(f"{fields['model']} in {fields['precision']} on {fields['provider']}")
         output.say(f"by {classes}: {len(script.taught)} taught, {len(script.withheld)} withheld")
     output.rows([fields], report.table([outcome.figures for outcome in outcomes], budget), as_json)

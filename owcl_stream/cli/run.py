@@ -113,7 +113,7 @@ def run(
 
     process.log_to_stderr(background_log := process.BackgroundLog())
     specs = [named_sources.resolve(address) for address in source]
-    keys = network.checked([spec.where for spec in specs], listen, key, allow)
+    keys = network.check_addresses([spec.where for spec in specs], listen, key, allow)
     specs = sources.apply_options(specs, roi or [], fps, reuse, is_explicit)
     robot_state = State(state)
     regions = Regions(robot_state.regions)

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from owcl_stream.api.local_client import LocalClient
-from owcl_stream.api.teaching import Lesson, TeachingSession
+from owcl_stream.api.teaching import BatchFactory, TeachingSession
 from owcl_stream.cli.options import (
     DeviceOption,
     HeadOption,
@@ -143,7 +143,9 @@ def reporting(session: TeachingSession, as_json: bool) -> Iterator[None]:
     output.finish(len(receipt.skipped))
 
 
-def _mark(lesson: Lesson, targets: list[str], session: TeachingSession, as_json: bool) -> None:
+def _mark(
+    lesson: BatchFactory, targets: list[str], session: TeachingSession, as_json: bool
+) -> None:
     with reporting(session, as_json):
         if all(_INBOX_ID.fullmatch(target) and not Path(target).exists() for target in targets):
             session.send(lesson(sightings=targets))
@@ -152,7 +154,7 @@ def _mark(lesson: Lesson, targets: list[str], session: TeachingSession, as_json:
 
 
 def _media(paths: list[Path]) -> list[Path]:
-    return [file for source in files.named(paths) for file in source.paths]
+    return [file for source in files.from_arguments(paths) for file in source.paths]
 
 
 def _class_folders(folder: Path) -> list[tuple[str, list[Path]]]:

@@ -20,7 +20,7 @@ _WARN_EVERY_S = 60  # a refused client may retry at once, and would fill the log
 log = logging.getLogger(__name__)
 
 
-def split(address: str, port_count: int = 1) -> tuple[str, int]:
+def parse_address(address: str, port_count: int = 1) -> tuple[str, int]:
     """The host and port of `[tcp://]HOST:PORT`, which is the first of `port_count` ports."""
     match = re.fullmatch(r"(?:tcp://)?(\*|\w[\w.-]*|\[[\w:.%]+\]):(\d{1,5})", address, re.ASCII)
     if not match or not 1 <= int(match[2]) <= 2**16 - port_count:
@@ -30,7 +30,7 @@ def split(address: str, port_count: int = 1) -> tuple[str, int]:
     return match[1], int(match[2])
 
 
-def vacant(host: str, port: int) -> str:
+def free_address(host: str, port: int) -> str:
     """Check that a port is free, and return its numeric address, as ZeroMQ binds no host name."""
     with ports.listen(host, port, "choose another address") as probe:
         return f"{SCHEME}{host if ':' in host else probe.getsockname()[0]}:{port}"
@@ -39,7 +39,7 @@ def vacant(host: str, port: int) -> str:
 class CurveAuthenticator(ThreadAuthenticator):
     """Opens listening sockets, and checks their clients' keys. `poll` reloads the list of keys."""
 
-    def __init__(self, paths: keys.Keys) -> None:
+    def __init__(self, paths: keys.KeyPaths) -> None:
         super().__init__(zmq.Context())  # a context can have only one authenticator
         self._secret = keys.read_secret(Path(paths.secret))
         self._keys_path = Path(paths.allowed)

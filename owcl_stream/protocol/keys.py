@@ -20,7 +20,7 @@ _MAX_BYTES = 2**20
 _LINE = re.compile(r"(public|secret)-key\s*=(.*)")
 
 
-class Keys(msgspec.Struct, frozen=True):
+class KeyPaths(msgspec.Struct, frozen=True):
     """The paths of the key files that a listening socket needs."""
 
     secret: str  # the server's secret key

@@ -48,7 +48,7 @@ def _cached(model: str, blocks: Sequence[int] = (), size: int | None = None) -> 
     return Bundle.open(folder)
 
 
-def again(remembered: Bundle) -> Bundle:
+def reopen(remembered: Bundle) -> Bundle:
     return bundle(model_of(remembered))
 
 

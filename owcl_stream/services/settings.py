@@ -5,7 +5,7 @@ from contextlib import suppress
 import msgspec
 
 from owcl_stream.domain.errors import OwclError
-from owcl_stream.protocol.keys import Keys
+from owcl_stream.protocol.keys import KeyPaths
 from owcl_stream.runtime.selection import Device
 from owcl_stream.sources import logins
 from owcl_stream.sources.spec import SourceSpec
@@ -33,7 +33,7 @@ class ConsoleSettings(msgspec.Struct):
 class GatewaySettings(msgspec.Struct, frozen=True):
     state: str
     listen: str  # HOST:PORT
-    keys: Keys
+    keys: KeyPaths
 
 
 class FleetSettings(msgspec.Struct, frozen=True):

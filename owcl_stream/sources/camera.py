@@ -12,7 +12,13 @@ import cv2
 import numpy as np
 
 from owcl_stream.domain.arrays import Image
-from owcl_stream.sources.frame import FIRST_FRAME_S, NEXT_FRAME_S, CameraAbsent, Frame, Interrupted
+from owcl_stream.sources.frame import (
+    FIRST_FRAME_S,
+    NEXT_FRAME_S,
+    CameraAbsent,
+    Frame,
+    SourceInterrupted,
+)
 
 _MAX_READERS = 4  # limits the threads that a hanging driver can block
 
@@ -29,7 +35,7 @@ class Camera:
     def frames(self) -> Iterator[Frame]:
         """OpenCV is called from another thread, as nothing can interrupt a driver that hangs."""
         if absence := self._absence():
-            raise Interrupted(*absence)
+            raise SourceInterrupted(*absence)
         self._readers = [reader for reader in self._readers if reader.is_alive()]
         images, stop = queue.Queue[Image | None](), threading.Event()
         if len(self._readers) < _MAX_READERS:
@@ -46,7 +52,7 @@ class Camera:
             cause, hint = "its driver hangs", "plug it in again"
         finally:
             stop.set()
-        raise Interrupted(f"camera {self.name} gives no frames: {cause}", hint)
+        raise SourceInterrupted(f"camera {self.name} gives no frames: {cause}", hint)
 
     def _read(self, images: "queue.Queue[Image | None]", stop: threading.Event) -> None:
         device = int(self.name) if self.name.isdecimal() else self.name

@@ -42,7 +42,7 @@ def media(paths: Iterable[Path], parents: frozenset[Path] = frozenset()) -> Iter
             yield from media(entries(path), parents | {path.resolve()})
 
 
-def named(paths: Sequence[Path]) -> list["Files"]:
+def from_arguments(paths: Sequence[Path]) -> list["Files"]:
     """Sources for a command line's paths. Other files that `photos/*` matches are skipped."""
     others = {path for path in paths if path.is_file() and not _is_media(path)}
     if others.issuperset(paths):  # then the user means them, whatever their suffix

@@ -34,13 +34,13 @@ class Damaged:
     message: str
 
 
-class Interrupted(OwclError):
+class SourceInterrupted(OwclError):
     """A live source has stopped. Calling `frames` again reconnects."""
 
     code = "unavailable"
 
 
-class Failed(OwclError):
+class SourceFailed(OwclError):
     """A live source is misconfigured, and must not be retried."""
 
 
@@ -58,8 +58,8 @@ class CameraAbsent(OwclError):
         self.source = source
 
 
-def no_frames(name: str, cause: str, hint: str | None = None) -> Interrupted:
-    return Interrupted(f"{name} gives no frames: {cause}", hint)
+def no_frames(name: str, cause: str, hint: str | None = None) -> SourceInterrupted:
+    return SourceInterrupted(f"{name} gives no frames: {cause}", hint)
 
 
 def require_path(path: Path) -> None:

@@ -19,7 +19,7 @@ import av
 
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.sources import logins, video
-from owcl_stream.sources.frame import FIRST_FRAME_S, NEXT_FRAME_S, Failed, Frame, no_frames
+from owcl_stream.sources.frame import FIRST_FRAME_S, NEXT_FRAME_S, Frame, SourceFailed, no_frames
 
 _LAUNCH = "gst-launch-1.0"
 # The kernel kills the child when its parent thread ends. A closed pipe would not stop a hung child.
@@ -67,8 +67,8 @@ class GStreamer:
             raise no_frames(self.name, cause or "the stream ended")
         message = f"{self.name} cannot be read: {cause}"
         if "Unauthorized" in cause:
-            raise Failed(message, "the user or password is wrong or missing", "unauthorized")
-        raise Failed(message)
+            raise SourceFailed(message, "the user or password is wrong or missing", "unauthorized")
+        raise SourceFailed(message)
 
 
 def _without_path(url: str) -> str:

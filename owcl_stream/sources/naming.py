@@ -30,7 +30,7 @@ def release_1_name(source: Source) -> str:
     return source.release_1_name if isinstance(source, _UrlSource) else source.name
 
 
-def hides_a_path(source: Source) -> bool:
+def has_secret_path(source: Source) -> bool:
     return isinstance(source, _UrlSource) and source.has_path
 
 

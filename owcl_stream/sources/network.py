@@ -10,7 +10,7 @@ from av.container import InputContainer
 
 from owcl_stream.domain.errors import OwclError, reason
 from owcl_stream.sources import hls, logins, tls, video
-from owcl_stream.sources.frame import Damaged, Failed, Frame, no_frames
+from owcl_stream.sources.frame import Damaged, Frame, SourceFailed, no_frames
 
 SCHEMES = ("rtsp://", "rtsps://", "http://", "https://")
 _PORTS = {"rtsp": 554, "rtsps": 322, "http": 80, "https": 443}
@@ -66,7 +66,7 @@ class NetworkSource:
                 yield Damaged(f"{self.name} cannot be read: {problem}")
             elif self._is_permanent(error):
                 cause = f"{self.name} cannot be read: {problem.cause}"
-                raise Failed(cause, problem.hint, problem.code) from None
+                raise SourceFailed(cause, problem.hint, problem.code) from None
         if live:
             raise no_frames(self.name, problem.cause, problem.hint)
 

@@ -38,7 +38,7 @@ def photo(name: str) -> Image:
         return images.decode(path, name)
 
 
-def film(name: str, frames: int, seed: int = 0) -> Iterator[Image]:
+def simulated_video(name: str, frames: int, seed: int = 0) -> Iterator[Image]:
     """Frames of a photograph with varying shift, rotation, zoom and light. No two are the same."""
     still = photo(name)
     rows, columns = still.shape[:2]
@@ -64,7 +64,7 @@ class DemoCamera:
     def frames(self) -> Iterator[Frame]:
         due = time.monotonic()
         for seed, name in enumerate(itertools.cycle(self._PHOTOS)):
-            for image in film(name, self._FRAMES_PER_PHOTO, seed):
+            for image in simulated_video(name, self._FRAMES_PER_PHOTO, seed):
                 due = max(due + 1 / self._FPS, time.monotonic())
                 time.sleep(max(0, due - time.monotonic()))
                 yield Frame(image)

@@ -19,7 +19,7 @@ from owcl_stream.domain.arrays import Image
 from owcl_stream.domain.errors import OwclError, as_owcl_error, reason
 from owcl_stream.domain.events import Stamp
 from owcl_stream.protocol import curve, ipc
-from owcl_stream.protocol.keys import Keys
+from owcl_stream.protocol.keys import KeyPaths
 from owcl_stream.sources import images
 from owcl_stream.sources.frame import Damaged, Frame, no_frames
 
@@ -47,8 +47,8 @@ class _PushedMessage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     protocol: Literal[1] = 1
 
 
-class Pushed:
-    def __init__(self, address: str, keys: Keys | None = None) -> None:
+class PushedSource:
+    def __init__(self, address: str, keys: KeyPaths | None = None) -> None:
         self.name = address
         if address.startswith(curve.SCHEME) and not keys:
             raise OwclError(f"{address} is on the network, and needs --key and --allow")
@@ -74,10 +74,10 @@ class Pushed:
                     cause = self._fault
         raise no_frames(self.name, cause)
 
-    def vacant(self) -> str:
+    def checked_address(self) -> str:
         """Return the address to bind. Raises if it is in use or unsuitable."""
         if self._keys:
-            return curve.vacant(*curve.split(self.name))
+            return curve.free_address(*curve.parse_address(self.name))
         path = Path(self.name.removeprefix(ipc.SCHEME))
         if len(os.fsencode(path)) > _MAX_PATH_BYTES:
             raise OwclError(f"{path} is over the limit of {_MAX_PATH_BYTES} bytes", "shorten it")
@@ -92,7 +92,7 @@ class Pushed:
         return self.name
 
     def _bind(self) -> "zmq.Socket[bytes]":
-        address = self.vacant()
+        address = self.checked_address()
         if self._keys:
             self._authenticator = self._authenticator or curve.CurveAuthenticator(self._keys)
             return self._authenticator.listen(zmq.PULL, address, _LIMITS)

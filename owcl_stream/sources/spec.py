@@ -8,7 +8,7 @@ from typing import NoReturn
 import msgspec
 
 from owcl_stream.domain.errors import OwclError
-from owcl_stream.protocol.keys import Keys
+from owcl_stream.protocol.keys import KeyPaths
 from owcl_stream.sources import core50, logins, network, photos, pushed, tls
 from owcl_stream.sources.camera import Camera
 from owcl_stream.sources.files import Files
@@ -32,8 +32,8 @@ class SourceSpec(msgspec.Struct, frozen=True):
     fps: float | None = None  # play a recording at this rate, as if it were live
     reuse: bool = True  # reuse the last verdict while a live scene is still
     takes: list[core50.Take] | None = None  # the part of a CORe50 folder to play
-    is_tour: bool = False  # whether this is the demo camera
-    keys: Keys | None = None  # for frames that are pushed over the network
+    is_demo: bool = False  # whether this is the demo camera
+    keys: KeyPaths | None = None  # for frames that are pushed over the network
     name: str | None = None  # chosen by the user
     trust: tls.Trust | None = None  # for an address with TLS
     path_digest: str | None = None  # replaces the path of the URL in a default name
@@ -50,14 +50,14 @@ class SourceSpec(msgspec.Struct, frozen=True):
 
 
 def _open_ros_topic(spec: SourceSpec) -> Source:
-    ros.require("cyclonedds", "rosbags")
+    ros.require_libraries("cyclonedds", "rosbags")
     from owcl_stream.sources.ros.topic import RosTopic
 
     return RosTopic(spec.where[len(ros.SCHEME) :])
 
 
 def _open_bag(spec: SourceSpec) -> Source:
-    ros.require("rosbags")
+    ros.require_libraries("rosbags")
     from owcl_stream.sources.ros.bag import Bag
 
     bag = ros.bag(spec.where)
@@ -79,9 +79,12 @@ def _refuse_address(spec: SourceSpec) -> NoReturn:
 # To add a kind, write a class like `frame.Source` in a file of its own, and add a row here.
 # If its address can contain a secret, also add it to `_UrlSource` in `naming.py`.
 _KINDS: list[tuple[Callable[[SourceSpec], object], Callable[[SourceSpec], Source]]] = [
-    (lambda spec: spec.is_tour, lambda _: photos.DemoCamera()),
+    (lambda spec: spec.is_demo, lambda _: photos.DemoCamera()),
     (lambda spec: _NETWORK.match(spec.where), lambda spec: NetworkSource(spec.where, spec.trust)),
-    (lambda spec: _PUSHED.match(spec.where), lambda spec: pushed.Pushed(spec.where, spec.keys)),
+    (
+        lambda spec: _PUSHED.match(spec.where),
+        lambda spec: pushed.PushedSource(spec.where, spec.keys),
+    ),
     (lambda spec: _CAMERA.match(spec.where), lambda spec: Camera(spec.where)),
     (lambda spec: _ROS_TOPIC.match(spec.where) and not _exists(Path(spec.where)), _open_ros_topic),
     (lambda spec: "!" in spec.where and not spec.is_on_disk, lambda spec: GStreamer(spec.where)),

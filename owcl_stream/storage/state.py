@@ -45,9 +45,9 @@ class State:
         """Create the folder and the store. Each file is private, as the folder may not be."""
         self.create_folder()
         private(self.store)  # SQLite gives its -wal and -shm the same mode
-        journals = (Path(f"{self.store}-{kind}") for kind in ("wal", "shm"))
+        writers = (Path(f"{self.store}-{kind}") for kind in ("wal", "shm"))
         # In a copied state they may be public.
-        for path in (*journals, self.head, self.regions, self.token):
+        for path in (*writers, self.head, self.regions, self.token):
             with suppress(FileNotFoundError):
                 _make_private(path)
 

@@ -40,7 +40,7 @@ def play(model: str | None, device: Device, console: ConsoleOptions | None) -> N
 
 
 def _play_live(state: State, bundle: Bundle, device: Device, console: ConsoleOptions) -> None:
-    camera = SourceSpec(photos.DemoCamera.name, is_tour=True)
+    camera = SourceSpec(photos.DemoCamera.name, is_demo=True)
     with console_listener.opened(state, *console) as listener:
         say("A simulated camera moves over some photographs until you press Ctrl-C.")
         say("Open the console, and name the unknown objects. Nothing is saved afterwards.")
@@ -51,7 +51,9 @@ def _play_live(state: State, bundle: Bundle, device: Device, console: ConsoleOpt
 
 
 def _play_scripted(state: State, bundle: Bundle, device: Device, video: Path) -> None:
-    scenes = (photos.film(name, _SCENE_FRAMES, seed) for seed, name in enumerate(_SCENES))
+    scenes = (
+        photos.simulated_video(name, _SCENE_FRAMES, seed) for seed, name in enumerate(_SCENES)
+    )
     photos.write_video(video, itertools.chain.from_iterable(scenes), _FPS)
     say("A simulated camera moves over some photographs. owcl has been taught nothing.")
     operator = _DemoOperator(Client(state.folder))

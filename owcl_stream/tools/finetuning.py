@@ -10,7 +10,7 @@ from owcl_stream.runtime import locate
 from owcl_stream.runtime.bundle import DEFAULT_MODEL, Bundle
 from owcl_stream.storage.state import State
 from owcl_stream.storage.store import read_setup
-from owcl_stream.tools.jobs import MEASURES, FinetuneJob, Report
+from owcl_stream.tools.jobs import MEASURES, FinetuneJob, FinetuneReport
 
 
 def find_bundle(
@@ -18,18 +18,18 @@ def find_bundle(
 ) -> Bundle:
     """The stock bundle to start from. If `data` is a state, the default is that state's model."""
     setup = read_setup(State(data).store) if data.is_dir() else None
-    in_use = locate.again(setup.bundle).folder if setup else None
+    in_use = locate.reopen(setup.bundle).folder if setup else None
     stock = locate.stock(model or str(in_use or DEFAULT_MODEL), blocks, size)
     if out in (stock.folder, in_use):
         raise OwclError(f"the bundle {out} is still needed", "choose another --out", "in_use")
     return stock
 
 
-def run(job: FinetuneJob) -> Report:
-    return msgspec.json.decode(process.call("owcl_calibration.finetune", job), type=Report)
+def run(job: FinetuneJob) -> FinetuneReport:
+    return msgspec.json.decode(process.call("owcl_calibration.finetune", job), type=FinetuneReport)
 
 
-def table(report: Report) -> list[dict[str, str]]:
+def table(report: FinetuneReport) -> list[dict[str, str]]:
     """Rows that compare the stock model with the fine-tuned one."""
     before, after = report.before, report.after
     compared = {

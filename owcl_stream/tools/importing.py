@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from owcl_stream.api.local_client import LocalClient
-from owcl_stream.api.teaching import Lesson
+from owcl_stream.api.teaching import BatchFactory
 from owcl_stream.domain.errors import Reported
 from owcl_stream.domain.words import count
 from owcl_stream.protocol import requests
@@ -15,7 +15,7 @@ from owcl_stream.storage.shared_file import SharedFile, only
 from owcl_stream.storage.state import State
 from owcl_stream.storage.store import read_setup
 
-_LESSONS_BY_ROLE: dict[str, Lesson] = {
+_LESSONS_BY_ROLE: dict[str, BatchFactory] = {
     "ignored": requests.Ignore,
     "unknown": requests.MarkUnknown,
     "scene": requests.Adapt,
@@ -55,7 +55,7 @@ def with_images(
     return only(classes, usable)
 
 
-def lesson(contents: ClassContents) -> Lesson:
+def lesson(contents: ClassContents) -> BatchFactory:
     is_named = contents.role == "named"
     return partial(requests.Teach, contents.name) if is_named else _LESSONS_BY_ROLE[contents.role]
 

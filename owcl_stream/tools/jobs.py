@@ -84,7 +84,7 @@ class Measured(msgspec.Struct, frozen=True):
     ms_per_frame: float
 
 
-class Report(msgspec.Struct, frozen=True, kw_only=True):
+class FinetuneReport(msgspec.Struct, frozen=True, kw_only=True):
     bundle: str
     model: str
     method: Method

@@ -16,7 +16,7 @@ from owcl_stream.protocol.replies import Dismissed, Learned
 SOME_SKIPPED = 3  # the exit status when the work is done, except for some reported files
 
 
-def is_for_people(as_json: bool) -> bool:
+def prints_text(as_json: bool) -> bool:
     return sys.stdout.isatty() and not as_json
 
 
@@ -32,7 +32,7 @@ def say(line: str) -> None:
 
 def rows(values: Iterable[object], shown: Iterable[Mapping[str, object]], as_json: bool) -> None:
     """Print `values` as JSON, or `shown` as a table whose headings are its keys."""
-    if not is_for_people(as_json):
+    if not prints_text(as_json):
         for value in values:
             print_json(value)
     elif lines := list(shown):
@@ -41,14 +41,14 @@ def rows(values: Iterable[object], shown: Iterable[Mapping[str, object]], as_jso
 
 def record(value: object, shown: Mapping[str, object], as_json: bool) -> None:
     """Print `value` as JSON, or `shown` with one key and value on each line."""
-    if is_for_people(as_json):
+    if prints_text(as_json):
         _print_table(Table(box=None, show_header=False, pad_edge=False), shown.items())
     else:
         print_json(value)
 
 
 def learned(receipt: Learned | Dismissed, as_json: bool) -> None:
-    if is_for_people(as_json):
+    if prints_text(as_json):
         say(f"{receipt.summary} (head {receipt.head_version})")
     else:
         print_json(receipt)

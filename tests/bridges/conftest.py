@@ -7,7 +7,7 @@ from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
 from owcl_stream.domain.events import Heartbeat, Prediction
-from owcl_stream.protocol.sockets import Publisher
+from owcl_stream.protocol.publishing import Publisher
 from owcl_stream.storage.state import State
 from tests import programs, ros
 from tests.command import eventually

@@ -13,12 +13,13 @@ import zmq
 import zmq.auth
 
 from owcl_stream import Client, OwclError
-from owcl_stream.cli import network
 from owcl_stream.protocol import keys, replies, requests, sockets
+from owcl_stream.protocol.publishing import Publisher
 from owcl_stream.services.bridges.gateway.__main__ import forward
 from owcl_stream.services.settings import GatewaySettings
 from owcl_stream.sources import images
 from owcl_stream.storage.state import State
+from owcl_stream.tools.run import network
 from tests.command import eventually
 from tests.keyring import Keyring, free_ports
 from tests.things import view, views
@@ -61,7 +62,7 @@ def test_listening_is_refused_at_the_start_without_valid_keys_and_free_ports(rin
     port, text = free_ports(3), ring.public("laptop").read_text()
     good = {"sources": [], "listen": f"localhost:{port}", "allow": ring.allowed}
     good["key"] = ring.secret("robot")
-    assert network.checked(**good) == ring.paths
+    assert network.check_addresses(**good) == ring.paths
     (tmp_path / "empty").mkdir()
     for change, cause in [
         ({"key": None}, "needs --key"),
@@ -80,11 +81,11 @@ def test_listening_is_refused_at_the_start_without_valid_keys_and_free_ports(rin
         *(({"listen": one}, "is not HOST:PORT") for one in ("", "6926", "a:0", "a:65534", "a b:1")),
     ]:
         with pytest.raises(OwclError, match=cause):
-            network.checked(**good | change)
+            network.check_addresses(**good | change)
     with pytest.raises(OwclError, match=r"^'…@a:1' is not"):
-        network.checked(**good | {"sources": ["tcp://user:secret@a:1"]})
+        network.check_addresses(**good | {"sources": ["tcp://user:secret@a:1"]})
     with socket.create_server(("127.0.0.1", port + 2)), pytest.raises(OwclError, match="in use"):
-        network.checked(**good)
+        network.check_addresses(**good)
 
 
 def test_a_client_names_the_missing_key_or_address(ring, state):
@@ -109,7 +110,7 @@ def gateway(ring, state):
     def pipeline():
         with (
             closing(sockets.Server(place.address("learner"), requests.Dismiss, answer)) as server,
-            closing(sockets.Publisher(place.address("predictions"))) as publisher,
+            closing(Publisher(place.address("predictions"))) as publisher,
         ):
             while not stopping.is_set():
                 server.serve(20)

@@ -14,7 +14,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from owcl_stream import OwclError
-from owcl_stream.cli import bridging
 from owcl_stream.protocol import process
 from owcl_stream.services.bridges.mqtt import connection
 from owcl_stream.services.bridges.mqtt.__main__ import publish
@@ -23,6 +22,7 @@ from owcl_stream.services.learner import binding
 from owcl_stream.services.settings import Broker, MqttSettings
 from owcl_stream.sources.spec import SourceSpec
 from owcl_stream.storage.state import State
+from owcl_stream.tools.run import bridging
 from tests import programs
 from tests.command import eventually
 

@@ -2,12 +2,12 @@ import pytest
 from cyclonedds.core import Policy
 
 from owcl_stream import OwclError
-from owcl_stream.cli import bridging
 from owcl_stream.domain.events import Stamp
 from owcl_stream.services.bridges.ros.__main__ import classification
 from owcl_stream.sources.ros import dds
 from owcl_stream.sources.spec import SourceSpec
 from owcl_stream.storage.state import State
+from owcl_stream.tools.run import bridging
 from tests import ros
 
 

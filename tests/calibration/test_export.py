@@ -19,7 +19,9 @@ from owcl_stream.sources import photos
 from tests import tiny
 from tests.things import view, views
 
-CROPS = np.stack([crop(next(photos.film(name, 1)), tiny.SIZE) for name in ("cat", "page", "grass")])
+CROPS = np.stack(
+    [crop(next(photos.simulated_video(name, 1)), tiny.SIZE) for name in ("cat", "page", "grass")]
+)
 
 
 def assert_agrees(model, bundle, blocks=(1, 2), crops=CROPS, **options):

@@ -35,7 +35,7 @@ def video_frames(*names, seed=0):
     return [
         Picture(name, name, False, partial(bytes, images.encode(crop(frame, 48))))
         for name in names
-        for frame in photos.film(name, 8, seed)
+        for frame in photos.simulated_video(name, 8, seed)
     ]
 
 

@@ -42,7 +42,7 @@ PICTURES_ARE_SHOWN = """(cards) => {
 def fill(state, bundle):
     binding.bind(state, bundle)
     handler, size = RequestHandler(state), bundle.manifest.embedding_size
-    frames = (frame for name in photos.NAMES for frame in photos.film(name, VIEWS))
+    frames = (frame for name in photos.NAMES for frame in photos.simulated_video(name, VIEWS))
     jpegs = itertools.cycle([images.encode(crop(frame, 224)) for frame in frames])
     random = np.random.default_rng(0)
 
@@ -137,9 +137,9 @@ def weigh_page(browser, address, client):
         print(f"a page {case} costs {statistics.fmean(found):.1f} ± {error:.1f} %", flush=True)
 
 
-def measure(state, film, fps):
+def measure(state, video, fps):
     client = Client(state.folder)
-    run = ("run", "--source", film, "--fps", fps, "--state", state.folder, "--port", 0)
+    run = ("run", "--source", video, "--fps", fps, "--state", state.folder, "--port", 0)
     with Owcl().serving(*run) as pipeline, chromium() as browser:
         eventually(client.latest)
         waiting = sum(len(group.sightings) for group in client.unknowns())
@@ -153,8 +153,8 @@ def measure(state, film, fps):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory(prefix="owcl-bench-") as folder:
         fill(state := State(Path(folder, "state")), locate.bundle(DEFAULT_MODEL))
-        film = videos.moving(
+        video = videos.moving(
             Path(folder, "film"), scene_frames=5 * FPS
         )  # another unknown every 5 s
         for fps in (SLOW_FPS, FPS):
-            measure(state, film, fps)
+            measure(state, video, fps)

@@ -11,7 +11,9 @@ from contextlib import closing
 import pytest
 
 from owcl_stream.domain.events import Heartbeat
-from owcl_stream.protocol import requests, sockets
+from owcl_stream.protocol import requests
+from owcl_stream.protocol.publishing import Publisher, Subscriber
+from owcl_stream.protocol.sightings import SightingReceiver, SightingSender
 from owcl_stream.services.supervisor import prediction_writer
 from owcl_stream.storage.state import State
 from tests.bridges.conftest import prediction
@@ -87,8 +89,8 @@ def test_what_a_slow_output_loses_is_bounded_and_counted(full_pipe, monkeypatch)
 def test_predictions_that_never_reach_the_supervisor_are_counted(state):
     (place := State(state)).create()
     with (
-        closing(sockets.Publisher(place.address("predictions"))) as publisher,
-        closing(sockets.Subscriber(place.address("predictions"), "supervisor")) as subscriber,
+        closing(Publisher(place.address("predictions"))) as publisher,
+        closing(Subscriber(place.address("predictions"), "supervisor")) as subscriber,
     ):
         publisher.await_subscribers(["supervisor"])
         publisher.send(prediction("cam"))
@@ -119,14 +121,14 @@ def test_a_recording_waits_for_a_learner_that_stalls_and_dies(
 
 def test_sightings_for_a_learner_that_is_absent_are_bounded_and_counted(state, monkeypatch):
     (place := State(state)).create()
-    sender = sockets.Sender(place.address("sightings"))
+    sender = SightingSender(place.address("sightings"))
     for ended in (False, True):
         sender.send(
             requests.Sighting(str(id), "cam", 0, 1, 2, 0, 1, ended, []) for id in range(300)
         )
     sender.exchange()
     assert (sender.dropped, sender.is_behind, sender.is_done) == ({"cam": 44}, True, False)
-    monkeypatch.setattr(sockets, "MAX_LEARNER_ABSENCE_S", 0)
+    monkeypatch.setattr("owcl_stream.protocol.sightings.MAX_LEARNER_ABSENCE_S", 0)
     eventually(lambda: sender.exchange() or (sender.is_done and not sender.is_behind))
     sender.close()
     assert sender.dropped == {"cam": 300}
@@ -135,10 +137,10 @@ def test_sightings_for_a_learner_that_is_absent_are_bounded_and_counted(state, m
 def test_a_sighting_that_a_dead_learner_had_not_stored_is_sent_once_more(state):
     (place := State(state)).create()
     sighting = requests.Sighting("a", "cam", 0, 1, 2, 0, 1, True, [])
-    with closing(sockets.Sender(place.address("sightings"))) as sender:
+    with closing(SightingSender(place.address("sightings"))) as sender:
         sender.send([sighting])
         for _ in range(2):
-            with closing(sockets.Receiver(place.address("sightings"), type(sighting))) as learner:
+            with closing(SightingReceiver(place.address("sightings"), type(sighting))) as learner:
                 assert eventually(lambda: sender.exchange() or [*learner.waiting()]) == [sighting]
         eventually(lambda: sender.exchange() or sender.is_done)
         assert sender.dropped == {"cam": 1}

@@ -39,7 +39,7 @@ CENTRES = RANDOM.normal(size=(CLASSES, BUNDLE.manifest.embedding_size))
 JPEGS = [
     images.encode(crop(frame, BUNDLE.manifest.preprocessing.size))
     for name in photos.NAMES
-    for frame in photos.film(name, 4)
+    for frame in photos.simulated_video(name, 4)
 ]
 
 
@@ -57,11 +57,11 @@ def labelling(harness, server, still):
     teacher, fleet = harness.state(20, 1000), ["--fleet", server.url(), "--no-console"]
     student = ["--model", BUNDLE.folder, *fleet]
     with harness.running(teacher, "--source", still, "--fps", 2, *fleet):
-        for scene, source in (("is still", still), ("moves", harness.film)):
+        for scene, source in (("is still", still), ("moves", harness.video)):
             with harness.running(
                 State(harness.folder / "student"), "--source", source, "--fps", 30, *student
             ) as run:
-                eventually(lambda: len(run.client.classes()) == 20, patience_s=120)
+                eventually(lambda: len(run.client.classes()) == 20, timeout_s=120)
                 delays_s = [_label(LocalClient(teacher), run, number) for number in range(LABELS)]
             median, tail = np.percentile(delays_s, [50, 95])
             print(f"label to effect, where the scene {scene}: p50 {median:.2f} s, p95 {tail:.2f} s")

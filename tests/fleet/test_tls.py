@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from owcl_stream.cli import fleet
 from owcl_stream.storage.state import State
+from owcl_stream.tools.run import fleet
 from tests.command import eventually
 from tests.fleet.broker import CONFIGURATION, PASSWORD, NatsServer, configuration, proxy_to
 from tests.fleet.test_network import robot, stack  # noqa: F401 (fixtures)

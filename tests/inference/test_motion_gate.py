@@ -5,7 +5,7 @@ from owcl_stream.perception.crops import crop
 from owcl_stream.perception.motion_gate import MotionGate
 from owcl_stream.sources import photos
 
-SCENE = next(photos.film("coffee", 1)).astype(float)  # 640 × 480
+SCENE = next(photos.simulated_video("coffee", 1)).astype(float)  # 640 × 480
 
 
 def stills(frames, every_s=0.03):

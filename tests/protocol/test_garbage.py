@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from owcl_stream import OwclError
 from owcl_stream.protocol import codec, replies, requests, sockets
+from owcl_stream.protocol.sightings import SightingReceiver
 from owcl_stream.services.console import server as console
 from owcl_stream.services.console.calls import Call
 from tests.command import eventually
@@ -298,7 +299,7 @@ def test_a_malformed_sighting_does_not_lose_the_next(tmp_path_factory):
     address = f"ipc://{tmp_path_factory.mktemp('s')}/s"
     good = requests.Sighting("a", "camera", 0, 1, 2, 0.0, 1.0, True, [])
     with (
-        closing(sockets.Receiver(address, requests.Sighting)) as receiver,
+        closing(SightingReceiver(address, requests.Sighting)) as receiver,
         zmq.Context() as context,
         context.socket(zmq.DEALER) as sender,
     ):

@@ -48,7 +48,7 @@ def opened(state, release, *aspects):
     return one
 
 
-def check_whole(state, release):
+def check_complete(state, release):
     recognizer = opened(state, release, "history", "unknowns")
     assert Regions(State(state).regions).recall("0", (0, 0, 1, 1)) == (0.25, 0.25, 0.5, 0.5)
     assert len(dict(recognizer.images(one.id for one in recognizer.samples("Grün")))) == 4
@@ -60,13 +60,13 @@ def check_whole(state, release):
 
 @each_release_with("state")
 def test_a_state_and_its_bundle(release):
-    check_whole(release / "state", release)
+    check_complete(release / "state", release)
 
 
 @each_release_with("backup.zip")
 def test_a_backup(owcl, release, state):
     owcl("restore", release / "backup.zip", "--model", release / "bundle")
-    check_whole(state, release)
+    check_complete(state, release)
 
 
 @each_release_with("classes.owcl")

@@ -48,7 +48,7 @@ class Teacher(threading.Thread):
 
     def wait_for_next_lesson(self):
         before = len(self.acknowledged)
-        eventually(lambda: len(self.acknowledged) > before, patience_s=120)
+        eventually(lambda: len(self.acknowledged) > before, timeout_s=120)
 
 
 def survive(owcl, camera, client, state, rounds, seed=0):

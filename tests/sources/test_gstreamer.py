@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from owcl_stream.sources import gstreamer
-from owcl_stream.sources.frame import Failed, Interrupted
+from owcl_stream.sources.frame import SourceFailed, SourceInterrupted
 from owcl_stream.sources.spec import SourceSpec, open_source
 from tests.command import eventually
 from tests.programs import program
@@ -41,7 +41,7 @@ def test_an_endless_pipeline_can_be_closed():
 
 
 def test_a_wrong_pipeline_gives_its_cause():
-    with pytest.raises(Failed, match='no element "nosuchsrc"'):
+    with pytest.raises(SourceFailed, match='no element "nosuchsrc"'):
         list(open_source(SourceSpec("nosuchsrc ! videoconvert")).frames())
 
 
@@ -49,7 +49,7 @@ def test_a_pipeline_that_hangs_is_ended_and_can_be_started_again():
     source = open_source(SourceSpec(f"videotestsrc is-live=true ! {SMALL}"))
     next(frames := source.frames())
     launched()[0].suspend()
-    with pytest.raises(Interrupted, match="hangs"):
+    with pytest.raises(SourceInterrupted, match="hangs"):
         list(frames)
     assert not launched()
     assert next(source.frames()).image.shape == (48, 64, 3)
@@ -57,7 +57,7 @@ def test_a_pipeline_that_hangs_is_ended_and_can_be_started_again():
 
 def test_a_pipeline_that_never_gives_a_frame_is_ended(monkeypatch):
     monkeypatch.setattr(gstreamer, "FIRST_FRAME_S", 0.3)
-    with pytest.raises(Interrupted, match="hangs"):
+    with pytest.raises(SourceInterrupted, match="hangs"):
         list(open_source(SourceSpec(f"appsrc ! {SMALL},format=I420")).frames())
     assert not launched()
 
@@ -67,7 +67,7 @@ def test_a_pipeline_whose_frames_change_size_is_interrupted():
         f"videotestsrc num-buffers=3 ! video/x-raw,width={n},height={n} ! c." for n in (64, 96)
     ]
     source = open_source(SourceSpec(f"concat name=c {' '.join(parts)} c. ! identity"))
-    with pytest.raises(Interrupted, match="size of its frames has changed"):
+    with pytest.raises(SourceInterrupted, match="size of its frames has changed"):
         list(source.frames())
 
 

@@ -15,7 +15,7 @@ from owcl_stream.domain.events import Stamp
 from owcl_stream.protocol import ipc
 from owcl_stream.services.inference.feeds import Feeds
 from owcl_stream.sources import images, pushed
-from owcl_stream.sources.frame import Interrupted
+from owcl_stream.sources.frame import SourceInterrupted
 from owcl_stream.sources.spec import SourceSpec
 from tests.command import eventually
 from tests.keyring import Keyring
@@ -43,7 +43,7 @@ def push(path):
 
 
 def test_every_encoding_gives_the_picture_and_the_senders_stamp(path, push):
-    frames, grey = pushed.Pushed(f"ipc://{path}").frames(), PICTURE[..., 1]
+    frames, grey = pushed.PushedSource(f"ipc://{path}").frames(), PICTURE[..., 1]
     for message, expected in [
         (PNG, PICTURE),
         (RAW, PICTURE),
@@ -76,7 +76,7 @@ def test_every_encoding_gives_the_picture_and_the_senders_stamp(path, push):
     ids=range(10),
 )
 def test_a_bad_message_is_reported_and_the_next_is_read(path, push, message, cause):
-    frames = pushed.Pushed(f"ipc://{path}").frames()
+    frames = pushed.PushedSource(f"ipc://{path}").frames()
     push(message)
     push(RAW)
     assert cause in next(frames).message
@@ -104,8 +104,8 @@ def test_the_newest_frame_wins_garbage_is_logged_once_and_a_silent_source_is_dow
 
 def test_a_file_or_a_live_socket_is_left_alone_and_a_dead_socket_is_replaced(path, push):
     def refusal(where):
-        with pytest.raises(Interrupted) as raised:
-            next(pushed.Pushed(f"ipc://{where}").frames())
+        with pytest.raises(SourceInterrupted) as raised:
+            next(pushed.PushedSource(f"ipc://{where}").frames())
         return str(raised.value)
 
     path.write_text("mine")
@@ -121,15 +121,15 @@ def test_a_file_or_a_live_socket_is_left_alone_and_a_dead_socket_is_replaced(pat
         assert "another program listens" in refusal(path)
     assert not ipc.is_live(path)
     push(RAW)
-    assert np.array_equal(next(pushed.Pushed(f"ipc://{path}").frames()).image, PICTURE)
+    assert np.array_equal(next(pushed.PushedSource(f"ipc://{path}").frames()).image, PICTURE)
 
 
 def test_on_the_network_only_a_listed_key_can_push(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(pushed, "SILENCE_S", 60)
     ring, address = Keyring(tmp_path), f"tcp://127.0.0.1:{free_port()}"
     with pytest.raises(OwclError, match="needs --key and --allow"):
-        pushed.Pushed(address)
-    frames, seen = pushed.Pushed(address, ring.paths).frames(), []
+        pushed.PushedSource(address)
+    frames, seen = pushed.PushedSource(address, ring.paths).frames(), []
     (reader := threading.Thread(target=lambda: seen.append(next(frames)))).start()
     with ExitStack() as stack:
         for name in (None, "stranger", "laptop"):

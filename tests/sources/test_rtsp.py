@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import pytest
 
-from owcl_stream.sources.frame import Failed, Interrupted
+from owcl_stream.sources.frame import SourceFailed, SourceInterrupted
 from owcl_stream.sources.spec import SourceSpec, open_source
 from tests import programs, rtsp
 from tests.command import connect, eventually
@@ -70,7 +70,7 @@ def test_a_password_may_also_be_percent_encoded(locked):
 @pytest.mark.parametrize("where", ["{}", "rtspsrc location={} protocols=tcp ! decodebin"])
 def test_a_wrong_password_is_reported_and_not_retried(locked, where, capfd):
     programs.program("gst-launch-1.0")
-    with pytest.raises(Failed, match="password is wrong") as refusal:
+    with pytest.raises(SourceFailed, match="password is wrong") as refusal:
         first(where.format(f"rtsp://me:guess #1@{locked}"))
     assert not SECRETS.search(str(refusal.value) + "".join(capfd.readouterr()))
 
@@ -84,7 +84,7 @@ def test_a_pipeline_logs_in_and_is_retried_when_its_server_stops(tmp_path, capfd
     with rtsp.mediamtx(tmp_path, port), rtsp.Camera(f"rtsp://{place}", codec="libvpx"):
         frames = eventually(lambda: next(frames := source.frames()) and frames)
         assert next(frames).image.mean(axis=(0, 1)).argmax() == 0
-    with pytest.raises(Interrupted) as interruption:
+    with pytest.raises(SourceInterrupted) as interruption:
         list(frames)
     assert not SECRETS.search(str(interruption.value) + "".join(capfd.readouterr()))
 

@@ -7,7 +7,7 @@ import av
 import pytest
 
 from owcl_stream import OwclError
-from owcl_stream.sources.frame import Interrupted
+from owcl_stream.sources.frame import SourceInterrupted
 from owcl_stream.sources.spec import SourceSpec, open_source
 from owcl_stream.sources.tls import Trust
 from tests import programs, rtsp, servers
@@ -40,12 +40,12 @@ def recording(paths):
 
 def test_https_needs_a_trusted_certificate_for_its_host(own, other, monkeypatch):
     with servers.serving(recording(paths := []), other) as address:
-        with pytest.raises(Interrupted, match=r"certificate is refused \(self.signed"):
+        with pytest.raises(SourceInterrupted, match=r"certificate is refused \(self.signed"):
             first(address)
         for url in (address, address.replace("127.0.0.1", "localhost")):
-            with pytest.raises(Interrupted, match=r"certificate is refused .* mismatch"):
+            with pytest.raises(SourceInterrupted, match=r"certificate is refused .* mismatch"):
                 first(url, other)
-        with pytest.raises(Interrupted, match="certificate is refused"):
+        with pytest.raises(SourceInterrupted, match="certificate is refused"):
             first(address, own, "other.example")
         assert not paths
         assert first(address, other, "other.example").shape == (64, 64, 3)
@@ -63,7 +63,7 @@ def test_the_server_behind_a_redirect_is_verified_too(own, other):
 
     with servers.serving(redirect, own) as address:
         with servers.serving(recording(paths := []), other) as target:
-            with pytest.raises(Interrupted, match="certificate"):
+            with pytest.raises(SourceInterrupted, match="certificate"):
                 first(address, own)
             assert not paths
         with servers.serving(recording(paths), own) as target:
@@ -94,7 +94,7 @@ def test_the_servers_of_hls_segments_are_verified_too(own, other, tmp_path, capf
         url, segment = address.replace("//", "//me:p#ss@") + "/secret/live.m3u8", "a.ts"
         assert len(list(open_source(SourceSpec(url, trust=Trust(str(own)))).frames())) == 40
         segment = f"{impostor}/b.ts"
-        with pytest.raises(Interrupted, match="certificate verify failed") as refusal:
+        with pytest.raises(SourceInterrupted, match="certificate verify failed") as refusal:
             first(url, own)
     assert "/b.ts" not in paths
     assert "secret" not in str(refusal.value)
@@ -113,7 +113,7 @@ def test_rtsps_needs_a_trusted_certificate_for_its_host(own, other, tmp_path):
     with rtsp.mediamtx(tmp_path, port, **settings), rtsp.Camera(f"rtsp://127.0.0.1:{port}/open"):
         assert eventually(lambda: first(url, other, "other.example").shape) == (64, 64, 3)
         for certificate in (None, own, other):
-            with pytest.raises(Interrupted, match="certificate is refused"):
+            with pytest.raises(SourceInterrupted, match="certificate is refused"):
                 first(url, certificate)
 
 

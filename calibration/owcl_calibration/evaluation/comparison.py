@@ -72,7 +72,7 @@ def _figures(trials: list[Trial], method: methods.Method = methods.METHODS["weig
 
 def _ms_per_frame(encoder: Encoder) -> float:
     times = []
-    for frame in photos.film("coffee", 15):
+    for frame in photos.simulated_video("coffee", 15):
         picture, start = crop(frame, encoder.size), time.perf_counter()
         encoder.embed([picture])
         times.append(1000 * (time.perf_counter() - start))

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 
 from owcl_stream.domain.events import Event
-from owcl_stream.protocol.sockets import Subscriber
+from owcl_stream.protocol.publishing import Subscriber
 
 _POLL_S = 0.1
 _DRAIN_S = 0.3  # for the events that are in transit when the bridge is asked to stop

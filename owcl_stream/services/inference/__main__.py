@@ -11,6 +11,8 @@ from owcl_stream.head import statistics
 from owcl_stream.perception.encoder import Encoder
 from owcl_stream.perception.pipeline import PerceptionPipeline
 from owcl_stream.protocol import process, requests, sockets
+from owcl_stream.protocol.publishing import Publisher
+from owcl_stream.protocol.sightings import SightingSender
 from owcl_stream.runtime.bundle import Bundle
 from owcl_stream.runtime.onnx_head import OnnxHead
 from owcl_stream.services.inference.control import ControlHandler
@@ -43,8 +45,8 @@ def infer(settings: InferenceSettings, stopping: threading.Event) -> None:
     heads = HeadFileReader(state.head)
     reporters = {feed: SightingReporter() for feed in feeds.all}
     control = ControlHandler(feeds, encoder, heads, Regions(state.regions))
-    publisher = sockets.Publisher(state.address("predictions"))
-    learner = sockets.Sender(state.address("sightings"))
+    publisher = Publisher(state.address("predictions"))
+    learner = SightingSender(state.address("sightings"))
     control_thread = threading.Thread(target=_control_loop, args=(state, control, heads, stopping))
     control_thread.start()
     publisher.await_subscribers(["supervisor", *settings.awaited])
@@ -91,7 +93,7 @@ def infer(settings: InferenceSettings, stopping: threading.Event) -> None:
     sockets.flush()
 
 
-def _pause_recordings(feeds: Feeds, publisher: sockets.Publisher, learner: sockets.Sender) -> float:
+def _pause_recordings(feeds: Feeds, publisher: Publisher, learner: SightingSender) -> float:
     """Pause the recordings whose results pile up, and return the largest lag in frames."""
     max_lag = 0.0
     for feed in feeds.all:

@@ -14,7 +14,7 @@ from owcl_stream.perception.detections import Detections
 from owcl_stream.perception.finder import Cropper
 from owcl_stream.services.inference.stage_timer import StageTimer
 from owcl_stream.sources import images, naming
-from owcl_stream.sources.frame import Damaged, Failed, Frame, Interrupted
+from owcl_stream.sources.frame import Damaged, Frame, SourceFailed, SourceInterrupted
 from owcl_stream.sources.logins import without_secrets
 from owcl_stream.sources.spec import SourceSpec
 
@@ -70,12 +70,12 @@ class Feed:
                 while frame := self._decode(frames):
                     self._put(frame)
                 self.state = "ended"
-            except Interrupted as error:
+            except SourceInterrupted as error:
                 if self.error != (message := self._named(str(error))):
                     log.warning("%s; trying again", message)
                 self.state, self.error = "down", message
                 time.sleep(max(0, next_attempt - time.monotonic()))
-            except Failed as error:
+            except SourceFailed as error:
                 self._fail(self._named(str(error)))
             except Exception as error:  # if this thread died silently, the run would hang
                 message = f"{self.name} cannot be read: {without_secrets(reason(error))}"

@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 from owcl_stream.domain.errors import OwclError, describe
 from owcl_stream.domain.events import Message
 from owcl_stream.protocol import process, requests, sockets
+from owcl_stream.protocol.sightings import SightingReceiver
 from owcl_stream.services.learner import batches
 from owcl_stream.services.learner.handler import RequestHandler
 from owcl_stream.services.settings import LearnerSettings
@@ -48,7 +49,7 @@ def learn(settings: LearnerSettings, stopping: threading.Event) -> None:
         handler = RequestHandler(state, settings.device)
         handler.learner.warm_up()
         scratch.clear(state)
-        inference = sockets.Receiver(state.address("sightings"), requests.Sighting)
+        inference = SightingReceiver(state.address("sightings"), requests.Sighting)
         clients = sockets.Server(state.address("learner"), requests.ToLearner, answer)
         maintenance = _Maintenance(handler, inference)
         with closing(handler.learner.store), closing(inference), closing(clients):
@@ -65,7 +66,7 @@ def learn(settings: LearnerSettings, stopping: threading.Event) -> None:
 class _Maintenance:
     """Background work. A failure in it, such as a full disk, is logged and tried again."""
 
-    def __init__(self, handler: RequestHandler, inference: sockets.Receiver) -> None:
+    def __init__(self, handler: RequestHandler, inference: SightingReceiver) -> None:
         self._handler, self._inference = handler, inference
         self._failed_at = self._reported_at = -float("inf")
 

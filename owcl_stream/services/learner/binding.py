@@ -24,7 +24,7 @@ def bundle_for(state: State, model: str | None) -> Bundle:
     setup = read_setup(state.store)
     if not setup:
         return locate.bundle(model or DEFAULT_MODEL)
-    bundle = locate.bundle(model) if model else locate.again(setup.bundle)
+    bundle = locate.bundle(model) if model else locate.reopen(setup.bundle)
     if bundle.manifest.fingerprint != setup.manifest.fingerprint:
         with closing(Store(state.store)) as store:
             _check(state, store, setup, bundle)

@@ -64,7 +64,7 @@ class PredictionWriter:
             self.dropped += self.unwritten
             self._lines.clear()
 
-    def check_whole(self) -> None:
+    def check_complete(self) -> None:
         """Raise an error if the writing failed, or if the disk had no room for a line."""
         self.check()
         if self._lost:

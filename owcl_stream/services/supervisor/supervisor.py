@@ -8,7 +8,7 @@ from filelock import Timeout
 
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.domain.events import Heartbeat, Prediction
-from owcl_stream.protocol.sockets import Subscriber
+from owcl_stream.protocol.publishing import Subscriber
 from owcl_stream.runtime.bundle import Bundle
 from owcl_stream.runtime.selection import Device
 from owcl_stream.services.settings import ConsoleSettings, InferenceSettings, LearnerSettings
@@ -25,7 +25,7 @@ class Supervisor:
     def __init__(self, children: Sequence[ManagedProcess], subscriber: Subscriber) -> None:
         self.heartbeats: dict[str, Heartbeat] = {}  # the latest, by source
         self.last_prediction_at: dict[str, float] = {}  # by source
-        self.journals: list[PredictionWriter] = []  # recordings wait for these
+        self.writers: list[PredictionWriter] = []  # recordings wait for these
         self.children, self._subscriber = children, subscriber
 
     def predictions(self, on_watch: Callable[[], None] = lambda: None) -> Iterator[Prediction]:
@@ -39,7 +39,7 @@ class Supervisor:
                 ended = any([child.poll() for child in self.children])  # noqa: C419
                 due = time.monotonic() + _WATCH_EVERY_S
                 on_watch()
-                for writer in self.journals:
+                for writer in self.writers:
                     writer.check()
             event = self._subscriber.receive(_WATCH_EVERY_S, self._unwritten)
             if isinstance(event, Prediction):
@@ -47,7 +47,7 @@ class Supervisor:
                     for child in self.children:
                         child.start_at = min(child.start_at, time.monotonic())
                 self.last_prediction_at[event.source] = time.monotonic()
-                for writer in self.journals:
+                for writer in self.writers:
                     writer.write(event)
                 yield event
             elif event:
@@ -57,11 +57,11 @@ class Supervisor:
 
     def dropped_predictions(self, source: str) -> int:
         """How many of a source's predictions are missing from the slowest output."""
-        dropped = max((writer.dropped[source] for writer in self.journals), default=0)
+        dropped = max((writer.dropped[source] for writer in self.writers), default=0)
         return self._subscriber.missed[source] + dropped
 
     def _unwritten(self, source: str) -> int:
-        return max((writer.unwritten[source] for writer in self.journals), default=0)
+        return max((writer.unwritten[source] for writer in self.writers), default=0)
 
     @property
     def damaged(self) -> int:

@@ -14,7 +14,7 @@ _MAX_TOPIC_LENGTH, _MAX_DOMAIN = 247, 232  # ROS 2's own limits
 _STORAGE_SUFFIXES = (".db3", ".mcap", ".db3.zstd", ".mcap.zstd")
 
 
-def require(*libraries: str) -> None:
+def require_libraries(*libraries: str) -> None:
     for library in libraries:
         if not importlib.util.find_spec(library):
             cause = f"ROS needs the library {library}"

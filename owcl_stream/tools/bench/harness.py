@@ -101,7 +101,7 @@ class BenchmarkHarness:
     rounds: int
 
     @cached_property
-    def film(self) -> Path:
+    def video(self) -> Path:
         return videos.moving(self.folder / "moving")
 
     @cached_property

@@ -16,7 +16,7 @@ _PAUSE_S = 0.5
 def learning(harness: BenchmarkHarness) -> Iterator[Figure]:
     for classes, samples, max_ms in _SIZES:
         state = harness.state(classes, samples)
-        with harness.running(state, "--source", harness.film, *LIVE) as run:
+        with harness.running(state, "--source", harness.video, *LIVE) as run:
             with run.stages() as stages:
                 frame_s = 1 / run.fps(run.skip(harness.frames))
             labels = [_label(run) for _ in range(_LABELS_PER_ROUND * harness.rounds)]

@@ -17,7 +17,7 @@ def soak(harness: BenchmarkHarness) -> Iterator[Figure]:
     if not locate.has_calibration():
         hint = "install owcl-stream[calibration]"
         raise OwclError("the soak test must export a model", hint, "missing_dependency")
-    out, video = harness.folder / "stand-in", harness.film
+    out, video = harness.folder / "stand-in", harness.video
     process.call("owcl_calibration.export.stand_in", [str(harness.bundle.folder), str(out)])
     harness = replace(harness, bundle=Bundle.open(out), provider="cpu")
     with harness.running(harness.usual_state, "--source", video) as run:

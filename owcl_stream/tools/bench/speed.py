@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 def speed(harness: BenchmarkHarness) -> Iterator[Figure]:
     """Report medians. The loops alternate, so that other load affects all of them equally."""
     rates, baselines = defaultdict[str, list[float]](list), _baselines(harness)
-    bundle, video = str(harness.bundle.folder), str(harness.film)
+    bundle, video = str(harness.bundle.folder), str(harness.video)
     for number in range(1, harness.rounds + 1):
         with harness.running(harness.usual_state, "--source", video) as run, run.stages() as stages:
             rates["owcl"].append(run.fps(run.skip(harness.frames)))
@@ -46,7 +46,7 @@ def speed(harness: BenchmarkHarness) -> Iterator[Figure]:
 
 
 def latency(harness: BenchmarkHarness) -> Iterator[Figure]:
-    with harness.running(harness.usual_state, "--source", harness.film, *LIVE) as run:
+    with harness.running(harness.usual_state, "--source", harness.video, *LIVE) as run:
         indices = run.skip(2 * harness.frames)
         memory = run.memory_mib()
     delays_s = np.subtract(run.times[indices], [p.captured_at for p in run.predictions[indices]])

@@ -18,24 +18,26 @@ _SENSOR_NOISE = 3  # the standard deviation, in levels of 255
 
 def moving(folder: Path, scene_frames: int = _SCENE_FRAMES) -> Path:
     """A 640 × 480 video in which every frame differs, and each scene shows another object."""
-    scenes = (photos.film(name, scene_frames, seed) for seed, name in enumerate(photos.NAMES))
+    scenes = (
+        photos.simulated_video(name, scene_frames, seed) for seed, name in enumerate(photos.NAMES)
+    )
     frames = (frame for scene in scenes for frame in scene)
     return _loop(folder, frames, len(photos.NAMES) * scene_frames)
 
 
 def single_object(folder: Path) -> Path:
     """Two minutes of one object, in which every frame differs."""
-    return _loop(folder, photos.film("coffee", frames := 120 * FPS), frames)
+    return _loop(folder, photos.simulated_video("coffee", frames := 120 * FPS), frames)
 
 
 def still(folder: Path) -> Path:
-    scene, random = next(photos.film("coffee", 1)), np.random.default_rng(0)
+    scene, random = next(photos.simulated_video("coffee", 1)), np.random.default_rng(0)
     noisy = (scene + random.normal(0, _SENSOR_NOISE, scene.shape) for _ in range(_SCENE_FRAMES))
     return _loop(folder, (frame.clip(0, 255).astype(np.uint8) for frame in noisy))
 
 
 def full_hd(folder: Path) -> Path:
-    frames = photos.film("motorcycle", _SCENE_FRAMES)
+    frames = photos.simulated_video("motorcycle", _SCENE_FRAMES)
     return _loop(folder, (np.asarray(cv2.resize(f, (1920, 1080)), np.uint8) for f in frames))
 
 

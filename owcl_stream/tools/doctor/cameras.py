@@ -77,5 +77,5 @@ def _local_cameras() -> list[str]:
 
 def _is_in_use(spec: SourceSpec, state: State) -> bool:
     with suppress(OwclError):  # the probe will report it
-        return bool(open_sources.reading(spec, state))
+        return bool(open_sources.matching_sources(spec, state))
     return False

@@ -58,7 +58,7 @@ def _robot_name(state: State, name: str | None) -> str:
 
 def _topics(ros: list[str], names: list[str], identities: list[str]) -> dict[str, str]:
     """The output topic of each source, by the source's name."""
-    ros_names.require("cyclonedds", "rosbags")
+    ros_names.require_libraries("cyclonedds", "rosbags")
     ros_names.domain()
     if len(ros) not in (1, len(names)):
         cause = f"there are {len(ros)} --ros for {count(len(names), 'source')}"

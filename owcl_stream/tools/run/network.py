@@ -5,23 +5,25 @@ from pathlib import Path
 
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.protocol import curve, keys
-from owcl_stream.protocol.keys import Keys
+from owcl_stream.protocol.keys import KeyPaths
 from owcl_stream.protocol.remote import SOCKETS
 from owcl_stream.services.settings import GatewaySettings
 from owcl_stream.sources import pushed
 from owcl_stream.storage.state import State
 
 
-def checked(
+def check_addresses(
     sources: Sequence[str], listen: str | None, key: Path | None, allow: Path | None
-) -> Keys | None:
+) -> KeyPaths | None:
     """Check that every address is free. Return the keys if any address is on the network."""
     sockets = [address for address in sources if address.startswith(pushed.SCHEMES)]
     if len(set(sockets)) < len(sockets):
         raise OwclError("a socket is given twice as a --source", "give each source its own")
-    ports = [curve.split(address) for address in sockets if address.startswith(curve.SCHEME)]
+    ports = [
+        curve.parse_address(address) for address in sockets if address.startswith(curve.SCHEME)
+    ]
     if listen is not None:
-        host, first = curve.split(listen, len(SOCKETS))
+        host, first = curve.parse_address(listen, len(SOCKETS))
         ports += [(host, first + offset) for offset in range(len(SOCKETS))]
     if len(set(ports)) < len(ports):
         cause = f"--listen {listen} takes three ports, and a --source uses one of them"
@@ -30,23 +32,23 @@ def checked(
         raise OwclError("--key and --allow are for --listen or a tcp:// source", "add one of these")
     key_paths = _read_keys(key, allow) if ports else None
     for host, port in ports:
-        curve.vacant(host, port)
+        curve.free_address(host, port)
     for address in sockets:
-        pushed.Pushed(address, key_paths).vacant()
+        pushed.PushedSource(address, key_paths).checked_address()
     return key_paths
 
 
-def gateway(state: State, listen: str | None, paths: Keys | None) -> dict[str, GatewaySettings]:
+def gateway(state: State, listen: str | None, paths: KeyPaths | None) -> dict[str, GatewaySettings]:
     """The settings of the gateway bridge, if `--listen` is given."""
     if not (listen and paths):
         return {}
     return {"gateway": GatewaySettings(str(state.folder), listen, paths)}
 
 
-def _read_keys(key: Path | None, allow: Path | None) -> Keys:
+def _read_keys(key: Path | None, allow: Path | None) -> KeyPaths:
     if not (key and allow):
         hint = "give the robot's secret key and the clients' public keys, from `owcl keygen`"
         raise OwclError("listening on the network needs --key and --allow", hint)
     keys.read_secret(key := key.expanduser())
     keys.read_allowed(allow := allow.expanduser())
-    return Keys(str(key), str(allow))
+    return KeyPaths(str(key), str(allow))

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 def opened(jsonl: Path | None, prints: bool, as_json: bool) -> Iterator[list[PredictionWriter]]:
     with jsonl.expanduser().open("ab") if jsonl else nullcontext() as file:
         writers = [PredictionWriter(file.fileno(), str(jsonl))] if file else []
-        if prints and output.is_for_people(as_json):
+        if prints and output.prints_text(as_json):
             format_line = partial(_format_change, {})
             writers.append(PredictionWriter(sys.stdout.fileno(), "the terminal", format_line))
         elif prints and (as_json or not jsonl):
@@ -48,8 +48,8 @@ def report(supervisor: Supervisor, sources: list[SourceSpec]) -> None:
         raise Reported("no source gave a frame")
     for beat in heartbeats:
         log.info("%s", _format_counts(beat, supervisor.dropped_predictions(beat.source)))
-    for journal in supervisor.journals:
-        journal.check_whole()
+    for journal in supervisor.writers:
+        journal.check_complete()
     if failures:  # each one includes its own hint
         raise OwclError("; ".join(failures), code="unavailable")
     for spec, beat in zip(sources, heartbeats, strict=False):

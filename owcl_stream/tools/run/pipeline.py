@@ -38,12 +38,12 @@ def run(
         # Ports first: a busy one must be reported before a model export that takes minutes.
         listener = enter(console_listener.opened(state, *console)) if console else None
         monitor = enter(endpoint.listen(metrics)) if metrics else None
-        bundle, journals = binding.bundle_for(state, model), enter(writers)
+        bundle, writers = binding.bundle_for(state, model), enter(writers)
         supervisor = enter(running(state, bundle, device, sources, listener, bridges, **settings))
         regions.save()  # it holds the key that the sources' names were derived from
-        supervisor.journals = journals
+        supervisor.writers = writers
         record = enter(endpoint.serving(monitor, supervisor, state)) if monitor else None
-        for journal in journals:
+        for journal in writers:
             stack.callback(journal.close, _FLUSH_TIMEOUT_S)
         with suppress(KeyboardInterrupt):
             for prediction in supervisor.predictions(on_watch=systemd.Notifier(supervisor)):

@@ -8,7 +8,7 @@ from owcl_stream.api import named_sources
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.domain.words import count
 from owcl_stream.perception.crops import WHOLE_FRAME, parse_region
-from owcl_stream.protocol.keys import Keys
+from owcl_stream.protocol.keys import KeyPaths
 from owcl_stream.sources import naming
 from owcl_stream.sources.spec import SourceSpec, check_fps, open_source
 from owcl_stream.storage.regions import Regions
@@ -31,15 +31,17 @@ def apply_options(
     updated = []
     for index, spec in enumerate(sources):
         values = {"region": regions[index % len(regions)], "fps": check_fps(fps), "reuse": reuse}
-        fields = [key for key in values if is_explicit(key) or not named_sources.sets(spec, key)]
+        fields = [
+            key for key in values if is_explicit(key) or not named_sources.has_setting(spec, key)
+        ]
         updated.append(replace(spec, **{key: values[key] for key in fields}))
     return updated
 
 
-def validate(spec: SourceSpec, keys: Keys | None, regions: Regions) -> SourceSpec:
+def validate(spec: SourceSpec, keys: KeyPaths | None, regions: Regions) -> SourceSpec:
     """Refuse an invalid source before anything is exported, and add its keys and path digest."""
     source = open_source(spec := replace(spec, keys=keys))
-    if not naming.hides_a_path(source):
+    if not naming.has_secret_path(source):
         return spec
     digest = regions.digest(f"path {naming.identity(spec, source)}")
     return replace(spec, path_digest=digest[:_PATH_DIGEST_LENGTH])

@@ -7,24 +7,25 @@ from contextlib import ExitStack, closing, suppress
 import zmq
 
 from owcl_stream.protocol import curve, process, sockets
+from owcl_stream.protocol.publishing import PUBLISHER_LIMITS
 from owcl_stream.protocol.remote import SOCKETS
 from owcl_stream.services.settings import GatewaySettings
 from owcl_stream.storage.state import State
 
 _REQUESTS = (zmq.ROUTER, zmq.DEALER, sockets.SERVER_LIMITS)
-_EVENTS = (zmq.PUB, zmq.SUB, sockets.PUBLISHER_LIMITS)
+_EVENTS = (zmq.PUB, zmq.SUB, PUBLISHER_LIMITS)
 
 log = logging.getLogger(__name__)
 
 
 def forward(settings: GatewaySettings, stopping: threading.Event) -> None:
-    state, (host, first_port) = State(settings.state), curve.split(settings.listen)
+    state, (host, first_port) = State(settings.state), curve.parse_address(settings.listen)
     with ExitStack() as stack:
         authenticator = stack.enter_context(closing(curve.CurveAuthenticator(settings.keys)))
         inbound, outbound = {}, {}  # the destination of each socket's messages
         for port, name in enumerate(SOCKETS, first_port):
             external_kind, local_kind, limits = _EVENTS if name == "predictions" else _REQUESTS
-            external = authenticator.listen(external_kind, curve.vacant(host, port), limits)
+            external = authenticator.listen(external_kind, curve.free_address(host, port), limits)
             local: zmq.Socket[bytes] = zmq.Context.instance().socket(local_kind)
             stack.callback(local.close)
             local.linger, local.sndhwm = 0, 2

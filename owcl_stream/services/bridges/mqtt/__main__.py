@@ -4,7 +4,7 @@ import threading
 import time
 
 from owcl_stream.protocol import process
-from owcl_stream.protocol.sockets import Subscriber
+from owcl_stream.protocol.publishing import Subscriber
 from owcl_stream.services.bridges import subscription
 from owcl_stream.services.bridges.mqtt.connection import MqttConnection
 from owcl_stream.services.bridges.mqtt.topics import MqttTopics

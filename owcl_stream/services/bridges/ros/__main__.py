@@ -11,7 +11,7 @@ from cyclonedds.util import duration
 
 from owcl_stream.domain.events import Prediction, Stamp
 from owcl_stream.protocol import process
-from owcl_stream.protocol.sockets import Subscriber
+from owcl_stream.protocol.publishing import Subscriber
 from owcl_stream.services.bridges import subscription
 from owcl_stream.services.settings import RosSettings
 from owcl_stream.sources.ros import dds
