@@ -29,7 +29,7 @@ def run(
     bridges: Mapping[str, object],
     console: ConsoleOptions | None,
     metrics: str | None,
-    writers: AbstractContextManager[list[PredictionWriter]],
+    outputs: AbstractContextManager[list[PredictionWriter]],
     settings: Mapping[str, Any],
 ) -> tuple[Supervisor, bool]:
     """Return the stopped supervisor, and whether the sources ended before any stop signal."""
@@ -38,13 +38,13 @@ def run(
         # Ports first: a busy one must be reported before a model export that takes minutes.
         listener = enter(console_listener.opened(state, *console)) if console else None
         monitor = enter(endpoint.listen(metrics)) if metrics else None
-        bundle, writers = binding.bundle_for(state, model), enter(writers)
+        bundle, writers = binding.bundle_for(state, model), enter(outputs)
         supervisor = enter(running(state, bundle, device, sources, listener, bridges, **settings))
         regions.save()  # it holds the key that the sources' names were derived from
         supervisor.writers = writers
         record = enter(endpoint.serving(monitor, supervisor, state)) if monitor else None
-        for journal in writers:
-            stack.callback(journal.close, _FLUSH_TIMEOUT_S)
+        for writer in writers:
+            stack.callback(writer.close, _FLUSH_TIMEOUT_S)
         with suppress(KeyboardInterrupt):
             for prediction in supervisor.predictions(on_watch=systemd.Notifier(supervisor)):
                 if record:
