@@ -1,7 +1,7 @@
-"""How soon a crowded console is usable, and what an open page costs inference.
+"""Measures how fast the console loads a large state, and how much an open page slows inference.
 
-Run it with `make bench-console`. The model and the camera are real, and the crowd is made up:
-embeddings drawn about random centres, with crops of the demo's photographs for pictures.
+Run it with `make bench-console`. The model and the camera are real, and the state is synthetic:
+embeddings drawn around random centres, with crops of the demo's photographs for pictures.
 """
 
 import itertools
@@ -28,9 +28,9 @@ from tests.browser import chromium, name_it
 from tests.command import Owcl, eventually
 
 CLASSES, CLASS_CLIPS, SIGHTINGS, UNKNOWN_THINGS, VIEWS = 200, 2, 1000, 400, 16
-FPS = 30  # quicker than the model, so that inference never idles
-SLOW_FPS = 2  # which leaves the browser a processor
-ROUNDS, WINDOW_S, LEFT_AFTER_S = 12, 15, 20
+FPS = 30  # faster than the model, so that inference never idles
+SLOW_FPS = 2  # leaves a processor core free for the browser
+ROUNDS, WINDOW_S, IDLE_AFTER_S = 12, 15, 20
 
 PICTURES_ARE_SHOWN = """(cards) => {
     const seen = [...document.querySelectorAll(`${cards} img`)].filter(
@@ -53,9 +53,9 @@ def fill(state, bundle):
     for thing in range(CLASSES):
         clips = [clip(thing) for _ in range(CLASS_CLIPS)]
         handler.answer(requests.Teach(f"thing {thing}", clips=clips))
-    for at in range(SIGHTINGS):
+    for n in range(SIGHTINGS):
         views, now = clip(CLASSES + random.integers(UNKNOWN_THINGS)), time.time()
-        handler.inbox.put(requests.Sighting(f"s{at}", "made up", 0, 99, 100, now, now, True, views))
+        handler.inbox.put(requests.Sighting(f"s{n}", "made up", 0, 99, 100, now, now, True, views))
     handler.learner.store.close()
 
 
@@ -91,12 +91,12 @@ def time_labels(browser, address, client):
         learned.append(seconds(page.get_by_text(f"Taught new {number}").wait_for))
         scored.append(seconds(client.status))
     page.close()
-    report("a label learnt", learned, "s")
+    report("a label learned", learned, "s")
     report("the whole inbox scored again, after that", scored, "s")
 
 
-def weigh_page(browser, address, client):
-    """Each rate with a page is set against the mean of those before and after, with none."""
+def measure_page_cost(browser, address, client):
+    """Compare each frame rate with a page open to the mean rate with no page, before and after."""
 
     def rate(wait=time.sleep):
         before, start = client.sources()[0].frames, time.perf_counter()
@@ -110,7 +110,7 @@ def weigh_page(browser, address, client):
                 http.post(url, content=body).raise_for_status()
                 time.sleep(max(0, due - time.perf_counter()))
 
-    def note(request):
+    def record(request):
         if "/api/" in request.url:
             asked.append((request.url, request.post_data))
 
@@ -120,10 +120,10 @@ def weigh_page(browser, address, client):
         page.goto(address)
         time.sleep(3)
         page.keyboard.press("Shift")
-        page.on("request", note)
+        page.on("request", record)
         rates = {"in use": rate(lambda window_s, page=page: page.wait_for_timeout(1000 * window_s))}
-        page.remove_listener("request", note)
-        time.sleep(LEFT_AFTER_S + 2 - WINDOW_S)
+        page.remove_listener("request", record)
+        time.sleep(IDLE_AFTER_S + 2 - WINDOW_S)
         rates["left open"] = rate()
         page.close()
         time.sleep(2)
@@ -137,24 +137,23 @@ def weigh_page(browser, address, client):
         print(f"a page {case} costs {statistics.fmean(found):.1f} ± {error:.1f} %", flush=True)
 
 
-def measure(state, film, fps):
+def measure(state, video, fps):
     client = Client(state.folder)
-    run = ("run", "--source", film, "--fps", fps, "--state", state.folder, "--port", 0)
+    run = ("run", "--source", video, "--fps", fps, "--state", state.folder, "--port", 0)
     with Owcl().serving(*run) as pipeline, chromium() as browser:
         eventually(client.latest)
         waiting = sum(len(group.sightings) for group in client.unknowns())
         print(f"\n{fps} frames a second, {waiting} sightings, {len(client.classes())} classes")
         time_loads(browser, pipeline.address)
         if fps == FPS:
-            weigh_page(browser, pipeline.address, client)
+            measure_page_cost(browser, pipeline.address, client)
             time_labels(browser, pipeline.address, client)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory(prefix="owcl-bench-") as folder:
         fill(state := State(Path(folder, "state")), locate.bundle(DEFAULT_MODEL))
-        film = videos.moving(
-            Path(folder, "film"), scene_frames=5 * FPS
-        )  # another unknown every 5 s
+        # A new unknown object appears every 5 s.
+        video = videos.moving(Path(folder, "video"), scene_frames=5 * FPS)
         for fps in (SLOW_FPS, FPS):
-            measure(state, film, fps)
+            measure(state, video, fps)

@@ -18,23 +18,23 @@ def browser():
 
 @pytest.fixture
 def visit(browser):
-    """Opens a page. It must throw nothing, run no label, and ask nothing of another address."""
-    pages, faults = [], []
+    """Opens a page. The test fails if it throws, runs a label as code, or calls another origin."""
+    pages, problems = [], []
 
     def visit(address, phone=False):
         size = {"width": 360, "height": 740} if phone else {"width": 1280, "height": 900}
         pages.append(page := browser.new_page(viewport=size, has_touch=phone))
-        origin = address.partition("#")[0]
-        page.on("pageerror", faults.append)
-        page.on("dialog", faults.append)
-        page.on("request", lambda one: one.url.startswith((origin, "data:")) or faults.append(one))
+        allowed = (address.partition("#")[0], "data:")
+        page.on("pageerror", problems.append)
+        page.on("dialog", problems.append)
+        page.on("request", lambda sent: sent.url.startswith(allowed) or problems.append(sent))
         page.goto(address)
         return page
 
     yield visit
     for page in pages:
         page.close()
-    assert faults == []
+    assert problems == []
 
 
 @pytest.fixture

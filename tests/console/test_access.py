@@ -38,19 +38,19 @@ def test_status_prints_the_address_of_the_console_that_is_serving(owcl, camera, 
     assert (state / "console.token").read_text().strip() == token
 
 
-def test_a_terminal_gets_the_whole_address_and_a_qr_code_only_beyond_loopback(state, monkeypatch):
+def test_a_terminal_gets_the_whole_address_and_a_qr_code_unless_on_loopback(state, monkeypatch):
     state.mkdir()
-    ours, theirs = pty.openpty()
-    os.set_blocking(ours, False)
+    reader, writer = pty.openpty()
+    os.set_blocking(reader, False)
 
     def shown():
         data = b""
         with suppress(BlockingIOError):
             while True:
-                data += os.read(ours, 2**16)
+                data += os.read(reader, 2**16)
         return data.decode()
 
-    with open(theirs, "w", buffering=1) as terminal:  # noqa: PTH123
+    with open(writer, "w", buffering=1) as terminal:  # noqa: PTH123
         monkeypatch.setattr(sys, "stderr", terminal)
         with console_listener.opened(State(state), "127.0.0.1", 0, OWN_TOKEN * 6) as console:
             console.announce()
@@ -60,15 +60,15 @@ def test_a_terminal_gets_the_whole_address_and_a_qr_code_only_beyond_loopback(st
         with console_listener.opened(State(state), "0.0.0.0", 0, None) as console:
             console.announce()
             eventually(lambda: "█" in shown())
-    os.close(ours)
+    os.close(reader)
 
 
-@pytest.mark.parametrize("left", [None, b"", b"half", bytes(23)])
-def test_consoles_that_start_at_once_share_one_token_whatever_was_left(state, left):
+@pytest.mark.parametrize("old_file", [None, b"", b"half", bytes(23)])
+def test_consoles_that_start_at_once_share_one_token_whatever_the_file_held(state, old_file):
     place = State(state)
-    if left is not None:
+    if old_file is not None:
         state.mkdir()
-        place.token.write_bytes(left)
+        place.token.write_bytes(old_file)
     with ExitStack() as stack:
         both = [
             stack.enter_context(console_listener.opened(place, "127.0.0.1", 0, None))
@@ -87,7 +87,7 @@ def test_a_first_start_on_a_full_disk_serves_with_a_token(owcl, small_disk):  # 
     fill(small_disk)
     with owcl.serving("console", "--port", 0) as console, connect(console.address) as http:
         assert "is full" in console.said()
-        assert http.post("/api/teach", json={}).status_code == 422  # past the token's check
+        assert http.post("/api/teach", json={}).status_code == 422  # so the token was accepted
         assert http.post("/api/teach", json={}, headers={"Authorization": ""}).status_code == 401
 
 

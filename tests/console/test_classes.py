@@ -1,4 +1,6 @@
-"""The page, in a browser: looking after classes."""
+"""The Classes and History tabs, in a browser."""
+
+import re
 
 import pytest
 from playwright.sync_api import expect
@@ -11,7 +13,7 @@ MARKUP = "<img src=x onerror=alert(1)>"
 
 
 def taught(teacher):
-    return {one.name: one.samples for one in teacher.classes()}
+    return {info.name: info.samples for info in teacher.classes()}
 
 
 def test_upload_photos_and_rename_their_class(page, client, tmp_path):
@@ -26,18 +28,21 @@ def test_upload_photos_and_rename_their_class(page, client, tmp_path):
     awkward = f"a/b?c#d&role=e %2F {MARKUP} 猫"
     button(page, "Rename").click()
     page.keyboard.type(awkward)
+    client.teach("pen", views("blue"))  # a redraw must keep the typed text
+    expect(page.locator("#names option")).to_have_count(2)
     page.keyboard.press("Enter")
     expect(page.locator(".verdict")).to_have_text(awkward)
     page.reload()
     expect(page.get_by_role("heading", name=awkward)).to_be_visible()
-    assert taught(client) == {awkward: 6}
+    assert taught(client)[awkward] == 6
+    assert set(taught(client)) == {awkward, "pen"}
     client.undo()
-    expect(page.locator(".class")).to_contain_text("mug")  # the page of the old name gives way
+    expect(page.locator(".class h3")).to_have_text(["mug", "pen"])  # back at the list
 
 
 @pytest.fixture
 def classes(owcl, recognizer, visit):
-    """The page of classes, with no pipeline."""
+    """The Classes tab, with no pipeline."""
     with owcl.serving("console", "--port", 0) as console:
         yield visit(console.address + "&classes")
 
@@ -48,18 +53,19 @@ def test_a_folder_is_one_lesson_and_what_is_skipped_is_named(classes, recognizer
     save_folder(folder / "pen" / "left side", views("blue", 3))
     save(folder / "loose.png", view("green"))
     (folder / "junk").mkdir()
-    for litter in ("mug/.DS_Store", "mug/._0.png", "mug/cut.jpg", "junk/a.txt", "junk/b.txt"):
-        (folder / litter).write_bytes(b"?")
+    for name in ("mug/.DS_Store", "mug/._0.png", "mug/cut.jpg", "junk/a.txt", "junk/b.txt"):
+        (folder / name).write_bytes(b"?")
     (folder / "pen" / "huge.png").write_bytes(bytes(33 * 2**20))
     expect(classes.get_by_text("Nothing has been taught yet")).to_be_visible()
     classes.get_by_label("Add a folder").set_input_files(folder)
     expect(dialog).to_contain_text("up to 32 MiB")
     dialog.get_by_role("button", name="Teach 3 classes").click()
     expect(dialog).to_contain_text("14 photos taught.")
+    unreadable_batch = re.compile(r"^photos/junk/a.txt cannot be read.* photos/junk/b.txt cannot")
     expect(dialog.get_by_role("listitem")).to_contain_text(
-        ["loose.png is in no class", "huge.png is over the limit", "a.txt", "b.txt", "cut.jpg"]
+        ["loose.png is in no class", "huge.png is over the limit", unreadable_batch, "cut.jpg"]
     )
-    expect(dialog.get_by_role("listitem")).to_have_count(5)
+    expect(dialog.get_by_role("listitem")).to_have_count(4)
     assert taught(recognizer) == {"mug": 11, "pen": 3}
     button(dialog, "Done").click()
     classes.keyboard.press("Control+z")
@@ -90,7 +96,7 @@ def test_move_what_is_mislabelled_then_delete_merge_and_forget(classes, recogniz
 
     button(page, "Rename").click()
     page.keyboard.type("CAN\n")
-    expect(status).to_contain_text("There is a class 'CAN' already.")
+    expect(status).to_contain_text("There is a class 'CAN' already.")  # with no hint
     button(page, "Merge").click()
     page.get_by_label("The other class").select_option("can")
     button(page.get_by_role("dialog"), "Merge").click()

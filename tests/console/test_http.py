@@ -55,7 +55,7 @@ def test_every_route_answers_as_the_openapi_description_says(pipeline, client, t
     image = base64.b64encode(save(tmp_path / "a.png", view("blue")).read_bytes()).decode()
     receipt = call("teach", id="once", label="mug", clips=clips, images=[image])
     assert call("teach", id="once", label="mug", clips=clips, images=[image]) == receipt
-    ids = [one["id"] for one in call("samples", label="mug")["samples"]]
+    ids = [sample["id"] for sample in call("samples", label="mug")["samples"]]
     assert call("images", samples=ids)["images"][ids[0]] == clips[0][0]["image"]
     call("review", label="mug")
     call("similar", to=ids[0])
@@ -64,6 +64,9 @@ def test_every_route_answers_as_the_openapi_description_says(pipeline, client, t
     call("merge", label="can", into="mug")
     call("forget", label="mug")
     call("undo")
+    kept = call("capture", source=source, since=0, until=moment + 3600, keep=True)
+    call("ignore", recording=kept["id"])
+    assert call("ignore", 422, recording="expired")["code"] == "not_found"
     call("ignore", clips=clips)
     call("mark_unknown", clips=clips)
     call("adapt", clips=clips)
@@ -72,7 +75,7 @@ def test_every_route_answers_as_the_openapi_description_says(pipeline, client, t
     assert called == set(description["paths"])
 
 
-def test_a_bad_request_gets_one_line_and_changes_nothing(http, recognizer):
+def test_a_bad_request_gets_a_one_line_error_with_a_code_and_changes_nothing(http, recognizer):
     as_json, too_much = {"Content-Type": "application/json"}, [bytes(2**20)] * 49
     for request, status, cause in [
         ({"json": LESSON | {"lable": "x"}}, 422, "lable"),
@@ -89,15 +92,18 @@ def test_a_bad_request_gets_one_line_and_changes_nothing(http, recognizer):
     ]:
         response = http.post("/api/teach", **request)
         assert response.status_code == status, response.text
-        assert cause in response.json()["message"]
-        assert "\n" not in response.json()["message"]
+        error = response.json()
+        assert cause in error["message"]
+        assert "\n" not in error["message"]
+        assert error["message"] == "; ".join(filter(None, [error["cause"], error["hint"]]))
+        assert error["code"] == ("over_limit" if status == 413 else "invalid")
     assert http.post("/api/purge", json={"label": "mug"}).status_code == 405
     assert recognizer.history() == []
 
 
 def test_nothing_is_served_without_the_token_even_on_loopback(http, recognizer):
-    stranger, rebound = connect(str(http.base_url)), f"rebound.example:{http.base_url.port}"
-    description = stranger.get("/openapi.json").json()
+    anonymous, rebound = connect(str(http.base_url)), f"rebound.example:{http.base_url.port}"
+    description = anonymous.get("/openapi.json").json()
     assert description["security"] == [{"token": []}]
     for headers in [
         {},
@@ -107,7 +113,8 @@ def test_nothing_is_served_without_the_token_even_on_loopback(http, recognizer):
         {"Host": rebound, "Origin": f"http://{rebound}"},
     ]:
         for path in description["paths"]:
-            assert stranger.post(path, json=LESSON, headers=headers).status_code == 401
+            assert anonymous.post(path, json=LESSON, headers=headers).status_code == 401
+    assert anonymous.post("/api/classes", json={}).json()["code"] == "unauthorized"
     assert recognizer.history() == []
 
 
@@ -138,7 +145,7 @@ def test_another_site_in_the_browser_can_neither_teach_nor_watch(http, recognize
         await new Promise(loaded => Object.assign(frame, {onload: loaded, src: address}));
         return read.join("");
     }"""
-    with servers.serving(lambda asker: servers.send(asker, b"<p>another site")) as site:
+    with servers.serving(lambda handler: servers.send(handler, b"<p>another site")) as site:
         page = browser.new_page()
         page.goto(site)
         assert page.evaluate(attempt, [str(http.base_url).rstrip("/"), LESSON]) == ""
@@ -178,8 +185,8 @@ def test_a_token_is_made_required_and_kept(owcl, recognizer, state, visit):
 def test_a_console_needs_no_more_than_the_pipelines_two_sockets(owcl, pipeline, state, tmp_path):
     (far := tmp_path / "far").mkdir()
     for name in ("learner", "control"):
-        here, there = (State(one).address(name).removeprefix("ipc://") for one in (far, state))
-        Path(here).symlink_to(there)
+        link, target = (State(path).address(name).removeprefix("ipc://") for path in (far, state))
+        Path(link).symlink_to(target)
     token = "a-token-of-my-own"
     with owcl.serving("console", "--state", far, "--port", 0, "--token", token) as console:
         http = connect(console.address.partition("#")[0])

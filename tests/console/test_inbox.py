@@ -1,4 +1,4 @@
-"""The page, in a browser, beside the real pipeline: answering unknowns."""
+"""The Inbox tab, in a browser, with real processes."""
 
 import pytest
 from playwright.sync_api import expect
@@ -40,15 +40,15 @@ def test_an_unknown_appears_is_labelled_and_undo_restores_it(page, camera):
 
 @pytest.fixture
 def console(owcl, tmp_path):
-    """Serves an inbox of six things, with no pipeline. The earlier are seen the longer."""
-    film = [view for at, name in enumerate(COLOURS) for view in views(name, 24 - 3 * at)]
-    owcl("run", "--source", save_folder(tmp_path / "film", film), "--no-console")
+    """Serves an inbox of six objects, with no pipeline. Earlier objects have more frames."""
+    frames = [view for n, name in enumerate(COLOURS) for view in views(name, 24 - 3 * n)]
+    owcl("run", "--source", save_folder(tmp_path / "frames", frames), "--no-console")
     with owcl.serving("console", "--port", 0) as console:
         yield console
 
 
 def views_of(group):
-    return [view for one in group.sightings for view in one.views]
+    return [view for sighting in group.sightings for view in sighting.views]
 
 
 def test_the_whole_inbox_works_from_the_keyboard(console, visit, recognizer):
@@ -64,7 +64,7 @@ def test_the_whole_inbox_works_from_the_keyboard(console, visit, recognizer):
 
     expect(groups).to_have_count(6)
     press("ArrowDown", "ArrowRight", "Delete", *"10-in", "Enter", then="Taught 10-in")
-    taught = [one.id for one in recognizer.samples("10-in")]
+    taught = [sample.id for sample in recognizer.samples("10-in")]
     assert taught == views_of(red)[1:]
     press("Alt+i", then="as ignored")
     press("Alt+n", then="as unknown")
@@ -76,7 +76,10 @@ def test_the_whole_inbox_works_from_the_keyboard(console, visit, recognizer):
     expect(groups).to_have_count(4)
     groups.first.focus()
     press("Space", "ArrowDown", "Space", *"both", "Enter", then="Taught both")
-    assert {one.id for one in recognizer.samples("both")} == {*views_of(blue), *views_of(yellow)}
+    assert {sample.id for sample in recognizer.samples("both")} == {
+        *views_of(blue),
+        *views_of(yellow),
+    }
     press("Control+z", then="Undid: taught both")
     expect(groups).to_have_count(4)
     before = recognizer.unknowns()
@@ -91,10 +94,10 @@ def test_the_whole_inbox_works_from_the_keyboard(console, visit, recognizer):
     expect(page.get_by_role("dialog")).to_contain_text("% alike")
     expect(groups.first.locator(".chip")).to_have_text(["10-in"])
     press("Escape", "Alt+1", then="Taught 10-in")
-    assert {one.id for one in recognizer.samples("10-in")} == {*taught, *views_of(yellow)}
+    assert {sample.id for sample in recognizer.samples("10-in")} == {*taught, *views_of(yellow)}
 
 
-def test_a_key_is_not_lost_to_a_suggestion_that_has_just_come(console, visit, recognizer):
+def test_a_shortcut_works_just_after_a_suggestion_appears(console, visit, recognizer):
     page = visit(console.address)
     page.locator(".group").first.focus()
     recognizer.teach("mug", views("green", 3, first=100))
@@ -103,25 +106,37 @@ def test_a_key_is_not_lost_to_a_suggestion_that_has_just_come(console, visit, re
     expect(page.get_by_role("status")).to_contain_text("as ignored")
 
 
-def test_two_pages_stay_in_step_and_the_second_answer_does_no_harm(console, visit, recognizer):
-    one, other = visit(console.address), visit(console.address + "&inbox", phone=True)
+def test_two_pages_stay_in_sync_and_a_second_answer_is_refused(console, visit, recognizer):
+    page, other = visit(console.address), visit(console.address + "&inbox", phone=True)
     expect(other.locator(".group")).to_have_count(6)
     assert other.evaluate("document.documentElement.scrollWidth") == 360
     other.get_by_role("combobox").first.fill("cup")  # a card stays while it is being named
-    name_it(one.locator(".group").first, "mug")
+    name_it(page.locator(".group").first, "mug")
     expect(other.get_by_role("link", name="Inbox")).to_have_text("Inbox5")
     other.keyboard.press("Enter")
     expect(other.get_by_role("status")).to_contain_text("answered already, as mug")
-    assert [one.name for one in recognizer.classes()] == ["mug"]
+    expect(other.get_by_role("status")).not_to_contain_text("owcl")  # no hint for the command line
+    assert [info.name for info in recognizer.classes()] == ["mug"]
     assert len(recognizer.history()) == 1
 
     expect(button(other.locator(".group").first, "mug")).to_be_visible()
     button(other.locator(".group").first, "Dismiss").dblclick()
-    expect(one.locator(".group")).to_have_count(4)
+    expect(page.locator(".group")).to_have_count(4)
     assert len(eventually(recognizer.unknowns)) == 4
 
 
-def test_undo_waits_for_the_lesson_that_is_on_its_way(console, visit, recognizer):
+def test_typed_text_and_the_focus_stay_when_other_groups_are_removed(console, visit, recognizer):
+    page, groups = visit(console.address), recognizer.unknowns()
+    page.locator(".group").nth(3).get_by_role("combobox").fill("mu")
+    page.locator(".group").nth(1).focus()
+    for group in (groups[0], groups[2]):
+        recognizer.dismiss(group.id)
+    expect(page.locator(".group")).to_have_count(4)
+    expect(page.locator(".group").first).to_be_focused()
+    expect(page.locator(".group").nth(1).get_by_role("combobox")).to_have_value("mu")
+
+
+def test_undo_waits_for_a_lesson_that_is_still_being_sent(console, visit, recognizer):
     page, held = visit(console.address), []
     name_it(page.locator(".group").first, "right")
     expect(page.get_by_role("status")).to_contain_text("Taught right")
@@ -131,10 +146,10 @@ def test_undo_waits_for_the_lesson_that_is_on_its_way(console, visit, recognizer
     expect(page.get_by_role("status")).to_contain_text("Learning")
     eventually(lambda: page.evaluate("true") and held)[0].continue_()
     expect(page.get_by_role("status")).to_contain_text("Undid: taught wrong")
-    assert [one.name for one in recognizer.classes()] == ["right"]
+    assert [info.name for info in recognizer.classes()] == ["right"]
 
 
-def test_the_keyboard_moves_on_when_its_group_leaves(console, visit, recognizer):
+def test_the_focus_moves_to_the_next_group_when_its_group_is_removed(console, visit, recognizer):
     page, (first, second, *_) = visit(console.address), recognizer.unknowns()
     page.locator(".group").first.focus()
     recognizer.dismiss(first.id)
@@ -143,7 +158,7 @@ def test_the_keyboard_moves_on_when_its_group_leaves(console, visit, recognizer)
     page.locator(".omit").first.click()  # the name is finished afterwards
     page.keyboard.type("s\n")
     expect(page.get_by_role("status")).to_contain_text("Taught mugs")
-    assert [one.id for one in recognizer.samples("mugs")] == views_of(second)[1:]
+    assert [sample.id for sample in recognizer.samples("mugs")] == views_of(second)[1:]
 
 
 def test_one_button_adapts_to_what_the_inbox_holds(console, visit, recognizer, owcl, tmp_path):

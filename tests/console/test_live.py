@@ -1,4 +1,4 @@
-"""The page, in a browser, beside the real pipeline: cameras and health."""
+"""The Live tab and the health banners, in a browser, with the real pipeline."""
 
 import os
 import re
@@ -11,12 +11,15 @@ from playwright.sync_api import expect
 from tests.browser import button, name_it
 from tests.command import connect, eventually, processes
 from tests.things import views
+from tests.tiny import SIZE
 
 
 def test_hold_to_teach_then_ask_why_and_correct_a_verdict(page, camera, client):
     live, dialog = page.locator(".camera"), page.get_by_role("dialog")
     expect(live).to_contain_text("frames a second")
     expect(page.locator(".health")).to_contain_text(f"{client.sources()[0].precision} · latency")
+    lessons = []
+    page.on("request", lambda sent: sent.url.endswith("/teach") and lessons.append(sent))
     live.get_by_role("combobox").fill("mug")
     button(live, "Hold to teach").hover()
     page.mouse.down()
@@ -41,16 +44,18 @@ def test_hold_to_teach_then_ask_why_and_correct_a_verdict(page, camera, client):
 
     button(live, "That's wrong").click()
     expect(dialog).to_contain_text("It is not pen")
-    camera.sees = "red"  # the thing has left by the time that it is named
+    expect(dialog.locator("img").first).to_have_js_property("naturalWidth", SIZE)
+    camera.sees = "red"  # the object leaves before it is named
     expect(page.locator(".verdict")).to_have_text("mug")
     name_it(dialog, "marker")
     expect(page.get_by_role("status")).to_contain_text("Taught marker")
     expect(page.get_by_role("status")).to_contain_text("from pen, which is now empty")
     camera.sees = "blue"
     expect(page.locator(".verdict")).to_have_text("marker")
+    assert [len(sent.post_data) < 500 for sent in lessons] == [True, True]  # no images are sent
 
 
-def test_a_dragged_region_is_used_and_outlasts_a_restart(page, pipeline, client):
+def test_a_dragged_region_is_used_and_survives_a_restart(page, pipeline, client):
     def region():
         with connect(pipeline.address) as http:
             reply = http.post("/api/preview", json={"source": client.sources()[0].source})
@@ -73,9 +78,9 @@ def test_a_dragged_region_is_used_and_outlasts_a_restart(page, pipeline, client)
     eventually(lambda: region() == [0, 0, 1, 1])
 
 
-def test_the_learner_dies_and_returns(page, pipeline):
+def test_a_lesson_waits_for_a_killed_learner_to_restart(page, pipeline):
     expect(page.locator(".group")).to_have_count(1)
-    os.kill(pipeline.pid, signal.SIGSTOP)  # so that the supervisor does not mend it unseen
+    os.kill(pipeline.pid, signal.SIGSTOP)  # so that the supervisor cannot restart the learner yet
     try:
         os.kill(processes(pipeline)["learner"], signal.SIGKILL)
         expect(page.get_by_role("alert")).to_contain_text("The learner is down")
@@ -103,7 +108,7 @@ def test_the_page_reconnects_and_a_lesson_that_failed_can_be_tried_again(owcl, c
         page = visit(first.address)
         expect(page.locator(".group")).to_have_count(1)
         os.kill(processes(first)["console"], signal.SIGKILL)
-        assert page.request.get(first.address).ok  # it waits for the console's return
+        assert page.request.get(first.address).ok  # the request waits for the restart
     expect(page.get_by_role("alert")).to_contain_text("The robot cannot be reached")
     name_it(page.locator(".group"), "mug")
     expect(button(page, "Try again")).to_be_visible()
@@ -129,12 +134,12 @@ def test_an_old_picture_gives_no_verdict_and_is_not_taught(pipeline, visit, came
     hold.tap()
     expect(page.get_by_role("status")).to_contain_text("Keep the button held")
 
-    page.route("**/api/preview", lambda route: route.abort())  # the page stays on the red thing
+    page.route("**/api/preview", lambda route: route.abort())  # the page still shows the red object
     camera.sees = "blue"
     eventually(lambda: page.evaluate("true") and len(client.unknowns()) == 2)
     hold.click(delay=700)
     expect(page.get_by_role("status")).to_contain_text("Taught pen")
-    assert len(client.unknowns()) == 1  # the red thing still waits
+    assert len(client.unknowns()) == 1  # the red object is still in the inbox
     expect(page.locator(".verdict")).to_have_text("Waiting for a picture…")
     page.unroute("**/api/preview")
     expect(page.locator(".verdict")).to_have_text("pen")

@@ -1,4 +1,4 @@
-"""The console as a child of the supervisor."""
+"""The entry point of the console process, which the supervisor starts."""
 
 from owcl_stream.protocol import process
 from owcl_stream.services.console.server import serve

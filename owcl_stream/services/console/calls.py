@@ -1,15 +1,17 @@
-"""The HTTP API: `POST /api/TYPE` takes the protocol's request of that type, and gives its reply."""
+"""The routes of the HTTP API. `POST /api/TYPE` takes the protocol's request of that type."""
 
 from dataclasses import dataclass
 
 from owcl_stream.domain.events import Message
 from owcl_stream.protocol import replies, requests
 
-MAX_BYTES = 48 * 2**20  # of a request: room for a 32 MiB photograph in base64
+MAX_BYTES = 48 * 2**20  # for one request: enough for a 32 MiB photograph in base64
 
 
 @dataclass(frozen=True)
 class Call:
+    """One route: its request type, its reply type, and how long to wait for the reply."""
+
     request: type[requests.Request]
     reply: type[Message]
     timeout_s: float = 20.0
@@ -19,8 +21,8 @@ class Call:
         return str(self.request.__struct_config__.tag)
 
 
-# `purge` is left out, so that no page can erase what was taught. The short timeouts are those by
-# which the page tells that a process is down.
+# `purge` is left out, so that no page can erase what was taught. The page uses the requests with
+# short timeouts to detect that a process is down.
 CALLS = (
     Call(requests.Teach, replies.Learned),
     Call(requests.Ignore, replies.Learned),

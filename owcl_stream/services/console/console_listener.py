@@ -1,4 +1,4 @@
-"""Where the console listens, what its token is, and how a person is told of both."""
+"""Opening the console's port, choosing its token, and printing its address."""
 
 import errno
 import ipaddress
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 class ConsoleListener(ExitStack):
-    """The console's socket and token. Nothing is written until `announce`."""
+    """The console's socket and token. Nothing is written to the state before `announce`."""
 
     def __init__(self, state: State, listener: socket.socket, token: str | None) -> None:
         super().__init__()
@@ -37,30 +37,33 @@ class ConsoleListener(ExitStack):
             self._state.create_folder()
             if not self._has_own_token:  # another console may have stored one in the meantime
                 self.settings.token = tokens.store_if_missing(self._state, self.settings.token)
-            self.enter_context(registry.registered(self._state, self._listening()))
+            self.enter_context(registry.registered(self._state, self._address()))
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise
             log.warning(
-                "the disk of %s is full, so `owcl status` cannot give the console's address; free "
+                "the disk of %s is full, so `owcl status` cannot show the console's address; free "
                 "some space, and start again",
                 self._state.folder,
             )
-        _print_address(self._listening())
+        _print_address(self._address())
 
-    def _listening(self) -> registry.Listening:
+    def _address(self) -> registry.ConsoleAddress:
         host, port = self._listener.getsockname()[:2]
-        return registry.Listening(host, port, self.settings.token)
+        return registry.ConsoleAddress(host, port, self.settings.token)
 
 
 @contextmanager
 def opened(
     state: State, host: str, port: int | None, token: str | None
 ) -> Iterator[ConsoleListener]:
+    """Listen on `port`. With None, use the default port, or any free port if that is taken."""
     if token is not None and not tokens.is_valid(token):
-        raise OwclError(f"--token needs {tokens.RULE}; choose another token, or leave out --token")
-    with _listen(host, port) as listener, ConsoleListener(state, listener, token) as door:
-        yield door
+        raise OwclError(
+            f"--token needs {tokens.RULE}", "choose another token, or leave out --token"
+        )
+    with _listen(host, port) as listener, ConsoleListener(state, listener, token) as console:
+        yield console
 
 
 def _listen(host: str, port: int | None) -> socket.socket:
@@ -74,8 +77,8 @@ def _listen(host: str, port: int | None) -> socket.socket:
         raise
 
 
-def _print_address(console: registry.Listening) -> None:
-    is_journal = _stderr_is_the_journal()  # which other users may read, and which may be forwarded
+def _print_address(console: registry.ConsoleAddress) -> None:
+    is_journal = _stderr_is_journal()  # other users may read systemd's journal, so it gets no token
     for url in (urls := console.urls(with_token=not is_journal)):
         log.info("the console is at %s", url)
     if is_journal:
@@ -84,8 +87,8 @@ def _print_address(console: registry.Listening) -> None:
         segno.make_qr(urls[0]).terminal(sys.stderr, compact=True)
 
 
-def _stderr_is_the_journal() -> bool:
-    """A terminal may inherit systemd's variable, so the stream that it names is compared."""
+def _stderr_is_journal() -> bool:
+    """Compare stderr with $JOURNAL_STREAM. A terminal may inherit that variable from systemd."""
     with suppress(OSError):
         stream = os.fstat(sys.stderr.fileno())
         return os.getenv("JOURNAL_STREAM") == f"{stream.st_dev}:{stream.st_ino}"

@@ -1,14 +1,16 @@
-"""Who may use the console: whoever has its token, but never another site in the same browser."""
+"""Access control: the API needs the token, and requests from other web sites are refused."""
 
 import hmac
 
+import msgspec
 from starlette.datastructures import Headers, MutableHeaders
-from starlette.responses import JSONResponse, Response
+from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from owcl_stream.domain.events import PROTOCOL
+from owcl_stream.domain.errors import OwclError
+from owcl_stream.protocol.replies import Refusal
 
-_HEADERS = {
+_SECURITY_HEADERS = {
     # Trusted types make the browser itself refuse to turn text into markup.
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; base-uri 'none'; "
     "form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'",
@@ -18,32 +20,35 @@ _HEADERS = {
 }
 
 
-def refusal(status: int, message: str) -> Response:
+def error_response(status: int, error: OwclError) -> Response:
     headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
-    fields = {"type": "error", "protocol": PROTOCOL, "message": message}
-    return JSONResponse(fields, status, headers)
+    return Response(msgspec.json.encode(Refusal.of(error)), status, headers, "application/json")
 
 
-class Guard:
+class AccessGuard:
+    """ASGI middleware that checks each request, and adds security headers to each response."""
+
     def __init__(self, app: ASGIApp, token: str) -> None:
         self._app, self._token = app, token
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(_HEADERS)
+                MutableHeaders(scope=message).update(_SECURITY_HEADERS)
             await send(message)
 
-        answer = self._objection(Headers(scope=scope), scope["path"]) or self._app
-        await answer(scope, receive, send_with_headers)
+        app = self._refusal(Headers(scope=scope), scope["path"]) or self._app
+        await app(scope, receive, send_with_headers)
 
-    def _objection(self, headers: Headers, path: str) -> Response | None:
+    def _refusal(self, headers: Headers, path: str) -> Response | None:
         host = headers.get("host", "")
-        # Any host is served: a site that points its name at this machine still lacks the token.
+        # `Host` is not checked: a site that uses DNS rebinding still does not have the token.
         if headers.get("origin") not in (None, f"http://{host}", f"https://{host}"):
-            return refusal(403, "another web site may not use this console")
+            cause = "another web site may not use this console"
+            return error_response(403, OwclError(cause, code="unauthorized"))
         if path.startswith("/api/"):
             given = headers.get("authorization", "").encode()
             if not hmac.compare_digest(given, f"Bearer {self._token}".encode()):
-                return refusal(401, "the token is missing or wrong; `owcl status` prints it")
+                cause, hint = "the token is missing or wrong", "`owcl status` prints it"
+                return error_response(401, OwclError(cause, hint, "unauthorized"))
         return None

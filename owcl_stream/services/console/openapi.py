@@ -1,4 +1,4 @@
-"""The OpenAPI description, made from the very types that check the requests."""
+"""The OpenAPI description, generated from the same types that validate the requests."""
 
 from importlib.metadata import version
 from typing import Any
@@ -8,12 +8,12 @@ import msgspec
 from owcl_stream.protocol.replies import Refusal
 from owcl_stream.services.console.calls import CALLS, MAX_BYTES
 
-_REFUSALS = {
+_ERRORS = {
     "401": "The token is missing or wrong.",
     "403": "The Origin is not the console's.",
     "413": f"The request is over {MAX_BYTES >> 20} MiB.",
     "415": "The request is not application/json.",
-    "422": "The request is malformed or cannot be met. Nothing has changed.",
+    "422": "The request is malformed or cannot be carried out. Nothing has changed.",
     "503": "The pipeline did not answer. A lesson with an id is safe to send again.",
 }
 
@@ -27,16 +27,16 @@ def description() -> dict[str, Any]:
         kind: {"content": {"application/json": {"schema": reference}}}
         for kind, reference in zip(kinds, references, strict=True)
     }
-    refusals = {code: {"description": why, **content[Refusal]} for code, why in _REFUSALS.items()}
+    errors = {code: {"description": text, **content[Refusal]} for code, text in _ERRORS.items()}
     paths = {}
     for call in CALLS:
-        schemas[call.request.__name__]["required"].remove("type")  # the path gives it
+        schemas[call.request.__name__]["required"].remove("type")  # the path implies it
         paths[f"/api/{call.name}"] = {
             "post": {
                 "operationId": call.name,
                 "summary": call.request.__doc__,
                 "requestBody": {"required": True, **content[call.request]},
-                "responses": {"200": {"description": "Done.", **content[call.reply]}, **refusals},
+                "responses": {"200": {"description": "Done.", **content[call.reply]}, **errors},
             }
         }
     return {

@@ -1,7 +1,7 @@
-"""The consoles that are serving a state now, and their addresses.
+"""The addresses of the consoles that are serving a state.
 
-Each holds a lock on a private file of its own in the state. The system releases that lock when the
-process ends, so the file of a killed console is recognised as stale.
+Each console holds a lock on its own private file in the state. The system releases the lock when
+the process ends, so the file of a killed console is recognised as stale.
 """
 
 import fcntl
@@ -21,23 +21,23 @@ from owcl_stream.storage.state import State
 _PREFIX, _SUFFIX = "console-", ".address"
 
 
-class Listening(msgspec.Struct, frozen=True):
+class ConsoleAddress(msgspec.Struct, frozen=True):
     host: str  # the IP address that the socket is bound to
     port: int
     token: str
 
     def urls(self, with_token: bool = True) -> list[str]:
-        # A browser sends no fragment, so no server or proxy logs the token.
+        # A browser does not send the fragment, so no server or proxy logs the token.
         fragment = f"#token={self.token}" if with_token else ""
         return [f"http://{name}:{self.port}/{fragment}" for name in _host_names(self.host)]
 
 
 @contextmanager
-def registered(state: State, console: Listening) -> Iterator[None]:
-    with state.console_lock():  # or another console could remove the file before it is locked
-        for stale in _files(state):
-            if not _read(stale):
-                stale.unlink(missing_ok=True)
+def registered(state: State, console: ConsoleAddress) -> Iterator[None]:
+    with state.console_lock():  # otherwise another console could remove the still unlocked file
+        for path in _files(state):
+            if not _read(path):
+                path.unlink(missing_ok=True)
         descriptor, name = tempfile.mkstemp(_SUFFIX, _PREFIX, state.folder)
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX)
@@ -63,18 +63,18 @@ def _files(state: State) -> list[Path]:
     return list(state.folder.glob(f"{_PREFIX}*{_SUFFIX}"))
 
 
-def _read(path: Path) -> Listening | None:
-    """None if the file's console has ended, or has not written it yet."""
+def _read(path: Path) -> ConsoleAddress | None:
+    """Read an address file. Return None if its console has ended, or has not written it yet."""
     with suppress(FileNotFoundError, PermissionError, msgspec.DecodeError), path.open("rb") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:
-            return msgspec.json.decode(file.read(), type=Listening)
+            return msgspec.json.decode(file.read(), type=ConsoleAddress)
     return None
 
 
 def _host_names(address: str) -> list[str]:
-    """How others reach this address. All interfaces are named by those that are not loopback."""
+    """The host names for a URL. For 0.0.0.0, these are the machine's non-loopback addresses."""
     if not ipaddress.ip_address(address).is_unspecified:
         return [f"[{address}]" if ":" in address else address]
     if ":" in address:

@@ -1,4 +1,4 @@
-"""The console's token, and the state's file that keeps it across restarts."""
+"""The console's token, and the file in the state that keeps it across restarts."""
 
 import logging
 import os
@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from owcl_stream.storage.state import State, create_private, private
 
-_TOKEN = re.compile(r"[A-Za-z0-9._~-]{12,200}")  # what an address and a header can hold as it is
+_TOKEN = re.compile(r"[A-Za-z0-9._~-]{12,200}")  # needs no escaping in a URL or a header
 RULE = "12 to 200 letters, digits and ._~-"
 
 log = logging.getLogger(__name__)
@@ -31,13 +31,15 @@ def read(state: State) -> str | None:
 
 
 def store_if_missing(state: State, token: str) -> str:
-    """Return the stored token, which is this one unless the state has a valid one already."""
+    """Store `token` unless the state has a valid token already, and return the stored token."""
     with state.console_lock():
         if stored := read(state):
             private(state.token)
             return stored
         if state.token.exists() and state.token.stat().st_size:
-            log.warning("%s did not hold %s, so it gets a new token", state.token, RULE)
+            log.warning(
+                "%s did not hold a valid token (%s), so it gets a new token", state.token, RULE
+            )
         with create_private(state.token) as file:
             file.write(f"{token}\n".encode())
             file.flush()

@@ -1,59 +1,54 @@
-// The page: its parts, and the tabs that choose between them.
+// The page's entry point: it mounts the views, and listens for navigation and keys.
 
-import { classesView } from "./classes/list.js";
-import { shelfView } from "./classes/shelf.js";
-import { h, mount } from "./core/dom.js";
+import { classDetailView } from "./classes/detail.js";
+import { classListView } from "./classes/list.js";
 import { undoLast } from "./core/lessons.js";
 import { noticesView } from "./core/notices.js";
-import { classes, connect, refresh } from "./core/robot.js";
-import { isWide, route, takeToken } from "./core/route.js";
+import { html, mount } from "./core/render.js";
+import { classes, refresh, startPolling } from "./core/robot.js";
+import { isWide, route, TABS, takeTokenFromUrl } from "./core/route.js";
 import { dialogView } from "./core/widgets.js";
-import { bannersView, healthView, isLocked, lockView } from "./health.js";
+import { bannersView, healthView, isLocked, tokenFormView } from "./health.js";
 import { historyView } from "./history.js";
 import { inbox } from "./inbox/groups.js";
 import { onInboxKey } from "./inbox/keys.js";
 import { inboxView } from "./inbox/view.js";
 import { liveView } from "./live/view.js";
 
-const TABS = { live: "Live", inbox: "Inbox", classes: "Classes", history: "History" };
-
-function topView() {
+function topBarView() {
   const waiting = inbox.value?.total;
   document.title = waiting ? `(${waiting}) owcl` : "owcl";
   document.body.dataset.tab = isLocked() ? "locked" : route().tab;
-  const tabs = Object.entries(TABS).map(([tab, name]) =>
-    h(
-      "a",
-      { href: `#${tab}`, "aria-current": tab === route().tab && "page" },
-      name,
-      tab === "inbox" && waiting > 0 && h("span.badge", null, waiting.toLocaleString("en")),
-    ),
-  );
-  const brand = h("h1", null, h("img", { src: "icon.svg", alt: "" }), "owcl");
-  return [brand, h("nav", null, tabs), healthView()];
+  const badge = waiting > 0 && html`<span class="badge">${waiting.toLocaleString("en")}</span>`;
+  const tabView = ([tab, name]) =>
+    html`<a href="#${tab}" aria-current=${tab === route().tab && "page"}>
+      ${name}${tab === "inbox" && badge}
+    </a>`;
+  return html`
+    <h1><img src="icon.svg" alt="" />owcl</h1>
+    <nav>${Object.entries(TABS).map(tabView)}</nav>
+    ${healthView()}
+  `;
 }
 
 function paneView() {
-  if (isLocked()) return lockView();
-  const { tab, shelf } = route();
-  const views = {
-    inbox: inboxView,
-    classes: shelf ? shelfView : classesView,
-    history: historyView,
-  };
-  return h("div", { key: JSON.stringify(route()) }, views[tab]?.(shelf));
+  if (isLocked()) return tokenFormView();
+  const { tab, openClass } = route();
+  const classesView = openClass ? classDetailView : classListView;
+  const view = { inbox: inboxView, classes: classesView, history: historyView }[tab];
+  return html`<div key=${JSON.stringify(route())}>${view?.(openClass)}</div>`;
 }
 
-mount("top", topView);
+mount("top", topBarView);
 mount("banners", bannersView);
 mount("live", liveView);
 mount("pane", paneView);
 mount("notices", noticesView);
 mount("dialog", dialogView);
-mount("names", () => classes.value?.classes.map(({ name }) => h("option", { value: name })));
+mount("names", () => classes.value?.classes.map(({ name }) => html`<option value=${name} />`));
 
 addEventListener("hashchange", () => {
-  takeToken();
+  takeTokenFromUrl();
   scrollTo(0, 0);
   refresh();
 });
@@ -67,6 +62,6 @@ addEventListener("keydown", (event) => {
   } else if (route().tab === "inbox") onInboxKey(event);
 });
 
-takeToken();
-connect();
+takeTokenFromUrl();
+startPolling();
 refresh();

@@ -1,46 +1,48 @@
-// How the robot is doing, and what stands between it and the page.
+// The robot's health: the status line, the banners for problems, and the form for the token.
 
-import { hasToken, keepToken } from "./core/api.js";
-import { h } from "./core/dom.js";
+import { hasToken, storeToken } from "./core/api.js";
+import { html } from "./core/render.js";
 import { robot } from "./core/robot.js";
-import { form, named } from "./core/widgets.js";
-import { troubleWith } from "./live/cameras.js";
+import { rowForm, userText } from "./core/widgets.js";
+import { sourceProblem } from "./live/cameras.js";
 
 const PROVIDERS = { cpu: "CPU", cuda: "CUDA", tensorrt: "TensorRT" };
-const isEither = (state) => [robot.inference, robot.learner].includes(state);
+const anyProcessIs = (state) => [robot.inference, robot.learner].includes(state);
+const currentSources = () => (robot.inference === "up" ? robot.sources : []);
 
 export const isLocked = () => robot.learner === "locked";
 
 export function healthView() {
-  const sources = robot.inference === "up" ? robot.sources : [];
-  const beat = sources[0]?.heartbeat;
-  const latencies = sources.flatMap((one) => (troubleWith(one) ? [] : one.latest.latency_ms));
-  const head = beat?.head_version ?? (robot.learner === "up" ? robot.headVersion : null);
+  const heartbeat = currentSources()[0]?.heartbeat;
+  const working = currentSources().filter((source) => !sourceProblem(source));
+  const latencyMs = Math.max(...working.map((source) => source.latest.latency_ms));
+  const head = heartbeat?.head_version ?? (robot.learner === "up" ? robot.headVersion : null);
   const facts = [
-    beat && `${PROVIDERS[beat.provider] ?? beat.provider} ${beat.precision}`,
-    latencies.length > 0 && `latency ${Math.round(Math.max(...latencies))} ms`,
+    heartbeat && `${PROVIDERS[heartbeat.provider] ?? heartbeat.provider} ${heartbeat.precision}`,
+    working.length > 0 && `latency ${Math.round(latencyMs)} ms`,
     head !== null && `head ${head}`,
   ];
-  const state = problems().length ? "failed" : beat && robot.learner === "up" ? "well" : "waiting";
+  const isReady = heartbeat && robot.learner === "up";
+  const state = problems().length ? "failed" : isReady ? "ok" : "waiting";
   const text = facts.filter(Boolean).join(" · ") || "Not connected";
-  return h("p.health", { "data-state": state }, text);
+  return html`<p class="health" data-state=${state}>${text}</p>`;
 }
 
+/** A list of `[problem, advice]`. */
 function problems() {
-  if (isEither("locked")) return [];
-  if (isEither("unreachable")) {
+  if (anyProcessIs("locked")) return [];
+  if (anyProcessIs("unreachable")) {
     return [["The robot cannot be reached.", "This page will reconnect by itself."]];
   }
-  const cameras = robot.inference === "up" ? robot.sources : [];
   return [
     robot.inference === "down" && [
       "The cameras are not running.",
       "The robot sees nothing until they are back.",
     ],
-    ...cameras
-      .filter((one) => troubleWith(one) === "down")
+    ...currentSources()
+      .filter((source) => sourceProblem(source) === "down")
       .map(({ heartbeat }) => [
-        ["The camera ", named(heartbeat.source), " is down."],
+        html`The camera ${userText(heartbeat.source)} is down.`,
         heartbeat.failed
           ? `${heartbeat.error}. Correct that, and start owcl again.`
           : "Check its cable and power. It will come back by itself.",
@@ -53,17 +55,15 @@ function problems() {
 }
 
 export function bannersView() {
-  return problems().map(([what, advice]) => h("p", null, h("strong", null, what), " ", advice));
+  return problems().map(([problem, advice]) => html`<p><strong>${problem}</strong> ${advice}</p>`);
 }
 
-export function lockView() {
-  const enter = (token) => (keepToken(token), location.reload());
-  const field = { "aria-label": "Token", placeholder: "Token", type: "password", required: true };
-  return h(
-    "div.empty",
-    null,
-    h("h3", null, hasToken() ? "That token is not this robot's" : "This robot asks for a token"),
-    h("p", null, "It is at the end of the address that owcl status prints on the robot."),
-    form(enter, h("input", field), h("button.primary", null, "Open")),
-  );
+export function tokenFormView() {
+  const submit = (token) => (storeToken(token), location.reload());
+  const field = html`<input aria-label="Token" placeholder="Token" type="password" required />`;
+  return html`<div class="empty">
+    <h3>${hasToken() ? "That token is not this robot's" : "This robot asks for a token"}</h3>
+    <p>It is at the end of the address that owcl status prints on the robot.</p>
+    ${rowForm(submit, field, html`<button class="primary">Open</button>`)}
+  </div>`;
 }

@@ -1,53 +1,50 @@
-// Every lesson, the newest first.
+// The History tab: every lesson, the newest first.
 
 import { call } from "./core/api.js";
-import { h } from "./core/dom.js";
 import { undo } from "./core/lessons.js";
-import { picture } from "./core/picture.js";
+import { samplePicture } from "./core/picture.js";
+import { html } from "./core/render.js";
 import { Listing } from "./core/robot.js";
 import { route } from "./core/route.js";
-import { absent, empty, more, named } from "./core/widgets.js";
-import { count, sentence, when } from "./core/words.js";
+import { capitalize, count, formatTime } from "./core/text.js";
+import { emptyState, placeholder, showMoreButton, userText } from "./core/widgets.js";
 
-const PAGE = 50;
-let shown = PAGE;
+const PAGE_SIZE = 50;
+let limit = PAGE_SIZE;
 
-const lessons = new Listing({
-  stamp: () => (route().tab === "history" ? "" : null),
+const listing = new Listing({
+  key: () => (route().tab === "history" ? "" : null),
   load: async () => {
     const { lessons, robot } = await call("history");
-    const isFleet = lessons.some((one) => one.robot !== robot);
-    return lessons.reverse().map((one) => ({ ...one, robot: isFleet && one.robot }));
+    const isFleet = lessons.some((lesson) => lesson.robot !== robot);
+    return lessons.reverse().map((lesson) => ({ ...lesson, robot: isFleet && lesson.robot }));
   },
 });
 
 export function historyView() {
-  const all = lessons.value;
-  if (!all) return absent(lessons);
-  if (!all.length) {
-    return empty("No lessons yet", "All that you teach is listed here, and can be undone.");
+  const lessons = listing.value;
+  if (!lessons) return placeholder(listing);
+  if (!lessons.length) {
+    return emptyState("No lessons yet", "All that you teach is listed here, and can be undone.");
   }
-  return [
-    h("div.heading", null, h("h2", null, count(all.length, "lesson"))),
-    h("ol.card.lessons", null, all.slice(0, shown).map(lessonView)),
-    more(all.length - shown, () => (shown += PAGE)),
-  ];
+  return html`
+    <div class="heading"><h2>${count(lessons.length, "lesson")}</h2></div>
+    <ol class="card lessons">${lessons.slice(0, limit).map(lessonView)}</ol>
+    ${showMoreButton(lessons.length - limit, () => (limit += PAGE_SIZE))}
+  `;
 }
 
 function lessonView({ id, time, robot, summary, undone, undone_by, can_undo, pictures }) {
-  const target = undone ? undone_by : can_undo && id;
-  // The second click of a double one would land on the lesson that has moved into this place.
-  const onclick = (event) => event.detail < 2 && undo(target);
-  return h(
-    "li",
-    { key: id, "data-undone": undone },
-    h(
-      "div.grow",
-      null,
-      h("p.summary", null, sentence(summary)),
-      h("p.faint", null, when(time), robot && [" · from ", named(robot)], undone && " · undone"),
-    ),
-    h("div.strip", null, [...new Set(pictures)].map(picture)),
-    target && h("button", { onclick }, undone ? "Restore" : "Undo"),
-  );
+  const toUndo = undone ? undone_by : can_undo && id;
+  // The second click of a double click would hit the lesson that has moved into this row.
+  const onClick = (event) => event.detail < 2 && undo(toUndo);
+  const origin = robot && html` · from ${userText(robot)}`;
+  return html`<li key=${id} data-undone=${undone}>
+    <div class="grow">
+      <p class="summary">${capitalize(summary)}</p>
+      <p class="faint">${formatTime(time)}${origin}${undone && " · undone"}</p>
+    </div>
+    <div class="strip">${[...new Set(pictures)].map(samplePicture)}</div>
+    ${toUndo && html`<button onClick=${onClick}>${undone ? "Restore" : "Undo"}</button>`}
+  </li>`;
 }

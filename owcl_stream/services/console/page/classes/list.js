@@ -1,95 +1,98 @@
-// All the classes, each with how well it is known.
+// The Classes tab: a card for each class, with its review.
 
-import { h, redraw } from "../core/dom.js";
-import { give } from "../core/lessons.js";
-import { picture } from "../core/picture.js";
+import { sendLesson } from "../core/lessons.js";
+import { samplePicture } from "../core/picture.js";
+import { html, redraw } from "../core/render.js";
 import { classes } from "../core/robot.js";
-import { addressOf } from "../core/route.js";
-import { absent, closeDialog, empty, more, named, openDialog } from "../core/widgets.js";
-import { count, ROLES } from "../core/words.js";
-import { readinessView, reviewOf, wantReviews } from "./reviews.js";
-import { uploadButton } from "./upload.js";
+import { linkTo } from "../core/route.js";
+import { count, ROLE_NAMES } from "../core/text.js";
+import {
+  closeDialog,
+  emptyState,
+  openDialog,
+  placeholder,
+  showMoreButton,
+  userText,
+} from "../core/widgets.js";
+import { readinessView, requestReviews, reviewOf } from "./reviews.js";
+import { addFolderButton, addPhotosButton } from "./upload.js";
 
-const PAGE = 24;
-let shown = PAGE;
+const PAGE_SIZE = 24;
+let limit = PAGE_SIZE;
 let search = "";
 
-const folded = (text) => text.normalize("NFKC").toLowerCase().trim();
+const normalize = (text) => text.normalize("NFKC").toLowerCase().trim();
 
-export function classesView() {
-  if (!classes.value) return absent(classes);
+export function classListView() {
+  if (!classes.value) return placeholder(classes);
   const all = classes.value.classes;
   const canSearch = all.length > 8;
-  const found = all.filter(({ name }) => !canSearch || folded(name).includes(folded(search)));
-  wantReviews(found.slice(0, shown).map((one) => one.name));
-  const oninput = ({ target }) => {
+  const found = all.filter(({ name }) => !canSearch || normalize(name).includes(normalize(search)));
+  const shown = found.slice(0, limit);
+  requestReviews(shown.map(({ name }) => name));
+  const howToTeach = "Name a group in the inbox, hold to teach, or add photos.";
+  return html`
+    <div class="heading">
+      <h2 class="grow">${count(all.length, "class")}</h2>
+      ${addPhotosButton()}
+      ${addFolderButton()}
+      <button onClick=${openAdaptDialog}>Adapt</button>
+    </div>
+    ${canSearch && searchField()}
+    ${!all.length && emptyState("Nothing has been taught yet", howToTeach)}
+    ${all.length > 0 && !found.length && emptyState("No such class", "No name has those letters.")}
+    <div class="classes">${shown.map(classCardView)}</div>
+    ${showMoreButton(found.length - limit, () => (limit += PAGE_SIZE))}
+    <div class="row wrap roles">${Object.keys(ROLE_NAMES).map(roleCardView)}</div>
+  `;
+}
+
+function searchField() {
+  const onInput = ({ target }) => {
     search = target.value;
     redraw("pane");
   };
-  const field = { type: "search", placeholder: "Find a class", "aria-label": "Find a class" };
-  return [
-    h(
-      "div.heading",
-      null,
-      h("h2.grow", null, count(all.length, "class")),
-      uploadButton("Add photos", { multiple: true, accept: "image/*,.heic,.heif" }),
-      uploadButton("Add a folder", { webkitdirectory: true }),
-      h("button", { onclick: offerToAdapt }, "Adapt"),
-    ),
-    canSearch && h("input.search", { ...field, oninput, made: (input) => (input.value = search) }),
-    !all.length &&
-      empty(
-        "Nothing has been taught yet",
-        "Name a group in the inbox, hold to teach, or add photos.",
-      ),
-    all.length > 0 && !found.length && empty("No such class", "No name has those letters."),
-    h("div.classes", null, found.slice(0, shown).map(classView)),
-    more(found.length - shown, () => (shown += PAGE)),
-    h("div.row.wrap.roles", null, Object.keys(ROLES).map(roleView)),
-  ];
+  return html`<input
+    class="search" type="search" placeholder="Find a class" aria-label="Find a class"
+    value=${search} onInput=${onInput}
+  />`;
 }
 
-function classView({ name, samples, cover }) {
+function classCardView({ name, samples, cover }) {
   const review = reviewOf(name);
-  const suspects = review?.suspects.length;
-  return h(
-    "a.card.class",
-    { key: name, href: addressOf({ label: name }) },
-    picture(cover),
-    h(
-      "div",
-      null,
-      h("h3.clamped", null, named(name)),
-      h("p.faint", null, count(samples, "sample")),
-      readinessView(review),
-      review?.confused_with && h("p.warning", null, "Confused with ", named(review.confused_with)),
-      suspects > 0 && h("p.warning", null, `${suspects} may be mislabelled`),
-    ),
-  );
+  const [suspects, confusedWith] = [review?.suspects.length, review?.confused_with];
+  return html`<a key=${name} class="card class" href=${linkTo({ label: name })}>
+    ${samplePicture(cover)}
+    <div>
+      <h3 class="clamped">${userText(name)}</h3>
+      <p class="faint">${count(samples, "sample")}</p>
+      ${readinessView(review)}
+      ${confusedWith && html`<p class="warning">Confused with ${userText(confusedWith)}</p>`}
+      ${suspects > 0 && html`<p class="warning">${suspects} may be mislabelled</p>`}
+    </div>
+  </a>`;
 }
 
-function roleView(role) {
+function roleCardView(role) {
   const samples = classes.value[role];
-  const text = [
-    h("strong", null, ROLES[role]),
-    h("span.faint", null, ` · ${count(samples, "sample")}`),
-  ];
-  return samples > 0 && h("a.card", { href: addressOf({ role }) }, text);
+  if (!samples) return null;
+  return html`<a class="card" href=${linkTo({ role })}>
+    <strong>${ROLE_NAMES[role]}</strong><span class="faint"> · ${count(samples, "sample")}</span>
+  </a>`;
 }
 
-function offerToAdapt() {
+function openAdaptDialog() {
   const adapt = () => {
     closeDialog();
-    give("adapt", {});
+    sendLesson("adapt", {});
   };
-  openDialog("Adapt to this scene", () => [
-    h(
-      "p",
-      null,
-      "The robot learns what the things it has asked about have in common, such as the table and " +
-        "the light, and then looks harder at what sets them apart. It needs no names.",
-    ),
-    h("p.faint", null, "Do it once the camera has seen many different things. It can be undone."),
-    h("button.primary", { onclick: adapt }, "Adapt now"),
-  ]);
+  const bodyView = () => html`
+    <p>
+      The robot learns what the things it has asked about have in common, such as the table and
+      ${" "}the light, and then looks harder at what sets them apart. It needs no names.
+    </p>
+    <p class="faint">Do it once the camera has seen many different things. It can be undone.</p>
+    <button class="primary" onClick=${adapt}>Adapt now</button>
+  `;
+  openDialog("Adapt to this scene", bodyView);
 }

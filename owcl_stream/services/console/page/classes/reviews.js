@@ -1,52 +1,51 @@
-// How well each class is known. Classes are reviewed one by one, and only while they are in view.
+// Reviews of how well each class is learned. They are fetched one at a time, for visible classes.
 
 import { call } from "../core/api.js";
-import { h, redraw } from "../core/dom.js";
-import { robot, sleep } from "../core/robot.js";
+import { html, redraw } from "../core/render.js";
+import { learnerVersion, robot, sleep } from "../core/robot.js";
 import { route } from "../core/route.js";
 
 export const READINESS = {
-  enough: ["Taught enough", ""],
-  few_views: ["Needs more views", "Teach five or more, from different sides."],
-  one_sighting: ["Shown only once", "Show it again, in another place or light."],
-  often_missed: ["Often missed", "Teach more views, and check those that it has."],
+  enough: { title: "Taught enough" },
+  few_views: { title: "Needs more views", advice: "Teach five or more, from different sides." },
+  one_sighting: { title: "Shown only once", advice: "Show it again, in another place or light." },
+  often_missed: { title: "Often missed", advice: "Teach more views, and check those that it has." },
 };
 
-const reviews = new Map(); // by label; an outdated one stands until the next has come
-let wanted = [];
-let isWorking = false;
-
-const stamp = () => `${robot.visit} ${robot.headVersion}`;
+const reviews = new Map(); // by label; an outdated review is shown until the new one arrives
+let visibleLabels = [];
+let isFetching = false;
 
 export const reviewOf = (label) => reviews.get(label)?.review;
 
-export function wantReviews(labels) {
-  wanted = labels;
-  if (!isWorking) work();
+export function requestReviews(labels) {
+  visibleLabels = labels;
+  if (!isFetching) fetchOutdated();
 }
 
-async function work() {
-  isWorking = true;
+const nextOutdated = () =>
+  visibleLabels.find((label) => reviews.get(label)?.version !== learnerVersion());
+
+async function fetchOutdated() {
+  isFetching = true;
   let drawnAt = performance.now();
-  let label;
-  const next = () => wanted.find((one) => reviews.get(one)?.stamp !== stamp());
-  while (route().tab === "classes" && robot.learner === "up" && (label = next()) !== undefined) {
-    const entry = { stamp: stamp() };
+  while (route().tab === "classes" && robot.learner === "up" && nextOutdated()) {
+    const [label, version] = [nextOutdated(), learnerVersion()];
     try {
-      reviews.set(label, { ...entry, review: await call("review", { label }) });
-    } catch (failure) {
-      if (failure.isPassing) await sleep(1000);
-      else reviews.set(label, entry); // it has just been renamed or forgotten
+      reviews.set(label, { version, review: await call("review", { label }) });
+    } catch (error) {
+      if (error.canRetry) await sleep(1000);
+      else reviews.set(label, { version }); // the class has just been renamed or forgotten
     }
-    if (next() === undefined || performance.now() - drawnAt > 300) {
+    if (!nextOutdated() || performance.now() - drawnAt > 300) {
       drawnAt = performance.now();
       redraw("pane");
     }
   }
-  isWorking = false;
+  isFetching = false;
 }
 
 export function readinessView(review) {
-  const text = review ? READINESS[review.readiness][0] : "Checking…";
-  return h("span.pill", { "data-readiness": review?.readiness }, text);
+  const text = review ? READINESS[review.readiness].title : "Checking…";
+  return html`<span class="pill" data-readiness=${review?.readiness}>${text}</span>`;
 }

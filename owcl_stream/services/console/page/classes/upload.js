@@ -1,152 +1,146 @@
-// Teaching from photos: sent a few at a time, and undone as one lesson.
+// Teaching from photos. They are sent in batches, which together form one lesson.
 
 import { call, newId } from "../core/api.js";
-import { h, redraw } from "../core/dom.js";
-import { catchUp, celebrate } from "../core/lessons.js";
-import { closeDialog, named, nameForm, openDialog } from "../core/widgets.js";
-import { count } from "../core/words.js";
+import { applyReceipt, notifyLearned } from "../core/lessons.js";
+import { html, redraw } from "../core/render.js";
+import { count } from "../core/text.js";
+import { closeDialog, nameForm, openDialog, userText } from "../core/widgets.js";
 
-const MOST_MIB = 32; // of a photo, and of a batch
-const BATCH = 8;
-const LITTER = /(^|\/)(\.|(__MACOSX|@eaDir|\$RECYCLE\.BIN)\/|(Thumbs\.db|desktop\.ini)$)/;
+const MAX_MIB = 32; // for a photo, and for a batch
+const MAX_BYTES = MAX_MIB * 2 ** 20;
+const BATCH_SIZE = 8;
+const SYSTEM_FILE = /(^|\/)(\.|(__MACOSX|@eaDir|\$RECYCLE\.BIN)\/|(Thumbs\.db|desktop\.ini)$)/;
+const NATURAL_ORDER = new Intl.Collator(undefined, { numeric: true });
 
 const pathOf = (file) => file.webkitRelativePath || file.name;
-const partsOf = (file) => pathOf(file).split("/");
+const pathParts = (file) => pathOf(file).split("/");
 
-export function uploadButton(text, props, label) {
-  const onchange = ({ target }) => {
-    const files = [...target.files].filter((file) => !LITTER.test(pathOf(file)));
-    const natural = new Intl.Collator(undefined, { numeric: true });
+export const addPhotosButton = (label) =>
+  uploadButton("Add photos", { multiple: true, accept: "image/*,.heic,.heif" }, label);
+
+export const addFolderButton = () => uploadButton("Add a folder", { webkitdirectory: true });
+
+function uploadButton(text, props, label) {
+  const onChange = ({ target }) => {
+    const files = [...target.files].filter((file) => !SYSTEM_FILE.test(pathOf(file)));
+    files.sort((a, b) => NATURAL_ORDER.compare(pathOf(a), pathOf(b)));
     target.value = "";
-    propose(
-      files.sort((a, b) => natural.compare(pathOf(a), pathOf(b))),
-      label,
-    );
+    askForNames(files, label);
   };
-  return h("label.button", null, text, h("input.unseen", { type: "file", onchange, ...props }));
+  return html`<label class="button">
+    ${text}<input class="visually-hidden" type="file" onChange=${onChange} ...${props} />
+  </label>`;
 }
 
-function propose(files, label) {
-  if (!files.length) return openDialog("No photos", () => h("p", null, "That folder has none."));
-  const subfolders = new Map();
-  for (const file of files.filter((one) => partsOf(one).length > 2)) {
-    const name = partsOf(file)[1];
-    (subfolders.get(name) ?? subfolders.set(name, []).get(name)).push(file);
+function askForNames(files, label) {
+  if (!files.length) return openDialog("No photos", () => html`<p>That folder has none.</p>`);
+  const subfolders = new Map(); // from a name to its files
+  const unsorted = []; // a message for each file that is in no subfolder
+  for (const file of files) {
+    const [, name, below] = pathParts(file);
+    if (!below) unsorted.push(`${pathOf(file)} is in no class's folder`);
+    else if (subfolders.has(name)) subfolders.get(name).push(file);
+    else subfolders.set(name, [file]);
   }
-  const loose = files.filter((one) => partsOf(one).length <= 2);
-  const bySubfolder = () =>
-    new Upload(
-      subfolders,
-      loose.map((one) => `${pathOf(one)} is in no class's folder`),
-    ).run();
-  const asOne = (name) => new Upload(new Map([[name, files]]), []).run();
-  const value =
-    label ?? (files[0].webkitRelativePath && !subfolders.size ? partsOf(files[0])[0] : null);
-  const row = ([name, { length }]) =>
-    h("li", null, named(name), h("span.faint", null, ` · ${count(length, "file")}`));
+  const teachSubfolders = () => new Upload(subfolders, unsorted).run();
+  const teachOneClass = (name) => new Upload(new Map([[name, files]]), []).run();
+  const folderName = files[0].webkitRelativePath && !subfolders.size ? pathParts(files[0])[0] : "";
+  const field = { defaultValue: label ?? folderName, autofocus: !subfolders.size };
+  const rowView = ([name, { length }]) =>
+    html`<li>${userText(name)}<span class="faint"> · ${count(length, "file")}</span></li>`;
   openDialog(`Teach from ${count(files.length, "file")}`, () => [
-    subfolders.size > 0 && [
-      h("ul.list", null, [...subfolders].map(row)),
-      h(
-        "button.primary",
-        { onclick: bySubfolder },
-        `Teach ${count(subfolders.size, "class")}, one for each folder`,
-      ),
-      h("p.faint", null, "Or teach them all under one name:"),
-    ],
-    nameForm("What do they show?", "Teach", asOne, { value, autofocus: !subfolders.size }),
-    h(
-      "p.faint",
-      null,
-      `Photos may have up to ${MOST_MIB} MiB each. The middle square of each is used.`,
-    ),
+    subfolders.size > 0 &&
+      html`
+        <ul class="list">${[...subfolders].map(rowView)}</ul>
+        <button class="primary" onClick=${teachSubfolders}>
+          Teach ${count(subfolders.size, "class")}, one for each folder
+        </button>
+        <p class="faint">Or teach them all under one name:</p>
+      `,
+    nameForm("What do they show?", "Teach", teachOneClass, field),
+    html`<p class="faint">
+      Photos may have up to ${MAX_MIB} MiB each. The middle square of each is used.
+    </p>`,
   ]);
 }
 
+/** An upload in progress, and its dialog. */
 class Upload {
   batches = [];
-  sent = 0;
-  learned = 0;
+  sentBatches = 0;
+  learnedPhotos = 0;
 
+  /** `skipped` holds a message for each file that is not taught. */
   constructor(filesByLabel, skipped) {
     this.skipped = skipped;
     for (const [label, files] of filesByLabel) {
       let batch;
       for (const file of files) {
-        if (file.size > MOST_MIB * 2 ** 20) {
-          skipped.push(`${pathOf(file)} is over the limit of ${MOST_MIB} MiB`);
+        if (file.size > MAX_BYTES) {
+          skipped.push(`${pathOf(file)} is over the limit of ${MAX_MIB} MiB`);
           continue;
         }
-        if (!batch || batch.files.length === BATCH || batch.size + file.size > MOST_MIB * 2 ** 20) {
+        if (!batch || batch.files.length === BATCH_SIZE || batch.size + file.size > MAX_BYTES) {
           this.batches.push((batch = { id: newId(), label, files: [], size: 0 }));
         }
         batch.files.push(file);
         batch.size += file.size;
       }
     }
-    openDialog(
-      "Teaching from photos",
-      () => this.view(),
-      () => (this.isStopped = true),
-    );
+    const stop = () => (this.isStopped = true);
+    openDialog("Teaching from photos", () => this.view(), stop);
   }
 
   async run() {
-    this.failure = null;
-    for (; this.sent < this.batches.length && !this.isStopped; this.sent += 1) {
+    this.error = null;
+    for (; this.sentBatches < this.batches.length && !this.isStopped; this.sentBatches += 1) {
       redraw("dialog");
       try {
-        await this.send(this.batches[this.sent]);
-      } catch (failure) {
-        if (failure.isPassing) {
-          this.failure = failure;
+        await this.send(this.batches[this.sentBatches]);
+      } catch (error) {
+        if (error.canRetry) {
+          this.error = error;
           return redraw("dialog");
         }
-        this.skipped.push(...failure.message.split(/; (?=.* cannot be read)/));
+        this.skipped.push(error.message); // if no photo could be read, it names them
       }
     }
     this.isDone = true;
-    if (this.lesson) celebrate(this.lesson, `Taught from ${count(this.learned, "photo")}`);
+    const summary = `Taught from ${count(this.learnedPhotos, "photo")}`;
+    if (this.lesson) notifyLearned(this.lesson, summary);
     if (!this.skipped.length && !this.isStopped) closeDialog();
     redraw("dialog");
   }
 
   async send({ id, label, files }) {
-    const images = await Promise.all(files.map(base64));
+    const images = await Promise.all(files.map(readBase64));
     const fields = { id, label, images, files: files.map(pathOf), part_of: this.lesson };
     const receipt = await call("teach", fields);
     this.lesson ??= receipt.lesson;
-    this.learned += files.length - receipt.skipped.length;
+    this.learnedPhotos += files.length - receipt.skipped.length;
     this.skipped.push(...receipt.skipped);
-    catchUp(receipt);
+    applyReceipt(receipt);
   }
 
   view() {
-    const skipped = [...new Set(this.skipped)];
-    return [
-      !this.isDone && h("progress", { max: this.batches.length, value: this.sent }),
-      h("p", null, `${count(this.learned, "photo")} taught${this.isDone ? "." : " so far."}`),
-      skipped.length > 0 && [
-        h("p.warning", null, "These were skipped:"),
-        h(
-          "ul.list",
-          null,
-          skipped.map((line) => h("li", null, line)),
-        ),
-      ],
-      this.failure && h("p.warning", null, this.failure.message),
-      h(
-        "div.row",
-        null,
-        this.failure && h("button.primary", { onclick: () => this.run() }, "Try again"),
-        h("button", { onclick: closeDialog }, this.isDone ? "Done" : "Stop"),
-      ),
-    ];
+    const { error, isDone } = this;
+    const skipped = [...new Set(this.skipped)].map((message) => html`<li>${message}</li>`);
+    return html`
+      ${!isDone && html`<progress max=${this.batches.length} value=${this.sentBatches} />`}
+      <p>${count(this.learnedPhotos, "photo")} taught${isDone ? "." : " so far."}</p>
+      ${skipped.length > 0 &&
+      html`<p class="warning">These were skipped:</p><ul class="list">${skipped}</ul>`}
+      ${error && html`<p class="warning">${error.message}</p>`}
+      <div class="row">
+        ${error && html`<button class="primary" onClick=${() => this.run()}>Try again</button>`}
+        <button onClick=${closeDialog}>${isDone ? "Done" : "Stop"}</button>
+      </div>
+    `;
   }
 }
 
-/** A file that the browser cannot read is sent empty, and so is named among the skipped. */
-function base64(file) {
+/** A file that the browser cannot read is sent empty, so that the learner reports it as skipped. */
+function readBase64(file) {
   return new Promise((resolve) => {
     const reader = new FileReader();
     reader.onloadend = () => resolve(reader.result?.split("base64,")[1] ?? "");

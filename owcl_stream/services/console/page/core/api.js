@@ -1,24 +1,20 @@
 // Requests to the console's server, and the token that they carry.
 
-import { sentence } from "./words.js";
+import { capitalize } from "./text.js";
 
-const TOKEN = "owcl-token";
+const TOKEN_KEY = "owcl-token";
 
-export class Failure extends Error {
-  /** `status` is 0 when the server could not be reached. */
-  constructor(message, status) {
+class ApiError extends Error {
+  /** `status` is the HTTP status, or 0 if the server could not be reached. */
+  constructor(message, status, code) {
     super(message);
     this.status = status;
-  }
-
-  /** Whether the same request may yet succeed. */
-  get isPassing() {
-    return [0, 401, 503].includes(this.status);
+    this.canRetry = [0, 401, 503].includes(status) || code === "timeout";
   }
 }
 
 export async function call(type, fields = {}, timeoutMs = 120_000) {
-  const token = localStorage.getItem(TOKEN);
+  const token = localStorage.getItem(TOKEN_KEY);
   let response, reply;
   try {
     response = await fetch(`api/${type}`, {
@@ -32,31 +28,27 @@ export async function call(type, fields = {}, timeoutMs = 120_000) {
     });
     reply = await response.json();
   } catch {
-    throw new Failure("The robot cannot be reached.", 0);
+    throw new ApiError("The robot cannot be reached.", 0);
   }
   if (response.ok) return reply;
-  const message = response.status === 503 ? "The robot did not answer." : plain(reply.message);
-  throw new Failure(message, response.status);
+  throw new ApiError(operatorMessage(reply), response.status, reply.code);
 }
 
-const OVERTAKEN =
-  /^(the inbox has no|those views are not|no class has the sample|there is no sample)/;
-
-/** A refusal without its ids and its advice on the command line, which are no use on a tablet. */
-function plain(message) {
-  if (OVERTAKEN.test(message)) return "That is no longer there, so nothing was changed.";
-  const text = message.replace(/; [^;]*`owcl [^;]*$/, "");
-  const isWord = /^(the|that|there|no|an?) /.test(text); // and not a file's name
-  return `${isWord ? sentence(text) : text}.`;
+/** An error reply in words for the operator, who has no use for ids or for the command line. */
+function operatorMessage({ code, cause, hint }) {
+  if (code === "timeout") return "The robot did not answer.";
+  if (code === "not_found") return "That is no longer there, so nothing was changed.";
+  if (code === "damaged") return `${cause}.`; // it starts with a file name, which keeps its case
+  const hintIsForCommandLine = ["already_answered", "conflict", "unauthorized"].includes(code);
+  return `${capitalize(cause)}${hint && !hintIsForCommandLine ? `; ${hint}` : ""}.`;
 }
 
-export function keepToken(token) {
-  localStorage.setItem(TOKEN, token.trim().replace(/^.*#token=/, ""));
+/** Takes a token, or a whole address that ends with one. */
+export function storeToken(token) {
+  localStorage.setItem(TOKEN_KEY, token.trim().replace(/^.*#token=/, ""));
 }
 
-export function hasToken() {
-  return localStorage.getItem(TOKEN) !== null;
-}
+export const hasToken = () => localStorage.getItem(TOKEN_KEY) !== null;
 
 /** `crypto.randomUUID` is missing on a page that is served by plain HTTP over a network. */
 export function newId() {

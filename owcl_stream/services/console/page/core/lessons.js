@@ -1,38 +1,39 @@
-// Giving a lesson, and taking it back.
+// Sending lessons, and undoing them.
 
 import { call, newId } from "./api.js";
 import { notify } from "./notices.js";
 import { refresh, robot } from "./robot.js";
-import { sentence } from "./words.js";
+import { capitalize } from "./text.js";
 
-// What Ctrl+Z takes back, the latest last: a lesson's id, and a promise of whether it was learnt.
-const given = new Map();
+// For Ctrl+Z, the latest last: from a lesson's id to a promise of whether it was learned.
+const undoStack = new Map();
 
-/** Gives the receipt, or null. Trying again sends the same id, so that the lesson counts once. */
-export function give(type, fields, id = newId()) {
-  const receipt = send(type, fields, id);
-  if (type !== "undo") given.set(id, receipt);
+/** Returns the receipt, or null. A retry sends the same id, so that the lesson counts once. */
+export function sendLesson(type, fields, id = newId()) {
+  const receipt = sendAndNotify(type, fields, id);
+  if (type !== "undo") undoStack.set(id, receipt);
   return receipt;
 }
 
-async function send(type, fields, id) {
-  const work = { undo: "Undoing…", dismiss: "Dismissing…" }[type] ?? "Learning…";
-  const close = notify("busy", robot.learner === "up" ? work : "Waiting for the learner…");
+async function sendAndNotify(type, fields, id) {
+  const activity = { undo: "Undoing…", dismiss: "Dismissing…" }[type] ?? "Learning…";
+  const close = notify("busy", robot.learner === "up" ? activity : "Waiting for the learner…");
   try {
     const receipt = await call(type, { id, ...fields });
     if (type === "undo") {
-      given.delete(fields.lesson);
-      notify("done", sentence(receipt.summary));
-    } else celebrate(id, sentence(receipt.summary));
-    catchUp(receipt);
+      undoStack.delete(fields.lesson);
+      notify("done", capitalize(receipt.summary));
+    } else notifyLearned(id, capitalize(receipt.summary));
+    applyReceipt(receipt);
     return receipt;
-  } catch (failure) {
-    if (failure.isPassing) {
-      const what = `${sentence(type.replace("_", " as "))}${fields.label ? ` “${fields.label}”` : ""}`;
-      notify("failed", `${what}: ${failure.message}`, ["Try again", () => give(type, fields, id)]);
+  } catch (error) {
+    if (error.canRetry) {
+      const label = fields.label ? ` “${fields.label}”` : "";
+      const text = `${capitalize(type.replace("_", " as "))}${label}: ${error.message}`;
+      notify("failed", text, { name: "Try again", run: () => sendLesson(type, fields, id) });
     } else {
-      given.delete(fields.lesson);
-      notify("failed", failure.message);
+      undoStack.delete(fields.lesson);
+      notify("failed", error.message);
     }
     return null;
   } finally {
@@ -40,36 +41,27 @@ async function send(type, fields, id) {
   }
 }
 
-export function celebrate(lesson, text) {
-  if (!given.has(lesson)) given.set(lesson, true);
-  notify("done", text, ["Undo", () => undo(lesson)]);
+export function notifyLearned(lesson, text) {
+  if (!undoStack.has(lesson)) undoStack.set(lesson, true);
+  notify("done", text, { name: "Undo", run: () => undo(lesson) });
 }
 
-export function catchUp(receipt) {
+/** Shows a lesson's effect now, and not only after the next poll. */
+export function applyReceipt(receipt) {
   robot.headVersion = Math.max(robot.headVersion, receipt.head_version);
   refresh();
 }
 
-export const undo = (lesson) => give("undo", { lesson });
+export const undo = (lesson) => sendLesson("undo", { lesson });
 
-let undoing = Promise.resolve();
+let undoQueue = Promise.resolve();
 
-/** The last thing done on this page, even if it is still on its way; and never the one before. */
+/** Undoes this page's last lesson, after waiting for its reply. If it failed, undoes nothing. */
 export function undoLast() {
-  undoing = undoing.then(async () => {
-    const [last, wasLearnt] = [...given].at(-1) ?? [];
-    if (await wasLearnt) return undo(last);
-    given.delete(last);
+  undoQueue = undoQueue.then(async () => {
+    const [lesson, wasLearned] = [...undoStack].at(-1) ?? [];
+    if (await wasLearned) return undo(lesson);
+    undoStack.delete(lesson);
     notify("done", "There is nothing to undo. Earlier lessons are in History.");
   });
-}
-
-/** For a request that is no lesson: gives the reply, or says why there is none. */
-export async function ask(type, fields) {
-  try {
-    return await call(type, fields);
-  } catch (failure) {
-    notify("failed", failure.message);
-    return null;
-  }
 }

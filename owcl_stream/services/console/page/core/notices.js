@@ -1,33 +1,38 @@
-// What came of an action. A failure stays until it is closed, so that none goes unseen.
+// Notices that report the result of an action. A failure has no time limit, so it is not missed.
 
-import { h, redraw } from "./dom.js";
+import { call } from "./api.js";
+import { html, redraw } from "./render.js";
+import { closeButton } from "./widgets.js";
 
 const SHOWN_MS = 8000;
 let notices = [];
-let serial = 0;
+let nextKey = 0;
 
-/** `kind` is "busy", "done" or "failed"; `action` is `[name, function]`. Gives a way to close it. */
+/** `kind` is "busy", "done" or "failed"; `action` is `{name, run}`. Returns a close function. */
 export function notify(kind, text, action) {
-  const notice = { key: serial++, kind, text, action };
-  notice.close = () => {
-    notices = notices.filter((one) => one !== notice);
+  const key = nextKey++;
+  const close = () => {
+    notices = notices.filter((notice) => notice.key !== key);
     redraw("notices");
   };
-  const isOutdated = (one) => one.kind === "done" || (one.kind === "failed" && !one.action);
-  notices = [...notices.filter((one) => !isOutdated(one)), notice];
-  if (kind === "done") setTimeout(notice.close, SHOWN_MS);
+  const stays = (notice) => notice.kind === "busy" || (notice.kind === "failed" && notice.action);
+  notices = [...notices.filter(stays), { key, kind, text, action, close }];
+  if (kind === "done") setTimeout(close, SHOWN_MS);
   redraw("notices");
-  return notice.close;
+  return close;
 }
 
-export function noticesView() {
-  return notices.map(({ key, kind, text, action, close }) =>
-    h(
-      "div.notice",
-      { key, "data-kind": kind },
-      h("span", null, text),
-      action && h("button", { onclick: () => (close(), action[1]()) }, action[0]),
-      kind !== "busy" && h("button.close", { "aria-label": "Close", onclick: close }, "×"),
-    ),
-  );
+/** Sends a request that is not a lesson. Returns the reply, or shows the error and returns null. */
+export function callOrNotify(type, fields) {
+  return call(type, fields).catch((error) => (notify("failed", error.message), null));
+}
+
+export const noticesView = () => notices.map(noticeView);
+
+function noticeView({ key, kind, text, action, close }) {
+  return html`<div key=${key} class="notice" data-kind=${kind}>
+    <span>${text}</span>
+    ${action && html`<button onClick=${() => (close(), action.run())}>${action.name}</button>`}
+    ${kind !== "busy" && closeButton("Close", close)}
+  </div>`;
 }

@@ -1,64 +1,63 @@
-// The pictures of samples and views. They are fetched in batches, as they near the screen.
+// The pictures of samples and views. They are fetched in batches, as they come near the viewport.
 
 import { call } from "./api.js";
-import { h } from "./dom.js";
+import { html } from "./render.js";
 import { sleep } from "./robot.js";
 
 const BLANK = "data:image/gif;base64,R0lGODlhAQABAIAAAAAAAAAAACH5BAEAAAAALAAAAAABAAEAAAIBRAA7";
-const BATCH = 48;
-const MOST_KEPT = 600;
+const BATCH_SIZE = 48;
+const MAX_CACHED = 600;
 
-const kept = new Map(); // from an id to its JPEG in base64, the oldest first
-const wanted = new Set(); // of img elements
+const cache = new Map(); // from a sample's id to its JPEG in base64, the oldest first
+const pending = new Set(); // img elements
 let isFetching = false;
 
-export const jpeg = (base64) => `data:image/jpeg;base64,${base64}`;
+const jpegUrl = (base64) => `data:image/jpeg;base64,${base64}`;
 
-export function picture(sample) {
-  const made = (image) => {
-    image.src = kept.has(sample) ? jpeg(kept.get(sample)) : BLANK;
-    if (!kept.has(sample)) nearing.observe(image);
-  };
-  return h("img.picture", {
-    key: sample,
-    "data-sample": sample,
-    alt: "",
-    decoding: "async",
-    made,
-  });
+export const jpegPicture = (base64) => html`<img class="picture" src=${jpegUrl(base64)} alt="" />`;
+
+export const samplePicture = (id) =>
+  html`<img key=${id} ref=${load} class="picture" data-sample=${id} alt="" decoding="async" />`;
+
+/** Preact calls this when it creates the element, and calls the result when it removes it. */
+function load(image) {
+  const jpeg = cache.get(image.dataset.sample);
+  image.src = jpeg ? jpegUrl(jpeg) : BLANK;
+  if (!jpeg) viewportObserver.observe(image);
+  return () => viewportObserver.unobserve(image);
 }
 
-const nearing = new IntersectionObserver(
+const viewportObserver = new IntersectionObserver(
   (entries) => {
     for (const { isIntersecting, target } of entries) {
       if (!isIntersecting) continue;
-      nearing.unobserve(target);
-      wanted.add(target);
+      viewportObserver.unobserve(target);
+      pending.add(target);
     }
-    if (!isFetching) fetchWanted();
+    if (!isFetching) fetchPending();
   },
   { rootMargin: "300px" },
 );
 
-async function fetchWanted() {
+async function fetchPending() {
   isFetching = true;
-  while (wanted.size) {
-    const images = [...wanted].slice(0, BATCH);
-    const ids = images.filter((one) => one.isConnected).map((one) => one.dataset.sample);
-    const samples = ids.filter((id) => !kept.has(id));
+  while (pending.size) {
+    const images = [...pending].slice(0, BATCH_SIZE);
+    const ids = images.filter((image) => image.isConnected).map((image) => image.dataset.sample);
+    const samples = ids.filter((id) => !cache.has(id));
     try {
       const found = samples.length ? (await call("images", { samples })).images : {};
-      for (const id in found) kept.set(id, found[id]);
+      for (const id in found) cache.set(id, found[id]);
     } catch {
       await sleep(2000);
       continue;
     }
     for (const image of images) {
-      wanted.delete(image);
-      if (kept.has(image.dataset.sample)) image.src = jpeg(kept.get(image.dataset.sample));
+      pending.delete(image);
+      if (cache.has(image.dataset.sample)) image.src = jpegUrl(cache.get(image.dataset.sample));
       else image.title = "This sample has no picture";
     }
-    for (const id of [...kept.keys()].slice(0, -MOST_KEPT)) kept.delete(id);
+    for (const id of [...cache.keys()].slice(0, -MAX_CACHED)) cache.delete(id);
   }
   isFetching = false;
 }

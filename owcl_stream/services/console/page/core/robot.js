@@ -1,11 +1,11 @@
-// What the page knows of the robot. It asks once a second, so it needs no connection to restore.
+// The page's copy of the robot's status. It is polled, so there is no connection to restore.
 
 import { call } from "./api.js";
-import { redraw, redrawSoon } from "./dom.js";
+import { redraw, redrawLazily } from "./render.js";
 
-const EVERY_MS = 1000;
-const LEFT_AFTER_MS = 20_000;
-const PATIENCE_MS = 8000;
+const POLL_INTERVAL_MS = 1000;
+const POLL_TIMEOUT_MS = 8000;
+const IDLE_AFTER_MS = 20_000;
 
 export const robot = {
   // Each is "connecting", "up", "down" (the process), "unreachable" (the server) or "locked".
@@ -14,52 +14,52 @@ export const robot = {
   sources: [],
   headVersion: null,
   inboxVersion: null,
-  visit: 0, // rises after each gap, as it may be another state that answers then
+  epoch: 0, // increases after each gap in polling, as a different state may be served by then
 };
+
+/** Changes whenever what was loaded from the learner may be out of date. */
+export const learnerVersion = () => `${robot.epoch} ${robot.headVersion}`;
 
 const listings = [];
 
-/** Something that the learner lists. It is loaded again whenever `stamp()` gives a new value. */
+/** A cached reply of the learner. It is loaded again when the head or its `key()` changes. */
 export class Listing {
   value = null;
   error = null;
-  askedAt = 0;
+  requestedAt = 0;
   #loaded;
-  #isBusy = false;
-  #restUntil = 0;
+  #isLoading = false;
+  #throttledUntil = 0;
 
-  /** `stamp` gives null while nobody needs it. A change of `drift` alone is followed at leisure. */
-  constructor({ stamp, load, drift = () => "" }) {
-    Object.assign(this, { stamp, load, drift });
+  /** `key()` is null while it is not needed. A change of `throttledKey()` reloads it less often. */
+  constructor({ key, load, throttledKey = () => "" }) {
+    Object.assign(this, { key, load, throttledKey });
     listings.push(this);
   }
 
   async refresh() {
-    if (this.#isBusy || robot.learner !== "up" || this.stamp() === null) return;
-    const now = {
-      stamp: `${robot.visit} ${robot.headVersion} ${this.stamp()}`,
-      drift: this.drift(),
-    };
-    const askedAt = performance.now();
-    const isRested = now.drift !== this.#loaded?.drift && askedAt > this.#restUntil;
-    if (now.stamp === this.#loaded?.stamp && !isRested) return;
-    this.#isBusy = true;
+    if (this.#isLoading || robot.learner !== "up" || this.key() === null) return;
+    const current = { key: `${learnerVersion()} ${this.key()}`, throttledKey: this.throttledKey() };
+    const now = performance.now();
+    const isDue = current.throttledKey !== this.#loaded?.throttledKey && now > this.#throttledUntil;
+    if (current.key === this.#loaded?.key && !isDue) return;
+    this.#isLoading = true;
     try {
-      Object.assign(this, { value: await this.load(), error: null, askedAt });
-    } catch (failure) {
-      if (failure.isPassing) return;
-      Object.assign(this, { value: null, error: failure.message });
+      Object.assign(this, { value: await this.load(), error: null, requestedAt: now });
+    } catch (error) {
+      if (error.canRetry) return;
+      Object.assign(this, { value: null, error: error.message });
     } finally {
-      this.#isBusy = false;
+      this.#isLoading = false;
     }
-    this.#loaded = now;
-    // The robot's processor is for inference: a listing gets a fiftieth of the time.
-    this.#restUntil = askedAt + Math.min(50 * (performance.now() - askedAt), 10_000);
+    this.#loaded = current;
+    // Inference needs the robot's processor, so throttled reloads get 2% of the time.
+    this.#throttledUntil = now + Math.min(50 * (performance.now() - now), 10_000);
     redraw();
     this.refresh();
   }
 
-  expire() {
+  invalidate() {
     this.#loaded = null;
     this.refresh();
   }
@@ -70,29 +70,29 @@ export function refresh() {
   redraw();
 }
 
-export const classes = new Listing({ stamp: () => "", load: () => call("classes") });
+export const classes = new Listing({ key: () => "", load: () => call("classes") });
 
 export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
-let usedAt = 0;
+let lastInputAt = 0;
 for (const type of ["pointerdown", "pointermove", "keydown", "wheel"]) {
-  addEventListener(type, () => (usedAt = performance.now()), { passive: true });
+  addEventListener(type, () => (lastInputAt = performance.now()), { passive: true });
 }
 
-/** A page that is left open asks half as often as one that is in use. */
-export const leisure = () => (performance.now() - usedAt > LEFT_AFTER_MS ? 2 : 1);
+/** The factor for polling intervals: an idle page polls half as often as a page in use. */
+export const idleSlowdown = () => (performance.now() - lastInputAt > IDLE_AFTER_MS ? 2 : 1);
 
-/** A page that nobody can see costs the robot nothing. */
+/** Polling loops wait here, so that a hidden page sends no requests. */
 export async function whenVisible() {
   while (document.hidden) {
-    await new Promise((seen) =>
-      document.addEventListener("visibilitychange", seen, { once: true }),
+    await new Promise((resolve) =>
+      document.addEventListener("visibilitychange", resolve, { once: true }),
     );
-    robot.visit += 1;
+    robot.epoch += 1;
   }
 }
 
-export function connect() {
+export function startPolling() {
   poll("inference", "sources", (reply) => ({ sources: reply.sources }));
   poll("learner", "versions", (reply) => ({
     headVersion: reply.head_version,
@@ -100,21 +100,22 @@ export function connect() {
   }));
 }
 
-async function poll(process, type, read) {
+async function poll(process, type, toFields) {
+  const summary = () => `${robot.inference} ${robot.learner} ${robot.headVersion}`;
   for (;;) {
     await whenVisible();
-    const before = JSON.stringify([robot.inference, robot.learner, robot.headVersion]);
+    const before = summary();
     try {
-      Object.assign(robot, read(await call(type, {}, PATIENCE_MS)));
-      if (process === "learner" && robot.learner !== "up") robot.visit += 1;
+      Object.assign(robot, toFields(await call(type, {}, POLL_TIMEOUT_MS)));
+      if (process === "learner" && robot.learner !== "up") robot.epoch += 1;
       robot[process] = "up";
     } catch ({ status }) {
       robot[process] = { 0: "unreachable", 401: "locked" }[status] ?? "down";
     }
-    if (before === JSON.stringify([robot.inference, robot.learner, robot.headVersion])) {
+    if (before === summary()) {
       for (const listing of listings) listing.refresh();
-      redrawSoon("top", "banners", "live");
+      redrawLazily("top", "banners", "live");
     } else refresh();
-    await sleep(EVERY_MS * leisure());
+    await sleep(POLL_INTERVAL_MS * idleSlowdown());
   }
 }

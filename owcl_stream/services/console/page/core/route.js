@@ -1,30 +1,28 @@
-// Which pane is open. It lives in the address, so that Back and reloading work.
+// Which pane is open. That is kept in the URL's fragment, so that Back and reloading work.
 
-import { keepToken } from "./api.js";
+import { storeToken } from "./api.js";
 
-const TABS = ["live", "inbox", "classes", "history"];
-export const isWide = matchMedia("(min-width: 900px)"); // then Live stands beside the other panes
+export const TABS = { live: "Live", inbox: "Inbox", classes: "Classes", history: "History" };
+export const isWide = matchMedia("(min-width: 900px)"); // then Live is beside the other panes
 
-/** `shelf` is the open class, as `{label}`, or as `{role}` for what is ignored or marked unknown. */
+/** `openClass` is `{label}`, or `{role}` for the samples that are ignored or marked unknown. */
 export function route() {
   const fields = new URLSearchParams(location.hash.slice(1));
-  const shelf = ["label", "role"].find((name) => fields.has(name));
-  const tab = shelf ? "classes" : (TABS.find((name) => fields.has(name)) ?? "live");
+  const field = ["label", "role"].find((name) => fields.has(name));
+  const tab = field ? "classes" : (Object.keys(TABS).find((name) => fields.has(name)) ?? "live");
   return {
     tab: tab === "live" && isWide.matches ? "inbox" : tab,
-    shelf: shelf && { [shelf]: fields.get(shelf) },
+    openClass: field && { [field]: fields.get(field) },
   };
 }
 
-export function addressOf(shelf) {
-  return `#${new URLSearchParams(shelf)}`;
-}
+export const linkTo = (fields) => `#${new URLSearchParams(fields)}`;
 
-/** Moves a token out of the address, where it could be seen or passed on. */
-export function takeToken() {
+/** Stores the URL's token and removes it from the URL, where it could be seen or passed on. */
+export function takeTokenFromUrl() {
   const fields = new URLSearchParams(location.hash.slice(1));
   if (!fields.has("token")) return;
-  keepToken(fields.get("token"));
+  storeToken(fields.get("token"));
   fields.delete("token");
-  history.replaceState(null, "", location.pathname + addressOf(fields).replace(/^#$/, ""));
+  history.replaceState(null, "", location.pathname + linkTo(fields).replace(/^#$/, ""));
 }

@@ -1,83 +1,72 @@
-// Small pieces that several views use.
+// Small elements that several views use.
 
-import { draw, h, redraw } from "./dom.js";
+import { flushRedraws, html, redraw } from "./render.js";
 import { robot } from "./robot.js";
 
+/** Give an initial text as `defaultValue`: with `value`, each redraw would erase what was typed. */
 export function nameField(label, props) {
-  return h("input", {
-    name: "label",
-    "aria-label": label,
-    placeholder: label,
-    onfocus: ({ target }) => target.setAttribute("list", "names"), // costly on many fields at once
-    role: "combobox",
-    maxlength: 100,
-    autocomplete: "off",
-    autocapitalize: "none",
-    enterkeyhint: "done",
-    dir: "auto",
-    ...props,
-  });
+  // The list of names is attached only on focus, as it is slow on many fields at once.
+  const onFocus = ({ target }) => target.setAttribute("list", "names");
+  return html`<input
+    name="label" aria-label=${label} placeholder=${label} role="combobox" maxlength="100" dir="auto"
+    autocomplete="off" autocapitalize="none" enterkeyhint="done" onFocus=${onFocus} ...${props}
+  />`;
 }
 
-export function form(onsubmit, ...children) {
+/** A form in one row. `onSubmit` gets the trimmed value of its first field, and the form. */
+export function rowForm(onSubmit, ...children) {
   const submit = (event) => {
     event.preventDefault();
-    onsubmit(event.target.elements[0].value.trim(), event.target);
+    onSubmit(event.target.elements[0].value.trim(), event.target);
   };
-  return h("form.row", { onsubmit: submit }, children);
+  return html`<form class="row" onSubmit=${submit}>${children}</form>`;
 }
 
-export function nameForm(label, verb, onname, props) {
+export function nameForm(label, buttonText, onSubmit, props) {
   const field = nameField(label, { required: true, pattern: ".*\\S.*", ...props });
-  return form(onname, field, h("button.primary", null, verb));
+  return rowForm(onSubmit, field, html`<button class="primary">${buttonText}</button>`);
 }
 
-/** A user's text, kept from reordering the words around it. */
-export const named = (text) => h("bdi", null, text);
+/** Isolates a user's text, so that a right-to-left name cannot reorder the words around it. */
+export const userText = (text) => html`<bdi>${text}</bdi>`;
 
-export function empty(title, text) {
-  return h("div.empty", null, h("h3", null, title), h("p", null, text));
+export const closeButton = (label, onClick) =>
+  html`<button class="close" aria-label=${label} onClick=${onClick}>×</button>`;
+
+export const emptyState = (title, text) =>
+  html`<div class="empty"><h3>${title}</h3><p>${text}</p></div>`;
+
+/** Shown in place of a listing that is not loaded. */
+export function placeholder(listing) {
+  if (listing.error) return emptyState("This cannot be shown", listing.error);
+  if (["connecting", "up"].includes(robot.learner)) return html`<p class="empty">Loading…</p>`;
+  return emptyState("Waiting for the robot", "This will appear by itself when it answers.");
 }
 
-/** Stands in for a listing that has not come. */
-export function absent(listing) {
-  if (listing.error) return empty("This cannot be shown", listing.error);
-  if (["connecting", "up"].includes(robot.learner)) return h("p.empty", null, "Loading…");
-  return empty("Waiting for the robot", "This will appear by itself when it answers.");
+export function showMoreButton(remaining, onClick) {
+  if (remaining <= 0) return null;
+  const text = `Show more (${remaining.toLocaleString("en")})`;
+  return html`<button class="more" onClick=${() => (onClick(), redraw())}>${text}</button>`;
 }
 
-export function more(left, onclick) {
-  const show = () => (onclick(), redraw());
-  return (
-    left > 0 && h("button.more", { onclick: show }, `Show more (${left.toLocaleString("en")})`)
-  );
-}
-
+const dialogElement = document.getElementById("dialog");
 let dialog = null;
-const element = () => document.getElementById("dialog");
 
-export function openDialog(title, body, onclose) {
-  dialog = { title, body, key: Math.random() };
+export function openDialog(title, bodyView, onClose) {
+  dialog = { title, bodyView, key: Math.random() };
   redraw("dialog");
-  draw();
-  element().onclose = () => element().open || onclose?.();
-  if (!element().open) element().showModal();
-  element().querySelector("[autofocus]")?.select?.();
+  flushRedraws();
+  dialogElement.onclose = () => dialogElement.open || onClose?.();
+  if (!dialogElement.open) dialogElement.showModal();
+  dialogElement.querySelector("[autofocus]")?.select?.();
 }
 
-export function closeDialog() {
-  element().close();
-}
+export const closeDialog = () => dialogElement.close();
 
 export function dialogView() {
-  const close = h("button.close", { "aria-label": "Close", onclick: closeDialog }, "×");
-  return (
-    dialog &&
-    h(
-      "div",
-      { key: dialog.key },
-      h("header", null, h("h2", { id: "dialog-title" }, dialog.title), close),
-      dialog.body(),
-    )
-  );
+  if (!dialog) return null;
+  return html`<div key=${dialog.key}>
+    <header><h2 id="dialog-title">${dialog.title}</h2>${closeButton("Close", closeDialog)}</header>
+    ${dialog.bodyView()}
+  </div>`;
 }

@@ -1,99 +1,102 @@
-// The groups that wait, as the operator has arranged them, and the answers to them.
+// The inbox's state: its groups in display order, what is selected, and the answers being sent.
 
 import { call } from "../core/api.js";
-import { draw, redraw } from "../core/dom.js";
-import { give } from "../core/lessons.js";
+import { sendLesson } from "../core/lessons.js";
 import { notify } from "../core/notices.js";
+import { flushRedraws, redraw } from "../core/render.js";
 import { Listing, robot } from "../core/robot.js";
 
-const PAGE = 12;
-const HANDS_OFF_MS = 15_000;
-const SETTLING_MS = 400; // in which a tap or a key may still be meant for what was there before
+const PAGE_SIZE = 12;
+const REORDER_DELAY_MS = 15_000; // the cards keep their order for this long after any input
+const INPUT_GUARD_MS = 400; // input this soon after a card changes may be meant for the old card
 
-let limit = PAGE;
+let limit = PAGE_SIZE;
 export const inbox = new Listing({
-  stamp: () => limit,
-  drift: () => robot.inboxVersion,
+  key: () => limit,
+  throttledKey: () => robot.inboxVersion,
   load: () => call("unknowns", { limit }),
 });
 
-export const selected = new Set(); // of groups' keys
-export const unfolded = new Map(); // from a group's key to the number of views that it shows
-export const leftOut = new Set(); // of views
-const answeredAt = new Map(); // by sighting; a listing that was asked for earlier still has it
-const places = new Map(); // by key, so that a group whose lesson is undone returns to its own
-let arranged = [];
-let touchedAt = -Infinity;
-const looks = new Map(); // each card's place and suggestions, and when they last changed
-addEventListener("hashchange", () => places.clear());
+export const selected = new Set(); // keys of groups
+export const tileLimits = new Map(); // by the key of a group that the operator has expanded
+export const excludedViews = new Set();
+const answeredAt = new Map(); // by sighting; a listing that was requested earlier still holds it
+const positions = new Map(); // by key, so that a group returns to its position after an undo
+const lastChanges = new Map(); // each card's position and suggestions, and when they last changed
+let displayed = [];
+let lastInputAt = -Infinity;
+let reorderTimer;
+addEventListener("hashchange", () => positions.clear());
 
 export function showMore() {
-  limit += PAGE;
+  limit += PAGE_SIZE;
   inbox.refresh();
 }
 
-export function touch() {
-  touchedAt = performance.now();
-  clearTimeout(touch.timer);
-  touch.timer = setTimeout(() => redraw("pane"), HANDS_OFF_MS + 50);
+export function noteInput() {
+  lastInputAt = performance.now();
+  clearTimeout(reorderTimer);
+  reorderTimer = setTimeout(() => redraw("pane"), REORDER_DELAY_MS + 50);
 }
 
-/** The most seen first; but no card moves under a hand, and none changes while it is being named. */
-export function groups() {
-  const focused = document.activeElement?.closest(".group");
-  const place = arranged.findIndex((group) => group.key === focused?.dataset.key);
-  const isNaming = document.activeElement?.matches(".group input") && document.activeElement.value;
-  if (!isNaming) {
-    if (!selected.size && performance.now() - touchedAt > HANDS_OFF_MS) places.clear();
-    arranged = inbox.value.groups.map(describe);
-    for (const { key } of arranged) if (!places.has(key)) places.set(key, places.size);
-    arranged.sort((a, b) => places.get(a.key) - places.get(b.key));
+/**
+ * Returns the groups to show, the most seen first. The order is frozen while the operator works,
+ * and the groups' contents are frozen too while a name is being typed.
+ */
+export function updateGroups() {
+  const focusedCard = document.activeElement?.closest(".group");
+  const focusedIndex = displayed.findIndex((group) => group.key === focusedCard?.dataset.key);
+  const isTyping = document.activeElement?.matches(".group input") && document.activeElement.value;
+  if (!isTyping) {
+    if (!selected.size && performance.now() - lastInputAt > REORDER_DELAY_MS) positions.clear();
+    displayed = inbox.value.groups.map(withDisplayFields);
+    for (const { key } of displayed) if (!positions.has(key)) positions.set(key, positions.size);
+    displayed.sort((a, b) => positions.get(a.key) - positions.get(b.key));
   }
-  arranged = arranged.filter(
-    (group) => !group.ids.some((id) => answeredAt.get(id) > inbox.askedAt),
-  );
-  for (const key of selected) if (!arranged.some((one) => one.key === key)) selected.delete(key);
-  if (place >= 0 && !groupOf(focused)) queueMicrotask(() => focusCard(place));
-  arranged.forEach(noteMovement);
-  return arranged;
-}
-
-function noteMovement(group, place) {
-  group.hasMoved = isSettling(`${group.key} place`, place);
-  group.hasChanged = isSettling(`${group.key} suggestions`, JSON.stringify(group.suggestions));
-}
-
-function isSettling(what, look) {
-  if (looks.get(what)?.look !== look) {
-    const isNew = !looks.has(what) && touchedAt < 0; // to a page that nobody has touched
-    looks.set(what, { look, since: isNew ? -Infinity : performance.now() });
-    setTimeout(() => redraw("pane"), SETTLING_MS + 10);
+  const isAnswered = (sighting) => answeredAt.get(sighting) > inbox.requestedAt;
+  displayed = displayed.filter((group) => !group.sightingIds.some(isAnswered));
+  for (const key of selected) if (!groupByKey(key)) selected.delete(key);
+  if (focusedIndex >= 0 && !groupByKey(focusedCard.dataset.key)) {
+    queueMicrotask(() => focusCard(focusedIndex));
   }
-  return performance.now() - looks.get(what).since < SETTLING_MS;
+  for (const [index, group] of displayed.entries()) {
+    group.justMoved = justChanged(`${group.key} position`, index);
+    group.justChanged = justChanged(`${group.key} suggestions`, JSON.stringify(group.suggestions));
+  }
+  return displayed;
 }
 
-function focusCard(place) {
+function justChanged(name, value) {
+  if (lastChanges.get(name)?.value !== value) {
+    const isBeforeAnyInput = !lastChanges.has(name) && lastInputAt < 0;
+    lastChanges.set(name, { value, time: isBeforeAnyInput ? -Infinity : performance.now() });
+    setTimeout(() => redraw("pane"), INPUT_GUARD_MS + 10);
+  }
+  return performance.now() - lastChanges.get(name).time < INPUT_GUARD_MS;
+}
+
+function focusCard(index) {
   const cards = document.querySelectorAll(".group");
-  cards[Math.min(place, cards.length - 1)]?.focus({ preventScroll: true });
+  cards[Math.min(index, cards.length - 1)]?.focus({ preventScroll: true });
 }
 
-function describe(group) {
+function withDisplayFields(group) {
   const sightings = group.sightings.toSorted((a, b) => a.first_seen - b.first_seen);
-  const turns = sightings.flatMap(({ views }) => views.map((view, turn) => ({ view, turn })));
+  const ranked = sightings.flatMap(({ views }) => views.map((view, rank) => ({ view, rank })));
   return {
     ...group,
     key: sightings[0].id, // the group's own id changes as it grows
-    ids: sightings.map((one) => one.id),
-    // One of each sighting first, so that a stranger in the group shows.
-    views: [...new Set(turns.sort((a, b) => a.turn - b.turn).map((one) => one.view))],
-    sources: [...new Set(sightings.map((one) => one.source))],
+    sightingIds: sightings.map(({ id }) => id),
+    // The first view of each sighting comes first, so that a wrongly grouped object is visible.
+    views: [...new Set(ranked.sort((a, b) => a.rank - b.rank).map(({ view }) => view))],
+    sources: [...new Set(sightings.map(({ source }) => source))],
     firstSeen: sightings[0].first_seen,
-    lastSeen: Math.max(...sightings.map((one) => one.last_seen)),
+    lastSeen: Math.max(...sightings.map(({ last_seen }) => last_seen)),
   };
 }
 
-export const groupOf = (card) => arranged.find((group) => group.key === card.dataset.key);
-export const selection = () => arranged.filter((group) => selected.has(group.key));
+const groupByKey = (key) => displayed.find((group) => group.key === key);
+export const selectedGroups = () => displayed.filter((group) => selected.has(group.key));
 
 export function toggle(set, member) {
   if (!set.delete(member)) set.add(member);
@@ -101,29 +104,29 @@ export function toggle(set, member) {
 }
 
 /** `type` is "teach", "ignore", "mark_unknown" or "dismiss". */
-export async function answer(chosen, type, fields) {
-  const sightings = chosen.flatMap((group) => group.ids);
-  const shown = chosen.flatMap((group) => group.views);
-  const views = shown.filter((view) => !leftOut.has(view));
+export async function answer(groups, type, fields) {
+  const sightings = groups.flatMap((group) => group.sightingIds);
+  const allViews = groups.flatMap((group) => group.views);
+  const views = allViews.filter((view) => !excludedViews.has(view));
   if (!views.length) return notify("failed", "Every view is left out. Take one back.");
-  const split = chosen
+  const split = groups
     .flatMap((group) => group.sightings)
-    .filter((sighting) => sighting.views.some((view) => leftOut.has(view)))
+    .filter((sighting) => sighting.views.some((view) => excludedViews.has(view)))
     .map((sighting) => sighting.id);
-  hide(chosen, sightings);
-  const reply = await give(type, { sightings, views, split, ...fields });
-  if (reply) for (const view of shown) leftOut.delete(view);
-  for (const id of sightings) answeredAt.set(id, reply ? performance.now() : 0);
-  inbox.expire();
+  hideCards(groups, sightings);
+  const receipt = await sendLesson(type, { sightings, views, split, ...fields });
+  if (receipt) for (const view of allViews) excludedViews.delete(view);
+  for (const id of sightings) answeredAt.set(id, receipt ? performance.now() : 0);
+  inbox.invalidate();
   redraw("pane");
 }
 
-/** The cards go at once, and the keyboard moves on to the next. */
-function hide(chosen, sightings) {
-  const place = arranged.findIndex((group) => group.key === chosen[0].key);
+/** Hides the cards before the learner replies, and moves the focus to the next card. */
+function hideCards(groups, sightings) {
+  const index = displayed.findIndex((group) => group.key === groups[0].key);
   const hadFocus = document.getElementById("pane").contains(document.activeElement);
   for (const id of sightings) answeredAt.set(id, Infinity);
   redraw("pane");
-  draw();
-  if (hadFocus) focusCard(place);
+  flushRedraws();
+  if (hadFocus) focusCard(index);
 }

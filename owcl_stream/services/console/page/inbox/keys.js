@@ -1,9 +1,9 @@
-// The inbox from the keyboard. No command is a character, so that any name can be typed at once.
+// The inbox's keyboard shortcuts. None is a plain character, so that a name can be typed at once.
 
-import { redraw } from "../core/dom.js";
-import { groupOf, selected, toggle, touch } from "./groups.js";
+import { redraw } from "../core/render.js";
+import { noteInput, selected, toggle } from "./groups.js";
 
-export const KEYS = [
+export const SHORTCUTS = [
   ["↑ ↓", "go from group to group"],
   ["a name, Enter", "teach it"],
   ["Alt+1, 2, 3", "take a suggestion"],
@@ -19,7 +19,7 @@ export const KEYS = [
 
 export function onInboxKey(event) {
   const { key, target } = event;
-  if (event.metaKey || (event.ctrlKey && !event.altKey)) return; // both at once is AltGr
+  if (event.metaKey || (event.ctrlKey && !event.altKey)) return; // Ctrl with Alt is AltGr
   const card = target.closest(".group");
   const isTyping = target.matches("input");
   if (key === "Escape") {
@@ -27,16 +27,15 @@ export function onInboxKey(event) {
     else selected.clear();
     (card ?? (isTyping && document.querySelector(".group")))?.focus?.();
     redraw("pane");
-  } else if (
-    !isTyping &&
-    ((!event.altKey && move(key, card, target)) || (card && act(event, card)))
-  ) {
-    event.preventDefault();
+  } else if (!isTyping) {
+    const hasMoved = !event.altKey && moveFocus(key, card, target);
+    if (hasMoved || (card && runShortcut(event, card))) event.preventDefault();
   }
-  touch();
+  noteInput();
 }
 
-function move(key, card, target) {
+/** Returns whether it handled the key. */
+function moveFocus(key, card, target) {
   const [down, right] =
     { ArrowDown: [1, 0], ArrowUp: [-1, 0], ArrowRight: [0, 1], ArrowLeft: [0, -1] }[key] ?? [];
   if (down) {
@@ -44,14 +43,14 @@ function move(key, card, target) {
     const next = cards[card ? cards.indexOf(card) + down : 0];
     (next ?? (down > 0 && document.querySelector("#pane .more")))?.focus?.();
   } else if (right && card) {
-    const stops = [card, ...card.querySelectorAll(".tiles button")];
-    stops[Math.max(stops.indexOf(target), 0) + right]?.focus();
+    const focusable = [card, ...card.querySelectorAll(".tiles button")];
+    focusable[Math.max(focusable.indexOf(target), 0) + right]?.focus();
   }
   return down || (right && card);
 }
 
-/** With groups selected, the keys work the bar that answers for them all. */
-function act({ key, code, altKey, ctrlKey, target, repeat }, card) {
+/** Returns whether it handled the key. If groups are selected, it acts on the selection bar. */
+function runShortcut({ key, code, altKey, ctrlKey, target, repeat }, card) {
   const isOnView = target.matches(".omit");
   if (target !== card && (key === " " || (key === "Enter" && !isOnView))) return false;
   if (repeat) return key !== "Tab";
@@ -59,13 +58,13 @@ function act({ key, code, altKey, ctrlKey, target, repeat }, card) {
   const controls = document.querySelector("#pane .selection") ?? card;
   const button = [controls, card]
     .flatMap((part) => [...part.querySelectorAll("[aria-keyshortcuts]")])
-    .find((one) => one.getAttribute("aria-keyshortcuts") === shortcut);
-  if (key === " ") toggle(selected, groupOf(card).key);
+    .find((element) => element.getAttribute("aria-keyshortcuts") === shortcut);
+  if (key === " ") toggle(selected, card.dataset.key);
   else if (key === "Delete" && isOnView) target.click();
   else if (button) button.click();
   else if (key === "Enter" || [...shortcut].length === 1 || ["Dead", "Process"].includes(key)) {
     controls.querySelector("input[name=label]").focus();
-    return key === "Enter"; // any other goes into the field
+    return key === "Enter"; // any other key is typed into the field
   } else return false;
   return true;
 }

@@ -1,195 +1,149 @@
-// The inbox: a card for each group of unknown sightings.
+// The Inbox tab: a card for each group of unknown sightings.
 
-import { h, redraw } from "../core/dom.js";
-import { picture } from "../core/picture.js";
-import { absent, empty, more, named, nameForm, openDialog } from "../core/widgets.js";
-import { count, ROLES, when } from "../core/words.js";
-import { explain } from "../why.js";
+import { samplePicture } from "../core/picture.js";
+import { html, redraw } from "../core/render.js";
+import { count, formatTime, ROLE_NAMES } from "../core/text.js";
+import {
+  closeButton,
+  emptyState,
+  nameForm,
+  openDialog,
+  placeholder,
+  showMoreButton,
+  userText,
+} from "../core/widgets.js";
+import { showSimilar } from "../similar.js";
 import * as state from "./groups.js";
-import { KEYS } from "./keys.js";
+import { SHORTCUTS } from "./keys.js";
 
-const FOLDED = 8; // tiles
-const UNFOLDING = 64;
+const INITIAL_TILES = 8;
+const MORE_TILES = 64;
 
 export function inboxView() {
-  if (!state.inbox.value) return absent(state.inbox);
-  const groups = state.groups();
-  const beyond = state.inbox.value.total - state.inbox.value.groups.length;
-  if (!groups.length && !beyond) {
-    return empty(
-      "Nothing is waiting",
-      "When a camera sees a thing it does not know, it appears here.",
-    );
+  if (!state.inbox.value) return placeholder(state.inbox);
+  const groups = state.updateGroups();
+  const { total, evicted } = state.inbox.value;
+  const notLoaded = total - state.inbox.value.groups.length;
+  if (!groups.length && !notLoaded) {
+    const text = "When a camera sees a thing it does not know, it appears here.";
+    return emptyState("Nothing is waiting", text);
   }
-  const { evicted } = state.inbox.value;
-  const chosen = state.selection();
-  return h(
-    "div",
-    { onpointermove: state.touch, onpointerdown: state.touch },
-    h(
-      "div.heading",
-      null,
-      h(
-        "div.grow",
-        null,
-        h("h2", null, `${count(groups.length + beyond, "group")} to name`),
-        h("p.faint", null, "Tap a picture that does not belong to leave it out."),
-        evicted > 0 &&
-          h("p.faint", null, `A full inbox has dropped ${count(evicted, "sighting")} so far.`),
-      ),
-      h("button.quiet.for-keyboard", { onclick: showKeys }, "Keyboard"),
-    ),
-    groups.map(groupView),
-    more(beyond, state.showMore),
-    chosen.length > 0 && selectionView(chosen),
-  );
+  const evictedText = `A full inbox has dropped ${count(evicted, "sighting")} so far.`;
+  return html`<div onPointerMove=${state.noteInput} onPointerDown=${state.noteInput}>
+    <div class="heading">
+      <div class="grow">
+        <h2>${count(groups.length + notLoaded, "group")} to name</h2>
+        <p class="faint">Tap a picture that does not belong to leave it out.</p>
+        ${evicted > 0 && html`<p class="faint">${evictedText}</p>`}
+      </div>
+      <button class="quiet for-keyboard" onClick=${showShortcuts}>Keyboard</button>
+    </div>
+    ${groups.map(groupView)}
+    ${showMoreButton(notLoaded, state.showMore)}
+    ${state.selected.size > 0 && selectionView(state.selectedGroups())}
+  </div>`;
 }
 
-function showKeys() {
-  const rows = KEYS.map(([key, effect]) => [
-    h("dt", null, h("kbd", null, key)),
-    h("dd", null, effect),
-  ]);
-  openDialog("The inbox from the keyboard", () => h("dl.keys", null, rows));
+function showShortcuts() {
+  const rows = SHORTCUTS.map(([key, effect]) => html`<dt><kbd>${key}</kbd></dt><dd>${effect}</dd>`);
+  openDialog("The inbox from the keyboard", () => html`<dl class="keys">${rows}</dl>`);
 }
 
 function groupView(group) {
-  const isSelected = state.selected.has(group.key);
-  const seen = group.ids.length === 1 ? "Seen once" : `Seen ${count(group.ids.length, "time")}`;
-  const why = () => explain("Why unknown?", group.views[0], picture(group.views[0]));
-  const select = {
-    role: "checkbox",
-    "aria-checked": isSelected,
-    "aria-label": "Select this group",
-    onclick: () => state.toggle(state.selected, group.key),
-  };
-  return h(
-    "article.card.group",
-    {
-      key: group.key,
-      "data-key": group.key,
-      "data-selected": isSelected,
-      tabindex: 0,
-      "aria-label": seen,
-    },
-    h(
-      "header.row",
-      null,
-      h("button.tick", select),
-      h(
-        "p.grow",
-        null,
-        h("strong", null, seen),
-        h(
-          "span.faint",
-          null,
-          ` · ${count(group.frames, "frame")} · `,
-          named(group.sources.join(", ")),
-          ` · ${when(group.firstSeen, group.lastSeen)}`,
-        ),
-      ),
-      h("button.quiet", { onclick: why, "aria-keyshortcuts": "Alt+W" }, "Why?"),
-    ),
-    viewsView(group),
-    !isSelected && answersView([group], group.suggestions),
-  );
+  const { key, sightings, sources } = group;
+  const isSelected = state.selected.has(key);
+  const seen = sightings.length === 1 ? "Seen once" : `Seen ${count(sightings.length, "time")}`;
+  const frames = count(group.frames, "frame");
+  const period = formatTime(group.firstSeen, group.lastSeen);
+  const why = () => showSimilar("Why unknown?", group.views[0]);
+  return html`<article
+    key=${key} class="card group" data-key=${key} data-selected=${isSelected}
+    tabindex="0" aria-label=${seen}
+  >
+    <header class="row">
+      <button
+        class="checkbox" role="checkbox" aria-checked=${isSelected} aria-label="Select this group"
+        onClick=${() => state.toggle(state.selected, key)}
+      />
+      <p class="grow">
+        <strong>${seen}</strong>
+        <span class="faint"> · ${frames} · ${userText(sources.join(", "))} · ${period}</span>
+      </p>
+      <button class="quiet" aria-keyshortcuts="Alt+W" onClick=${why}>Why?</button>
+    </header>
+    ${tilesView(group)}
+    ${!isSelected && answersView([group])}
+  </article>`;
 }
 
-function viewsView({ key, views }) {
-  const room = state.unfolded.get(key) ?? FOLDED;
-  const shown = views.length > room ? views.slice(0, room - 1) : views;
-  const unfold = () => {
-    state.unfolded.set(key, room + UNFOLDING);
+function tilesView({ key, views }) {
+  const limit = state.tileLimits.get(key) ?? INITIAL_TILES;
+  const shown = views.length > limit ? views.slice(0, limit - 1) : views;
+  const hidden = views.length - shown.length;
+  const expand = () => {
+    state.tileLimits.set(key, limit + MORE_TILES);
     redraw("pane");
   };
-  const tile = (view) =>
-    h(
-      "button.tile.omit",
-      {
-        key: view,
-        tabindex: -1,
-        title: "Leave this view out",
-        "aria-pressed": state.leftOut.has(view),
-        onmousedown: (event) => document.activeElement.value && event.preventDefault(), // typing goes on
-        onclick: () => state.toggle(state.leftOut, view),
-      },
-      picture(view),
-    );
-  const rest = views.length - shown.length;
-  return h(
-    "div.tiles",
-    null,
-    shown.map(tile),
-    rest > 0 &&
-      h("button.tile", { tabindex: -1, title: "Show more views", onclick: unfold }, `+${rest}`),
-  );
+  const props = { class: "tile", tabindex: -1, title: "Show more views", onClick: expand };
+  return html`<div class="tiles">
+    ${shown.map(tileView)}
+    ${hidden > 0 && html`<button ...${props}>+${hidden}</button>`}
+  </div>`;
 }
 
-function answersView(groups, suggestions) {
-  const button = (style, key, title, text, type, fields) => {
-    const hasMoved = groups.some((group) => group.hasMoved);
-    const isShaky = hasMoved || groups.some((group) => group.hasChanged);
-    const onclick = ({ detail: taps }) => {
-      // New suggestions shift the buttons under a finger, but a key can only mistake a suggestion.
-      const mayBeMistaken = taps || type === "teach" ? isShaky : hasMoved;
-      if (!mayBeMistaken && taps < 2) state.answer(groups, type, fields);
+function tileView(view) {
+  const keepFocusWhileTyping = (event) => document.activeElement.value && event.preventDefault();
+  return html`<button
+    key=${view} class="tile omit" tabindex="-1" title="Leave this view out"
+    aria-pressed=${state.excludedViews.has(view)}
+    onMouseDown=${keepFocusWhileTyping} onClick=${() => state.toggle(state.excludedViews, view)}
+  >
+    ${samplePicture(view)}
+  </button>`;
+}
+
+function answersView(groups) {
+  const { suggestions } = groups[0];
+  const justMoved = groups.some((group) => group.justMoved);
+  const justChanged = justMoved || groups.some((group) => group.justChanged);
+  const button = (type, shortcut, text, title, fields) => {
+    const onClick = ({ detail: clicks }) => {
+      // New suggestions shift all the buttons under a pointer. They change no key but their own.
+      const mayBeAccidental = clicks || type === "teach" ? justChanged : justMoved;
+      if (!mayBeAccidental && clicks < 2) state.answer(groups, type, fields);
     };
-    return h(style, { title, "aria-keyshortcuts": key, "aria-disabled": isShaky, onclick }, text);
+    const props = { title, onClick, "aria-keyshortcuts": shortcut, "aria-disabled": justChanged };
+    return html`<button class=${type === "teach" ? "chip" : "quiet"} ...${props}>${text}</button>`;
   };
-  return h(
-    "div.answers",
-    null,
-    nameForm("What is it?", "Teach", (label) => state.answer(groups, "teach", { label })),
-    h(
-      "div.row.wrap",
-      null,
-      h(
-        "div.row.wrap.grow.suggestions",
-        null,
-        suggestions.length > 0 && h("span.faint", null, "Is it"),
-        suggestions.map((label, at) =>
-          button("button.chip", `Alt+${at + 1}`, "Teach it as this", named(label), "teach", {
-            label,
-          }),
-        ),
-      ),
-      h(
-        "div.row.others",
-        null,
-        button(
-          "button.quiet",
-          "Alt+I",
-          "A background or a hand: stay quiet about it",
-          "Ignore",
-          "ignore",
-        ),
-        button(
-          "button.quiet",
-          "Alt+N",
-          "Go on calling it unknown, without asking",
-          ROLES.unknown,
-          "mark_unknown",
-        ),
-        button("button.quiet", "Delete", "Clear it, and learn nothing", "Dismiss", "dismiss"),
-      ),
-    ),
-  );
+  const suggestionButton = (label, index) =>
+    button("teach", `Alt+${index + 1}`, userText(label), "Teach it as this", { label });
+  const unknownTitle = "Go on calling it unknown, without asking";
+  return html`<div class="answers">
+    ${nameForm("What is it?", "Teach", (label) => state.answer(groups, "teach", { label }))}
+    <div class="row wrap">
+      <div class="row wrap grow suggestions">
+        ${suggestions.length > 0 && html`<span class="faint">Is it</span>`}
+        ${suggestions.map(suggestionButton)}
+      </div>
+      <div class="row others">
+        ${button("ignore", "Alt+I", "Ignore", "A background or a hand: stay quiet about it")}
+        ${button("mark_unknown", "Alt+N", ROLE_NAMES.unknown, unknownTitle)}
+        ${button("dismiss", "Delete", "Dismiss", "Clear it, and learn nothing")}
+      </div>
+    </div>
+  </div>`;
 }
 
-function selectionView(chosen) {
+function selectionView(groups) {
   const clear = () => {
     state.selected.clear();
     redraw("pane");
   };
-  return h(
-    "div.card.selection",
-    null,
-    h(
-      "div.row",
-      null,
-      h("strong.grow", null, `${count(chosen.length, "group")} selected`),
-      h("button.close", { onclick: clear, "aria-label": "Select none" }, "×"),
-    ),
-    answersView(chosen, chosen[0].suggestions),
-  );
+  return html`<div class="card selection">
+    <div class="row">
+      <strong class="grow">${count(groups.length, "group")} selected</strong>
+      ${closeButton("Select none", clear)}
+    </div>
+    ${answersView(groups)}
+  </div>`;
 }

@@ -1,54 +1,51 @@
-// Each camera's latest picture, fetched for as long as somebody can see it.
+// Each camera's latest picture, polled for as long as it is visible.
 
 import { call } from "../core/api.js";
-import { redraw } from "../core/dom.js";
-import { leisure, robot, sleep, whenVisible } from "../core/robot.js";
+import { redraw } from "../core/render.js";
+import { idleSlowdown, robot, sleep, whenVisible } from "../core/robot.js";
 import { isWide, route } from "../core/route.js";
 
-const STALE_S = 4;
-const cameras = new Map();
+const MIN_STALE_S = 4;
+const cameras = new Map(); // by source
 
-/** Why a source's last verdict does not hold: "starting", "down" or "ended"; or null if it does. */
-export function troubleWith({ heartbeat, latest, age_s }) {
+/** Why a source has no current verdict: "starting", "down" or "ended". Null if it has one. */
+export function sourceProblem({ heartbeat, latest, age_s }) {
   if (heartbeat.state !== "running") return heartbeat.state;
   if (!latest) return "starting";
-  return age_s >
-    Math.max(STALE_S, (3 * latest.latency_ms) / 1000, heartbeat.fps && 3 / heartbeat.fps)
-    ? "down"
-    : null;
+  const frameS = Math.max(latest.latency_ms / 1000, heartbeat.fps && 1 / heartbeat.fps);
+  return age_s > Math.max(MIN_STALE_S, 3 * frameS) ? "down" : null;
 }
 
-/** What the page holds for a source: its `preview`, and the gesture in progress. */
+/** The page's state for a source: its `preview`, its `canvas`, and the gesture in progress. */
 export function cameraOf(source) {
   if (!cameras.has(source)) {
     cameras.set(source, { source, preview: null });
-    follow(cameras.get(source));
+    pollPreviews(cameras.get(source));
   }
   return cameras.get(source);
 }
 
-/** The time now on the robot's clock, which the page's need not agree with. */
-export const robotTime = (camera) => camera.preview.prediction.captured_at + ageOf(camera);
+/** The current time on the robot's clock, which may differ from the browser's. */
+export const robotTime = (camera) => camera.preview.prediction.captured_at + previewAgeS(camera);
 
-/** Of the picture that is shown, in seconds. */
-export const ageOf = ({ preview, receivedAt }) =>
+export const previewAgeS = ({ preview, receivedAt }) =>
   preview.age_s + (performance.now() - receivedAt) / 1000;
 
-async function follow(camera) {
+async function pollPreviews(camera) {
   for (;;) {
     await whenVisible();
-    const askedAt = performance.now();
-    const status = robot.sources.find((one) => one.heartbeat.source === camera.source);
+    const requestedAt = performance.now();
+    const status = robot.sources.find(({ heartbeat }) => heartbeat.source === camera.source);
     if (!status) return cameras.delete(camera.source);
     if (robot.inference !== "up" || !(isWide.matches || route().tab === "live")) {
       await sleep(100);
       continue;
     }
-    await fetchPreview(camera).catch(() => {}); // the card says so once its picture is old
+    await fetchPreview(camera).catch(() => {}); // the card shows a problem once its picture is old
     redraw("live");
-    // One picture for several frames, so that a slow robot is asked for few.
+    // One preview for every four frames, so that a slow robot gets few requests.
     const rate = camera.hold ? 8 : Math.min(Math.max(status.heartbeat.fps / 4, 2), 10);
-    await sleep(askedAt + (1000 * leisure()) / rate - performance.now());
+    await sleep(requestedAt + (1000 * idleSlowdown()) / rate - performance.now());
   }
 }
 
@@ -56,17 +53,17 @@ async function fetchPreview(camera) {
   const preview = await call("preview", { source: camera.source }, 4000);
   if (!preview.image) return;
   const receivedAt = performance.now();
-  const text = atob(preview.image);
-  const jpeg = new Uint8Array(text.length).map((_, at) => text.charCodeAt(at));
-  const picture = await createImageBitmap(new Blob([jpeg]));
-  camera.picture?.close();
-  paint(Object.assign(camera, { preview, receivedAt, picture }));
+  const binary = atob(preview.image);
+  const jpeg = new Uint8Array(binary.length).map((_, index) => binary.charCodeAt(index));
+  const bitmap = await createImageBitmap(new Blob([jpeg]));
+  camera.bitmap?.close();
+  paint(Object.assign(camera, { preview, receivedAt, bitmap }));
 }
 
-/** A canvas costs the browser far less than an image with an ever new address. */
-export function paint({ canvas, picture }) {
+/** Painting a canvas costs the browser far less than giving an image a new URL for each frame. */
+export function paint({ canvas, bitmap }) {
   if (!canvas) return;
-  const { width, height } = picture;
+  const { width, height } = bitmap;
   if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
-  canvas.getContext("2d", { alpha: false }).drawImage(picture, 0, 0);
+  canvas.getContext("2d", { alpha: false }).drawImage(bitmap, 0, 0);
 }

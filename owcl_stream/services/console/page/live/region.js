@@ -1,89 +1,84 @@
 // A camera's picture, and dragging across it to set the region.
+// A region is [left, top, width, height], as fractions of the frame.
 
-import { h, redraw } from "../core/dom.js";
-import { ask } from "../core/lessons.js";
-import { notify } from "../core/notices.js";
+import { callOrNotify, notify } from "../core/notices.js";
+import { html, redraw } from "../core/render.js";
 import { paint } from "./cameras.js";
 
-const WHOLE = [0, 0, 1, 1];
-const LEAST_SIDE = 0.05; // anything smaller is a slip of the hand
+const WHOLE_FRAME = [0, 0, 1, 1];
+const MIN_SIDE = 0.05; // a smaller drag is taken to be accidental
 
-const isWhole = (region) => region.every((share, at) => share === WHOLE[at]);
+const isWholeFrame = (region) => region.every((fraction, index) => fraction === WHOLE_FRAME[index]);
 
-async function setRegion(camera, region, before) {
-  if (!(await ask("set_region", { source: camera.source, region }))) return;
+async function setRegion(camera, region, previous) {
+  if (!(await callOrNotify("set_region", { source: camera.source, region }))) return;
   camera.preview.region = region;
-  const text = isWhole(region) ? "Looking at the whole picture" : "Looking at the new region";
-  notify("done", text, before && ["Undo", () => setRegion(camera, before)]);
+  const text = isWholeFrame(region) ? "Looking at the whole picture" : "Looking at the new region";
+  notify("done", text, previous && { name: "Undo", run: () => setRegion(camera, previous) });
 }
 
 function pointOf({ clientX, clientY, currentTarget }) {
   const box = currentTarget.getBoundingClientRect();
-  const shares = [(clientX - box.left) / box.width, (clientY - box.top) / box.height];
-  return shares.map((share) => Math.min(Math.max(share, 0), 1));
+  const fractions = [(clientX - box.left) / box.width, (clientY - box.top) / box.height];
+  return fractions.map((fraction) => Math.min(Math.max(fraction, 0), 1));
 }
 
 function regionOf({ from, to }) {
-  const corner = from.map((share, axis) => Math.min(share, to[axis]));
-  const size = from.map((share, axis) => Math.abs(share - to[axis]));
-  return [...corner, ...size].map((share) => Math.floor(share * 1000) / 1000);
+  const corner = from.map((fraction, axis) => Math.min(fraction, to[axis]));
+  const size = from.map((fraction, axis) => Math.abs(fraction - to[axis]));
+  return [...corner, ...size].map((fraction) => Math.floor(fraction * 1000) / 1000);
 }
 
-/** A finger draws only once "Set region" has been tapped, as it also scrolls the page. */
-function dragging(camera) {
-  const end = () => {
+/** A finger also scrolls the page, so it drags only after a tap on "Set region" (`isArmed`). */
+function dragHandlers(camera) {
+  const endDrag = () => {
     camera.drag = null;
     redraw("live");
   };
   return {
-    onpointerdown(event) {
+    onPointerDown(event) {
       if (event.button || (event.pointerType === "touch" && !camera.isArmed)) return;
       event.currentTarget.setPointerCapture(event.pointerId);
       camera.drag = { from: pointOf(event), to: pointOf(event) };
     },
-    onpointermove(event) {
+    onPointerMove(event) {
       if (!camera.drag) return;
       camera.drag.to = pointOf(event);
       redraw("live");
     },
-    async onpointerup() {
+    async onPointerUp() {
       const region = camera.drag && regionOf(camera.drag);
-      end();
-      if (!region || Math.min(...region.slice(2)) < LEAST_SIDE) return;
+      endDrag();
+      if (!region || Math.min(...region.slice(2)) < MIN_SIDE) return;
       camera.isArmed = false;
       await setRegion(camera, region, camera.preview.region);
     },
-    onpointercancel: end,
+    onPointerCancel: endDrag,
   };
 }
 
-export function pictureView(camera) {
-  const [left, top, width, height] = camera.drag ? regionOf(camera.drag) : camera.preview.region;
-  const made = (canvas) => paint(Object.assign(camera, { canvas }));
-  return h(
-    "div.view",
-    {
-      "--aspect": camera.picture.width / camera.picture.height,
-      "data-armed": camera.isArmed,
-      ...dragging(camera),
-    },
-    h("canvas", { role: "img", "aria-label": "What the camera sees", made }),
-    h(
-      "div.region",
-      { "--left": left, "--top": top, "--width": width, "--height": height },
-      h("div.square"),
-    ),
-    camera.isArmed && !camera.drag && h("p.hint", null, "Drag across the part to watch"),
-  );
+export function previewView(camera) {
+  const { bitmap, drag, isArmed, preview } = camera;
+  const [left, top, width, height] = drag ? regionOf(drag) : preview.region;
+  const regionStyle = { "--left": left, "--top": top, "--width": width, "--height": height };
+  const style = { "--aspect": bitmap.width / bitmap.height };
+  // Preact calls a `ref` again whenever it is a new function, so each camera keeps its own.
+  camera.canvasRef ??= (canvas) => paint(Object.assign(camera, { canvas }));
+  return html`<div class="view" style=${style} data-armed=${isArmed} ...${dragHandlers(camera)}>
+    <canvas role="img" aria-label="What the camera sees" ref=${camera.canvasRef} />
+    <div class="region" style=${regionStyle}><div class="square" /></div>
+    ${isArmed && !drag && html`<p class="hint">Drag across the part to watch</p>`}
+  </div>`;
 }
 
 export function regionButton(camera) {
-  const { region } = camera.preview;
+  const { isArmed, preview: { region } } = camera;
+  const reset = () => setRegion(camera, WHOLE_FRAME, region);
   const arm = () => {
-    camera.isArmed = !camera.isArmed;
+    camera.isArmed = !isArmed;
     redraw("live");
   };
-  return isWhole(region)
-    ? h("button.quiet", { "aria-pressed": !!camera.isArmed, onclick: arm }, "Set region")
-    : h("button.quiet", { onclick: () => setRegion(camera, WHOLE, region) }, "Whole picture");
+  return isWholeFrame(region)
+    ? html`<button class="quiet" aria-pressed=${!!isArmed} onClick=${arm}>Set region</button>`
+    : html`<button class="quiet" onClick=${reset}>Whole picture</button>`;
 }

@@ -1,64 +1,71 @@
-// Teaching from what a camera has just seen: holding the button, or correcting a verdict.
+// Teaching from a camera's recent frames: "Hold to teach" and "That's wrong". Inference keeps the
+// recording, and the lesson names it by its id.
 
-import { h, redraw } from "../core/dom.js";
-import { ask, give } from "../core/lessons.js";
-import { notify } from "../core/notices.js";
-import { jpeg } from "../core/picture.js";
-import { closeDialog, form, named, nameField, nameForm, openDialog } from "../core/widgets.js";
-import { ROLES } from "../core/words.js";
-import { explain } from "../why.js";
+import { sendLesson } from "../core/lessons.js";
+import { callOrNotify, notify } from "../core/notices.js";
+import { jpegPicture } from "../core/picture.js";
+import { html, redraw } from "../core/render.js";
+import { ROLE_NAMES } from "../core/text.js";
+import {
+  closeDialog,
+  nameField,
+  nameForm,
+  openDialog,
+  rowForm,
+  userText,
+} from "../core/widgets.js";
+import { showSimilar } from "../similar.js";
 import { robotTime } from "./cameras.js";
 
-const LEAST_HELD_MS = 500; // anything shorter is a stray touch
-const MOST_HELD_S = 15; // inference keeps 20
-const CORRECTED_S = 3;
+const MIN_HOLD_MS = 500; // a shorter press is taken to be accidental
+const MAX_HOLD_S = 15; // inference keeps the last 20 s of frames
+const CORRECTION_S = 3; // "That's wrong" takes this much of the sighting
 
+/** Returns the recording, or shows why there is none and returns null. */
 async function capture(source, fields) {
-  const recording = await ask("capture", { source, ...fields });
-  if (recording && !recording.clips.length) {
-    notify("failed", "The camera gave no pictures just then. Try again.");
-  }
-  return recording?.clips[0];
+  const recording = await callOrNotify("capture", { source, ...fields });
+  if (!recording || recording.id || recording.clips.length) return recording;
+  notify("failed", "The camera gave no pictures just then. Try again.");
+  return null;
 }
 
-const imageOf = (view) => h("img.picture", { src: jpeg(view.image), alt: "" });
-
-export async function why(title, { source, captured_at }) {
-  const views = await capture(source, { since: captured_at, until: captured_at });
-  if (views) explain(title, views[0].embedding, imageOf(views[0]));
+export async function explainVerdict(title, { source, captured_at }) {
+  const recording = await capture(source, { since: captured_at, until: captured_at });
+  const view = recording?.clips[0][0];
+  if (view) showSimilar(title, view.embedding, jpegPicture(view.image));
 }
 
-/** The views are taken at once, so that the thing need not stay while its name is typed. */
-export async function correct({ source, captured_at, sighting, steady_label, steady_status }) {
-  const since = captured_at - CORRECTED_S;
-  const views = await capture(source, { since, until: captured_at, sighting });
-  const title = steady_label ? ["It is not ", named(steady_label), ". What is it?"] : "What is it?";
-  if (views) askName(title, views, steady_status);
+/** The frames are captured first, so that the object may leave while its name is typed. */
+export async function correctVerdict(prediction) {
+  const { source, captured_at: until, sighting, steady_label: label, steady_status } = prediction;
+  const since = until - CORRECTION_S;
+  const recording = await capture(source, { since, until, sighting, keep: true });
+  const title = label ? html`It is not ${userText(label)}. What is it?` : "What is it?";
+  if (recording) askForName(title, recording, steady_status);
 }
 
-/** `status` is that of a verdict which is being corrected. */
-function askName(title, views, status) {
+/** `wrongStatus` is the status of the verdict to correct, if this is a correction. */
+function askForName(title, { id, previews }, wrongStatus) {
   const answer = (type, fields) => {
     closeDialog();
-    give(type, { clips: [views], correct: status !== undefined, ...fields });
+    sendLesson(type, { recording: id, correct: wrongStatus !== undefined, ...fields });
   };
+  const ignoreButton = html`<button onClick=${() => answer("ignore")}>Ignore</button>`;
   openDialog(title, () => [
-    h("div.tiles", null, views.slice(0, 6).map(imageOf)),
+    html`<div class="tiles">${previews.map(jpegPicture)}</div>`,
     nameForm("Its name", "Teach", (label) => answer("teach", { label }), { autofocus: true }),
-    h(
-      "div.row.wrap",
-      null,
-      status !== "ignored" && h("button", { onclick: () => answer("ignore") }, "Ignore"),
-      h("button", { onclick: () => answer("mark_unknown") }, ROLES.unknown),
-    ),
+    html`<div class="row wrap">
+      ${wrongStatus !== "ignored" && ignoreButton}
+      <button onClick=${() => answer("mark_unknown")}>${ROLE_NAMES.unknown}</button>
+    </div>`,
   ]);
 }
 
-export function holdView(camera, isBlind) {
-  const heldS = camera.hold && (performance.now() - camera.hold.startedAt) / 1000;
+export function holdToTeachView(camera, hasPicture) {
+  const heldS = camera.hold ? (performance.now() - camera.hold.startedAt) / 1000 : 0;
   const start = ({ target }) => {
-    if (camera.hold || isBlind) return;
-    const timer = setTimeout(finish, MOST_HELD_S * 1000);
+    if (camera.hold || !hasPicture) return;
+    const timer = setTimeout(finish, MAX_HOLD_S * 1000);
     const since = robotTime(camera);
     camera.hold = { since, timer, field: target.form.label, startedAt: performance.now() };
     redraw("live");
@@ -73,42 +80,36 @@ export function holdView(camera, isBlind) {
   const finish = async () => {
     const hold = stop();
     if (!hold) return;
-    if (performance.now() - hold.startedAt < LEAST_HELD_MS) {
+    if (performance.now() - hold.startedAt < MIN_HOLD_MS) {
       return notify("done", "Keep the button held while you show the thing.");
     }
     const label = hold.field.value.trim();
-    const views = await capture(camera.source, { since: hold.since, until: robotTime(camera) });
-    if (!views) return;
-    if (label) give("teach", { label, clips: [views] });
-    else askName("What was it?", views);
+    const period = { since: hold.since, until: robotTime(camera) };
+    const recording = await capture(camera.source, { ...period, keep: true });
+    if (!recording) return;
+    if (label) sendLesson("teach", { label, recording: recording.id });
+    else askForName("What was it?", recording);
   };
   const isPress = (event) => [" ", "Enter"].includes(event.key) && !event.repeat;
-  const button = {
-    type: "button",
-    disabled: isBlind && !camera.hold,
+  const props = {
+    disabled: !hasPicture && !camera.hold,
     "aria-pressed": !!camera.hold,
-    "--held": heldS ? heldS / MOST_HELD_S : 0,
-    onpointerdown(event) {
+    style: { "--held": heldS / MAX_HOLD_S },
+    onPointerDown(event) {
       if (event.button) return;
       event.target.setPointerCapture(event.pointerId);
       start(event);
     },
-    onpointerup: finish,
-    onpointercancel: stop,
-    onkeydown: (event) => isPress(event) && start(event),
-    onkeyup: (event) => isPress(event) && finish(),
-    oncontextmenu: (event) => event.preventDefault(),
+    onPointerUp: finish,
+    onPointerCancel: stop,
+    onKeyDown: (event) => isPress(event) && start(event),
+    onKeyUp: (event) => isPress(event) && finish(),
+    onContextMenu: (event) => event.preventDefault(),
   };
-  return [
-    form(
-      (_, { elements }) => elements[1].focus(),
-      nameField("Its name"),
-      h(
-        "button.primary.hold",
-        button,
-        camera.hold ? `Recording ${Math.floor(heldS)} s` : "Hold to teach",
-      ),
-    ),
-    h("p.faint", null, "Fill the square with a thing, and turn it as you hold."),
-  ];
+  const text = camera.hold ? `Recording ${Math.floor(heldS)} s` : "Hold to teach";
+  const button = html`<button type="button" class="primary hold" ...${props}>${text}</button>`;
+  return html`
+    ${rowForm((_, form) => form.elements[1].focus(), nameField("Its name"), button)}
+    <p class="faint">Fill the square with a thing, and turn it as you hold.</p>
+  `;
 }

@@ -1,86 +1,85 @@
-// One card for each camera: its picture, its verdict, and the ways to teach from it.
+// The Live tab: a card for each camera, with its picture, its verdict, and the teaching controls.
 
-import { h } from "../core/dom.js";
+import { html } from "../core/render.js";
 import { robot } from "../core/robot.js";
-import { empty, named } from "../core/widgets.js";
-import { ageOf, cameraOf, troubleWith } from "./cameras.js";
-import { pictureView, regionButton } from "./region.js";
-import { correct, holdView, why } from "./teaching.js";
+import { emptyState, userText } from "../core/widgets.js";
+import { cameraOf, previewAgeS, sourceProblem } from "./cameras.js";
+import { previewView, regionButton } from "./region.js";
+import { correctVerdict, explainVerdict, holdToTeachView } from "./teaching.js";
 
-const TROUBLES = {
+const PROBLEM_TEXTS = {
   starting: "Starting…",
-  behind: "Waiting for a picture…",
+  stalePreview: "Waiting for a picture…",
   down: "No picture",
   ended: "Ended",
 };
 
 export function liveView() {
   if (robot.sources.length) return robot.sources.map(cameraView);
-  if (robot.inference === "connecting") return h("p.empty", null, "Connecting…");
-  return empty("No cameras", "Their pictures appear here when the robot runs.");
+  if (robot.inference === "connecting") return html`<p class="empty">Connecting…</p>`;
+  return emptyState("No cameras", "Their pictures appear here when the robot runs.");
 }
 
 function cameraView(status) {
   const { source, fps, dropped, error } = status.heartbeat;
   const camera = cameraOf(source);
   const prediction = camera.preview?.prediction;
-  const isHeard = robot.inference === "up";
-  const isBehind = !prediction || troubleWith({ ...status, age_s: ageOf(camera) });
-  const trouble = isHeard ? (troubleWith(status) ?? (isBehind ? "behind" : null)) : "down";
+  const isUp = robot.inference === "up";
+  const isStale = !prediction || sourceProblem({ ...status, age_s: previewAgeS(camera) });
+  const problem = isUp ? (sourceProblem(status) ?? (isStale ? "stalePreview" : null)) : "down";
   const rate = `${fps.toFixed(1)} frames a second · ${dropped.toLocaleString("en")} dropped`;
-  return h(
-    "article.card.camera",
-    { key: source, "data-status": trouble ? "blind" : prediction.steady_status },
-    h(
-      "header.row",
-      null,
-      h(
-        "div.grow",
-        null,
-        h("h2", null, named(source)),
-        h("p.faint", null, trouble ? "No frames" : rate),
-      ),
-      prediction && !trouble && regionButton(camera),
-    ),
-    h("div.stage", null, prediction ? pictureView(camera) : h("div.view", { "--aspect": 4 / 3 })),
-    h(
-      "div.below",
-      null,
-      trouble
-        ? [h("p.verdict", null, TROUBLES[trouble]), isHeard && error && h("p.faint", null, error)]
-        : verdictView(prediction),
-    ),
-    h("div.below", null, holdView(camera, !!trouble)),
-  );
+  const cardStatus = problem ? "no-picture" : prediction.steady_status;
+  return html`<article key=${source} class="card camera" data-status=${cardStatus}>
+    <header class="row">
+      <div class="grow">
+        <h2>${userText(source)}</h2>
+        <p class="faint">${problem ? "No frames" : rate}</p>
+      </div>
+      ${!problem && regionButton(camera)}
+    </header>
+    <div class="stage">${prediction ? previewView(camera) : blankPreview()}</div>
+    <div class="below">
+      ${problem ? problemView(problem, isUp && error) : verdictView(prediction)}
+    </div>
+    <div class="below">${holdToTeachView(camera, !problem)}</div>
+  </article>`;
+}
+
+const blankPreview = () => html`<div class="view" style=${{ "--aspect": 4 / 3 }} />`;
+
+function problemView(problem, error) {
+  return html`
+    <p class="verdict">${PROBLEM_TEXTS[problem]}</p>
+    ${error && html`<p class="faint">${error}</p>`}
+  `;
 }
 
 function verdictView(prediction) {
-  const { steady_status, steady_label, nearest, score, threshold } = prediction;
-  const name = steady_label
-    ? named(steady_label)
-    : { unknown: "Unknown", ignored: "Ignored" }[steady_status];
+  const { steady_status: status, steady_label: label } = prediction;
+  const name = label ? userText(label) : { unknown: "Unknown", ignored: "Ignored" }[status];
+  const why = () => explainVerdict(html`Why ${label ? userText(label) : status}?`, prediction);
+  const correct = () => correctVerdict(prediction);
+  return html`
+    <div class="row wrap">
+      <p class="verdict grow">${name}</p>
+      <button onClick=${why}>Why?</button>
+      <button onClick=${correct}>${status === "unknown" ? "Name it" : "That's wrong"}</button>
+    </div>
+    ${scoreView(prediction)}
+  `;
+}
+
+function scoreView({ steady_status, nearest, score, threshold }) {
+  if (nearest === null && score === 0) {
+    return html`<p class="faint">Nothing has been taught yet, so everything is unknown.</p>`;
+  }
   const margin = score - threshold;
-  const distance = `${Math.abs(margin).toFixed(2)} ${margin < 0 ? "below" : "above"} the threshold`;
-  const isUnknown = steady_status === "unknown";
-  const question = ["Why ", steady_label ? name : steady_status, "?"];
-  return [
-    h(
-      "div.row.wrap",
-      null,
-      h("p.verdict.grow", null, name),
-      h("button", { onclick: () => why(question, prediction) }, "Why?"),
-      h("button", { onclick: () => correct(prediction) }, isUnknown ? "Name it" : "That's wrong"),
-    ),
-    nearest === null && score === 0
-      ? h("p.faint", null, "Nothing has been taught yet, so everything is unknown.")
-      : [
-          h("div.margin", { "--at": (1 + Math.tanh(margin / 2)) / 2, "aria-hidden": true }),
-          h(
-            "p.faint.line",
-            null,
-            `Score ${distance}`,
-            isUnknown && nearest && [" · nearest: ", named(nearest)],
-          ),
-        ],
-  ];
+  const style = { "--at": (1 + Math.tanh(margin / 2)) / 2 };
+  return html`
+    <div class="margin" style=${style} aria-hidden="true" />
+    <p class="faint line">
+      Score ${Math.abs(margin).toFixed(2)} ${margin < 0 ? "below" : "above"} the threshold
+      ${steady_status === "unknown" && nearest && html` · nearest: ${userText(nearest)}`}
+    </p>
+  `;
 }
