@@ -19,12 +19,12 @@ export const jpegPicture = (base64) => html`<img class="picture" src=${jpegUrl(b
 export const samplePicture = (id) =>
   html`<img key=${id} ref=${load} class="picture" data-sample=${id} alt="" decoding="async" />`;
 
-/** Preact calls this when it creates the element, and calls the result when it removes it. */
+/** Preact calls this with each new element, and with null when it removes one. */
 function load(image) {
+  if (!image) return;
   const jpeg = cache.get(image.dataset.sample);
   image.src = jpeg ? jpegUrl(jpeg) : BLANK;
   if (!jpeg) viewportObserver.observe(image);
-  return () => viewportObserver.unobserve(image);
 }
 
 const viewportObserver = new IntersectionObserver(
