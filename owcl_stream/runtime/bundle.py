@@ -18,6 +18,7 @@ MANIFEST = "manifest.json"
 REFERENCE = "reference.npz"  # a crop and its expected embeddings
 CLASSIFIER = "classifier.npz"  # Pro-KT's own head
 INPUT = "images"  # uint8 (batch, size, size, 3), RGB
+TEXT_INPUT = "tokens"  # int64 (batch, length)
 OUTPUT = "embeddings"  # float32 (batch, embedding_size)
 DEFAULT_MODEL = "google/vit-base-patch16-224-in21k"
 

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import onnxruntime
 
-from owcl_calibration.export import from_onnx, writer
+from owcl_calibration.export import from_checkpoint, from_onnx, writer
+from owcl_calibration.export.checkpoint import Checkpoint
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.protocol import process
 from owcl_stream.runtime.bundle import ExportJob
@@ -14,14 +15,12 @@ def export(job: ExportJob) -> None:
     writer.check_destination(out := Path(job.out).resolve())
     if job.model.lower().endswith(".onnx"):
         if job.blocks or job.fast:
-            raise OwclError("--block and --fast are for a ViT or DINOv2, not for an .onnx file")
+            raise OwclError("--block and --fast are not for an .onnx file")
         original = from_onnx.convert(job)
     else:
         if job.mean or job.std:
             raise OwclError("--mean and --std are for an .onnx file", "leave them out")
-        from owcl_calibration.export import from_transformers  # torch takes seconds to load
-
-        original = from_transformers.convert(job.model, job.blocks, job.size, job.fast)
+        original = from_checkpoint.convert(Checkpoint(job.model), job.blocks, job.size, job.fast)
     writer.save(original, job.precisions, out)
 
 

@@ -55,7 +55,7 @@ def convert(job: ExportJob) -> OriginalModel:
     graph.graph.input.append(describe(INPUT, TensorProto.UINT8, [batch, size, size, 3]))
     graph.graph.output.append(describe(OUTPUT, TensorProto.FLOAT, [batch, "width"]))
     weights = sha256(path) + _external_weights(path)
-    return OriginalModel(path.name, weights, preprocessing, graph, embed, ("fp32",))
+    return OriginalModel(path.name, weights, preprocessing, lambda _: graph, embed, ("fp32",))
 
 
 def _external_weights(path: Path) -> str:

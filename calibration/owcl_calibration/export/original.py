@@ -3,10 +3,14 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
 import onnx
+import onnxruntime
+from numpy.typing import NDArray
 
 from owcl_stream.domain.arrays import Floats, Image
 from owcl_stream.head.base import Head
@@ -18,11 +22,11 @@ class OriginalModel:
     origin: str
     weights_sha256: str
     preprocessing: Preprocessing
-    graph: onnx.ModelProto  # in FP32, with a bundle's input and output
+    # The FP32 graph to convert to this precision, with a bundle's input and output.
+    graph: Callable[[Precision], onnx.ModelProto]
     embed: Callable[[Image], Floats]  # the untouched model: crops (N, size, size, 3) → (N, D)
     precisions: tuple[Precision, ...]  # the default ones
     blocks: tuple[int, ...] = ()
-    heads: int = 0  # attention heads, for a `TorchEncoder`
     is_fast: bool = False
     tuning: str | None = None
     classifier: Head | None = None
@@ -32,6 +36,18 @@ class OriginalModel:
 
 def fingerprint(weights_sha256: str, preprocessing: Preprocessing, blocks: Sequence[int]) -> str:
     return hashlib.sha256(msgspec.json.encode([weights_sha256, preprocessing, blocks])).hexdigest()
+
+
+def cpu_session(model: onnx.ModelProto | Path) -> Any:
+    source = str(model) if isinstance(model, Path) else model.SerializeToString()
+    return onnxruntime.InferenceSession(source, providers=["CPUExecutionProvider"])
+
+
+def run(model: onnx.ModelProto | Path, inputs: NDArray[Any], batched: bool = False) -> Floats:
+    """An encoder's embeddings of these inputs, one at a time unless `batched`."""
+    session = cpu_session(model)
+    name, batches = session.get_inputs()[0].name, [inputs] if batched else inputs[:, None]
+    return np.concatenate([session.run(None, {name: batch})[0] for batch in batches])
 
 
 def normalised(crops: Image, preprocessing: Preprocessing) -> Floats:

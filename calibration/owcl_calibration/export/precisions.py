@@ -9,24 +9,16 @@ from onnxruntime.quantization import QuantType, quantize_dynamic
 from onnxruntime.transformers.float16 import convert_float_to_float16
 from onnxruntime.transformers.onnx_model import OnnxModel
 
-from owcl_calibration.export import attention
 from owcl_stream.runtime.bundle import Precision
 
 
 def write(
-    fp32: onnx.ModelProto,
-    precision: Precision,
-    path: Path,
-    exact_pixels: bool = False,
-    heads: int = 0,
+    fp32: onnx.ModelProto, precision: Precision, path: Path, exact_pixels: bool = False
 ) -> None:
-    """Write the graph. With `exact_pixels`, int8 does not quantise the patch projection.
-
-    `heads` is the number of attention heads, if the graph is from a `TorchEncoder`.
-    """
+    """Write the graph. With `exact_pixels`, int8 does not quantise the patch projection."""
     graph = onnx.ModelProto()
     graph.CopyFrom(fp32)
-    del graph.graph.value_info[:]  # the exporter's shapes can contradict the converters' own
+    del graph.graph.value_info[:]  # an exporter's shapes can contradict the converters' own
     if precision == "int8":
         products = [node.name for node in graph.graph.node if node.op_type == "MatMul"]
         logging.disable(logging.WARNING)  # the quantiser writes advice to the root logger
@@ -39,11 +31,11 @@ def write(
                 per_channel=True,
                 reduce_range=True,  # 7-bit weights: 8 bits overflow on x86 processors without VNNI
                 weight_type=QuantType.QInt8,
+                # ONNX cannot infer the type of a fused attention's output.
+                extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT},
             )
         finally:
             logging.disable(logging.NOTSET)
-        if heads:
-            onnx.save(attention.fused(onnx.load(path), heads), path)
         return
     if precision == "fp16":
         with warnings.catch_warnings():

@@ -8,11 +8,10 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
-import onnxruntime
 
 from owcl_calibration.export import precisions
-from owcl_calibration.export.original import OriginalModel, fingerprint
-from owcl_stream.domain.arrays import Floats, Image, unit
+from owcl_calibration.export.original import OriginalModel, fingerprint, run
+from owcl_stream.domain.arrays import unit
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.perception.crops import crop
 from owcl_stream.runtime import bundle
@@ -58,16 +57,17 @@ def _write(original: OriginalModel, wanted: list[Precision], folder: Path) -> No
     unrelated = float(np.mean([a @ b for a, b in itertools.combinations(expected, 2)]))
     if not unrelated < 0.9999:
         raise OwclError(f"{original.origin} gives every photograph the same embedding, or NaN")
-    dynamic_batch = bool(original.graph.graph.input[-1].type.tensor_type.shape.dim[0].dim_param)
     models = {}
     for precision in dict.fromkeys(wanted):
         log.info("writing and checking %s", precision)
         path = folder / f"{precision}.onnx"
+        graph = original.graph(precision)
+        dynamic_batch = bool(graph.graph.input[-1].type.tensor_type.shape.dim[0].dim_param)
         allowed = expected[None] if precision == "fp32" else near_ties
         for exact_pixels in (False, True):
-            precisions.write(original.graph, precision, path, exact_pixels, original.heads)
+            precisions.write(graph, precision, path, exact_pixels)
             # As the robot runs them: int8 a frame at a time, the others in batches.
-            found = _embed(path, crops, batched=dynamic_batch and precision != "int8")
+            found = run(path, crops, batched=dynamic_batch and precision != "int8")
             agreement = float(np.sum(unit(found) * allowed, axis=2).max(axis=0).min())
             if agreement >= _GOOD_AGREEMENT or precision != "int8":
                 break
@@ -97,9 +97,3 @@ def _write(original: OriginalModel, wanted: list[Precision], folder: Path) -> No
         has_classifier=bool(original.classifier),
     )
     (folder / bundle.MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)))
-
-
-def _embed(path: Path, crops: Image, batched: bool) -> Floats:
-    session = onnxruntime.InferenceSession(str(path), providers=["CPUExecutionProvider"])
-    batches = [crops] if batched else crops[:, None]
-    return np.concatenate([session.run(None, {bundle.INPUT: batch})[0] for batch in batches])
