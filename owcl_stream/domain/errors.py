@@ -61,6 +61,11 @@ class Reported(OwclError):
     code = "failed"
 
 
+def check_format(file: object, found: int, newest: int) -> None:
+    if found > newest:
+        raise OwclError(f"{file} has the newer format {found}", "upgrade owcl", "newer_format")
+
+
 def reason(error: BaseException) -> str:
     """A library's exception as a phrase that fits in one line."""
     text = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__

@@ -32,9 +32,7 @@ class LabelState:
         self.owners: dict[str, str] = {}  # the class id of each sample that counts
         self.scene: set[str] = set()  # the unlabelled samples that the head adapts to
         self.erased: set[str] = set()
-        self._last_class: dict[
-            str, str
-        ] = {}  # the last class id of each sample forgotten or undone
+        self._last_class: dict[str, str] = {}  # the last class id of forgotten and undone samples
         self._last_names: dict[str, str] = {}  # of every class that there has been
         self._earlier_names: dict[str, set[str]] = defaultdict(set)  # their keys, by class id
         self._merged: dict[str, str] = {}
@@ -155,11 +153,8 @@ class LabelState:
         }
 
     def newest_task(self) -> set[str]:
-        for lesson in reversed(self.log):
-            is_batch = (
-                isinstance(lesson.action, lessons.TeachAction) and lesson.action.class_id != SCENE
-            )
-            if is_batch and self.is_in_effect(lesson):
+        for lesson in filter(self.is_in_effect, reversed(self.log)):
+            if isinstance(lesson.action, lessons.TeachAction) and lesson.action.class_id != SCENE:
                 return {sample for part in self.taught_by(lesson.whole) for sample in part.samples}
         return set()
 
@@ -193,12 +188,11 @@ class LabelState:
             case lessons.RenameAction(class_id, name) if self.root(class_id) in self.members:
                 class_id = self.root(class_id)
                 self._put(self._take(self.members[class_id]), class_id, name)
-            case lessons.MergeAction(class_id, into, name) if self.root(class_id) != self.root(
-                into
-            ):
-                class_id = self.root(class_id)
-                self._merged[class_id] = self.root(into)
-                self._put(self._take(self.members.get(class_id, ())), into, name)
+            case lessons.MergeAction(class_id, into, name):
+                class_id, into = self.root(class_id), self.root(into)
+                if class_id != into:
+                    self._merged[class_id] = into
+                    self._put(self._take(self.members.get(class_id, ())), into, name)
             case lessons.ForgetAction(class_id, samples):
                 self._take([*samples, *self.members.get(self.root(class_id or ""), ())])
             case lessons.PurgeAction(samples):
@@ -213,7 +207,7 @@ class LabelState:
         return class_id
 
     def _places(self, samples: Iterable[str]) -> dict[str, _Sighting]:
-        return {s: self.members[self.owners[s]][s] for s in samples if s in self.owners}
+        return {s: self.sighting_of(s) for s in samples if s in self.owners}
 
     def _take(self, samples: Iterable[str]) -> dict[str, _Sighting]:
         places = self._places(samples)

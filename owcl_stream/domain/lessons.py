@@ -113,3 +113,11 @@ class Lesson(msgspec.Struct, frozen=True):
     def whole(self) -> str:
         """The id of the whole lesson, of which this may be a part."""
         return self.part_of or self.id
+
+    @property
+    def taught(self) -> list[str]:
+        return self.action.samples if isinstance(self.action, TeachAction) else []
+
+    @property
+    def purged(self) -> list[str]:
+        return self.action.samples if isinstance(self.action, PurgeAction) else []

@@ -1,9 +1,10 @@
 """Publishing predictions and heartbeats, and subscribing to them."""
 
 import re
+import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
 import msgspec
@@ -12,7 +13,7 @@ import zmq
 from owcl_stream.domain.events import Event, Prediction
 from owcl_stream.protocol import codec, ipc
 from owcl_stream.protocol.remote import Remote
-from owcl_stream.protocol.sockets import LINGER_MS, connect_to, digest_of, open_socket
+from owcl_stream.protocol.sockets import LINGER_MS, digest_of, open_socket
 
 PUBLISHER_LIMITS: dict[int, int] = {zmq.MAXMSGSIZE: 2**12, zmq.SNDHWM: 10_000}
 
@@ -20,6 +21,8 @@ PUBLISHER_LIMITS: dict[int, int] = {zmq.MAXMSGSIZE: 2**12, zmq.SNDHWM: 10_000}
 # `reader NAME` while it is connected, and `reader NAME SOURCE_DIGEST COUNT` to acknowledge.
 _READER_NOTICE = re.compile(rb"([\0\1])reader (\w+)(?: (\w+) (-?\d+))?")
 _ACKNOWLEDGE_EVERY_S = 0.02
+_POLL_S = 0.1
+_DRAIN_S = 0.3  # for the events that are in transit when a subscriber is asked to stop
 
 
 class Publisher:
@@ -74,7 +77,9 @@ class Subscriber:
         self._socket.subscribe(b"")
         if name:
             self._socket.subscribe(f"reader {name}")
-        connect_to(self._socket, address, remote)
+        if remote:
+            remote.secure(self._socket)
+        self._socket.connect(address)
         self._decoder = msgspec.msgpack.Decoder(Event)
         self._counts = Counter[str]()  # predictions so far, by source
         self._acknowledge_at = 0.0
@@ -94,6 +99,14 @@ class Subscriber:
             with suppress(msgspec.ValidationError):  # a type that a later release has added
                 return self._count(self._decoder.decode(self._socket.recv()))
         return None
+
+    def events(self, stopping: threading.Event) -> Iterator[Event | None]:
+        """Yield every event, or None after a short wait for one. At the stop, drain the queue."""
+        while not stopping.is_set():
+            yield self.receive(_POLL_S)
+        end = time.monotonic() + _DRAIN_S
+        while event := self.receive(end - time.monotonic()):
+            yield event
 
     def _count(self, event: Event) -> Event:
         if isinstance(event, Prediction):

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
 
 import zmq
 from zmq.utils.monitor import recv_monitor_message
@@ -112,15 +111,14 @@ class SightingSender:
 
 
 class SightingReceiver:
-    """Receives sightings from a `Sender`."""
+    """Receives sightings from a `SightingSender`."""
 
-    def __init__(self, address: str, kind: Any) -> None:
+    def __init__(self, address: str) -> None:
         self._socket = open_socket(zmq.DEALER, LINGER_MS)
         ipc.bind(self._socket, address)
-        self._kind = kind
         self._unacknowledged: list[str] = []  # digests of the messages that `waiting` yielded
 
-    def waiting(self) -> Iterator[Any]:
+    def waiting(self) -> Iterator[Sighting]:
         """Acknowledge the previous call's messages, which the caller has stored; yield new ones."""
         digests, self._unacknowledged = self._unacknowledged, []
         with suppress(zmq.Again):  # the sender has disconnected
@@ -131,7 +129,7 @@ class SightingReceiver:
                 return
             self._unacknowledged.append(digest_of(data := self._socket.recv()))
             try:
-                yield codec.decode_request(data, self._kind)
+                yield codec.decode_request(data, Sighting)
             except OwclError as error:
                 log.warning("%s", error)
 

@@ -44,12 +44,6 @@ def open_socket(
     return socket
 
 
-def connect_to(socket: "zmq.Socket[bytes]", address: str, remote: Remote | None) -> None:
-    if remote:
-        remote.secure(socket)
-    socket.connect(address)
-
-
 def parts(socket: "zmq.Socket[bytes]") -> list[bytes]:
     """Receive a multipart message. Parts beyond the first `_MAX_PARTS + 1` are discarded."""
     kept = [socket.recv(zmq.DONTWAIT)]
@@ -78,7 +72,9 @@ def ask(
     timeout_s += _SECONDS_PER_IMAGE * len(request.images) if isinstance(request, Batch) else 0
     for _ in range(2):
         with open_socket(zmq.REQ) as socket:
-            connect_to(socket, address, remote)
+            if remote:
+                remote.secure(socket)
+            socket.connect(address)
             socket.send(data)
             if socket.poll(int(timeout_s * 500)):
                 kinds: Any = reply
@@ -155,5 +151,6 @@ def _split_envelope(message: list[bytes]) -> tuple[list[bytes], list[bytes]]:
     return [part[:_MAX_ROUTE_BYTES] for part in message[:end]], message[end:]
 
 
-def digest_of(data: bytes) -> str:
+def digest_of(data: bytes | bytearray) -> str:
+    """A short hash. It must not change, as a fleet's server stores records under it."""
     return hashlib.sha256(data).hexdigest()[:32]

@@ -19,7 +19,7 @@ import msgspec
 from filelock import Timeout
 from msgspec.structs import replace
 
-from owcl_stream.domain.errors import OwclError, reason
+from owcl_stream.domain.errors import OwclError, check_format, reason
 from owcl_stream.domain.label_state import LabelState
 from owcl_stream.protocol.requests import new_id
 from owcl_stream.runtime.bundle import Bundle
@@ -172,10 +172,7 @@ def _unpack(file: Path, into: State) -> tuple[_Index, integrity.StoreSummary]:
         with zipfile.ZipFile(file) as archive:
             with archive.open(_INDEX) as member:
                 index = msgspec.json.decode(member.read(_MAX_INDEX_BYTES), type=_Index)
-            if index.format > FORMAT:
-                raise OwclError(
-                    f"{file} has the newer format {index.format}", "upgrade owcl", "newer_format"
-                )
+            check_format(file, index.format, FORMAT)
             needed = archive.getinfo(_STORE).file_size // 2**20 + _SPARE_MIB
             if needed * 2**20 > shutil.disk_usage(into.folder).free:
                 raise OwclError(
@@ -220,21 +217,14 @@ def _exclusive(state: State) -> Iterator[None]:
 
 def _swap(state: State, ready: State) -> str | None:
     """Replace the files, in an order that never pairs a store with another's log or head."""
-    log, log_index = (Path(f"{state.store}-{suffix}") for suffix in ("wal", "shm"))
     kept = None
-    if old := [path for path in (state.store, log, state.regions) if path.exists()]:
+    if old := [path for path in (state.store, state.log, state.regions) if path.exists()]:
         kept = tempfile.mkdtemp(prefix=time.strftime("replaced-%Y%m%d-"), dir=state.folder)
         for path in old:
             Path(kept, path.name).hardlink_to(path)
         _sync(Path(kept), state.folder)
-    for path in (
-        head_file.amendment(state.head),
-        state.head,
-        state.store,
-        log,
-        log_index,
-        state.regions,
-    ):
+    head_file.amendment(state.head).unlink(missing_ok=True)
+    for path in (state.head, state.store, state.log, state.log_index, state.regions):
         path.unlink(missing_ok=True)
     _sync(state.folder)
     for path in filter(Path.exists, (ready.regions, ready.store, ready.head)):

@@ -65,8 +65,7 @@ class InboxStore:
             if now >= due or not only_due:
                 with self._store.transaction():
                     self._write(sighting)
-                del self._unsaved[sighting.id]
-                self._release_views()
+                self.release([sighting.id])
 
     def add_answer(self, sighting: SightingInfo, answer: Answer) -> None:
         """Store a sighting with an answer to it. Call it within a transaction."""
@@ -80,12 +79,17 @@ class InboxStore:
         if unanswered:
             self._store.run("UPDATE inbox SET evicted = evicted + ?", unanswered)
 
-    def erase_views(self, sighting: SightingInfo) -> None:
-        """Like `delete`, but the row stays, so that a sighting in view is not stored again."""
-        self._write(msgspec.structs.replace(sighting, views=[]))
+    def erase(self, sightings: Iterable[SightingInfo]) -> None:
+        """Like `delete`, but a sighting in view keeps its row, so that it is not stored again."""
+        for sighting in sightings:
+            if sighting.ended:
+                self.delete([sighting.id])
+            else:
+                self._write(msgspec.structs.replace(sighting, views=[]))
+        self._store.prune_other_embeddings()
 
     def release(self, sightings: Iterable[str]) -> None:
-        """Drop what memory holds of sightings that have been deleted or erased."""
+        """Drop what memory holds of sightings that have been saved, deleted or erased."""
         for id in sightings:
             self._unsaved.pop(id, None)
         self._release_views()

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import msgspec
 
-from owcl_stream.domain.errors import OwclError, reason
+from owcl_stream.domain.errors import OwclError, check_format, reason
 from owcl_stream.domain.lessons import Lesson
 from owcl_stream.storage.schema import FORMAT
 from owcl_stream.storage.store import Setup
@@ -56,10 +56,7 @@ def check(store: Path) -> StoreSummary | None:
     with reading(store) as db:
         db.execute("BEGIN")
         ((version,),) = db.execute("PRAGMA user_version")
-        if version > FORMAT:
-            raise OwclError(
-                f"the store has the newer format {version}", "upgrade owcl", "newer_format"
-            )
+        check_format("the store", version, FORMAT)
         ((verdict,),) = db.execute("PRAGMA integrity_check(1)")
         if verdict != "ok":
             raise DamagedStore(verdict.splitlines()[-1])

@@ -18,12 +18,11 @@ from owcl_stream.perception.crops import crop
 from owcl_stream.perception.encoder import Encoder
 from owcl_stream.sources import images
 from owcl_stream.storage.state import State
-from owcl_stream.storage.store import Setup, Store
+from owcl_stream.storage.store import Setup, Store, required_setup
 
 Track = Callable[[Sequence[list[str]]], Iterable[list[str]]]  # shows progress through the batches
 
 _BATCH = 32
-_OTHER_EMBEDDING = "SELECT embedding FROM shelf WHERE id = {}.id AND fingerprint = ?"
 
 
 class Migrated(msgspec.Struct, frozen=True):
@@ -37,14 +36,12 @@ def migrate(
     state: State, encoder: Encoder, fit_head: Callable[[State], None], track: Track = iter
 ) -> Migrated:
     state.check_exists()
-    try:
-        if not state.is_running():
-            with state.store_lock().acquire(timeout=5), closing(Store(state.store)) as store:
+    if not state.is_running():
+        with suppress(Timeout), state.store_lock().acquire(timeout=5):
+            with closing(Store(state.store)) as store:
                 migrated = _migrate(state, store, encoder, track)
-                fit_head(state)
-                return migrated
-    except Timeout:
-        pass
+            fit_head(state)
+            return migrated
     raise OwclError(
         f"a pipeline or another program is using {state.folder}", "stop it first", "in_use"
     )
@@ -52,10 +49,7 @@ def migrate(
 
 def _migrate(state: State, store: Store, encoder: Encoder, track: Track) -> Migrated:
     store.upgrade()
-    if not (old := store.setup()):
-        raise OwclError(
-            f"{state.store} is empty", "teach first, or restore it from a backup", "damaged"
-        )
+    old = required_setup(state.store)
     new = old.changed(encoder.bundle)
     if new.manifest.fingerprint == old.manifest.fingerprint:
         store.set_setup(new)
@@ -99,7 +93,7 @@ def _swap(store: Store, old: Setup, new: Setup) -> None:
         first = "UPDATE samples SET taught_by = ? WHERE taught_by IS NULL AND length(embedding)"
         store.run(first, leaving)
         for table in ("samples", "views"):
-            other = _OTHER_EMBEDDING.format(table)
+            other = f"SELECT embedding FROM shelf WHERE id = {table}.id AND fingerprint = ?"
             store.run(f"UPDATE {table} SET embedding = coalesce(({other}), x'')", coming)
         store.run("DELETE FROM shelf WHERE fingerprint = ?", coming)
         unembedded = "SELECT sighting FROM views WHERE NOT length(embedding)"

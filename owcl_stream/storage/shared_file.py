@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from owcl_stream.domain import labels
 from owcl_stream.domain.embeddings import unpacked
-from owcl_stream.domain.errors import OwclError, reason
+from owcl_stream.domain.errors import OwclError, check_format, reason
 from owcl_stream.protocol import records
 from owcl_stream.protocol.replies import ClassContents
 from owcl_stream.protocol.requests import Id, SharedSample
@@ -68,10 +68,7 @@ class SharedFile:
         with self._translating_errors():
             self._zip = zipfile.ZipFile(path)
             text = self._read(_MANIFEST, _MAX_MANIFEST_BYTES)
-            if (found := msgspec.json.decode(text, type=_SharedFormat).format) > FORMAT:
-                raise OwclError(
-                    f"{path} has the newer format {found}", "upgrade owcl", "newer_format"
-                )
+            check_format(path, msgspec.json.decode(text, type=_SharedFormat).format, FORMAT)
             self.manifest = msgspec.json.decode(text, type=SharedManifest)
         self._names = set(self._zip.namelist())
         size = None

@@ -23,6 +23,8 @@ class State:
         default = user_data_path("owcl") / "state"
         self.folder = (default if folder is None else Path(folder).expanduser()).resolve()
         self.store = self.folder / "store.sqlite"
+        self.log = self.folder / "store.sqlite-wal"  # SQLite's write-ahead log
+        self.log_index = self.folder / "store.sqlite-shm"
         self.head = self.folder / "head.npz"
         self.regions = self.folder / "regions.json"
         self.token = self.folder / "console.token"
@@ -45,9 +47,8 @@ class State:
         """Create the folder and the store. Each file is private, as the folder may not be."""
         self.create_folder()
         private(self.store)  # SQLite gives its -wal and -shm the same mode
-        writers = (Path(f"{self.store}-{kind}") for kind in ("wal", "shm"))
         # In a copied state they may be public.
-        for path in (*writers, self.head, self.regions, self.token):
+        for path in (self.log, self.log_index, self.head, self.regions, self.token):
             with suppress(FileNotFoundError):
                 _make_private(path)
 

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from owcl_stream.domain.arrays import Floats
 from owcl_stream.domain.embeddings import as_blob, as_embedding
-from owcl_stream.domain.errors import DiskFull, OwclError, reason
+from owcl_stream.domain.errors import DiskFull, OwclError, check_format, reason
 from owcl_stream.domain.lessons import Lesson, Sample
 from owcl_stream.head.base import DEFAULT_STRICTNESS, Kind
 from owcl_stream.protocol.requests import SharedSample
@@ -74,17 +74,14 @@ class Store:
         self._path = path
         self.unsaved_views: dict[str, Sample] = {}  # see `InboxStore`
         self.foreign_samples: dict[str, Sample] = {}  # another state's, which a purge compares with
-        if (
-            not path.stat().st_size and path.with_name("head.npz").exists()
-        ):  # SQLite would start anew
-            raise self._damaged("it is empty")
+        if not path.stat().st_size and path.with_name("head.npz").exists():
+            raise self._damaged("it is empty")  # SQLite would start anew
         address = path.absolute().as_uri() + "?immutable=1" * immutable
         with self._translating_errors():
             self._db = sqlite3.connect(
                 address, uri=True, isolation_level=None, check_same_thread=False
             )
-        if (found := self._format()) > schema.FORMAT:
-            raise OwclError(f"{path} has the newer format {found}", "upgrade owcl", "newer_format")
+        check_format(path, self._format(), schema.FORMAT)
         for pragma in ("synchronous = FULL", "secure_delete = ON", "foreign_keys = ON"):
             self.run(f"PRAGMA {pragma}")
 
@@ -263,6 +260,12 @@ def read_setup(path: Path) -> Setup | None:
     except DiskFull:
         with closing(Store(path, immutable=True)) as store:
             return store.setup()
+
+
+def required_setup(path: Path) -> Setup:
+    if setup := read_setup(path):
+        return setup
+    raise OwclError(f"{path} is empty", "teach first, or restore it from a backup", "damaged")
 
 
 def as_json(value: object) -> str:

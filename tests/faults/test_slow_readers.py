@@ -140,7 +140,7 @@ def test_a_sighting_that_a_dead_learner_had_not_stored_is_sent_once_more(state):
     with closing(SightingSender(place.address("sightings"))) as sender:
         sender.send([sighting])
         for _ in range(2):
-            with closing(SightingReceiver(place.address("sightings"), type(sighting))) as learner:
+            with closing(SightingReceiver(place.address("sightings"))) as learner:
                 assert eventually(lambda: sender.exchange() or [*learner.waiting()]) == [sighting]
         eventually(lambda: sender.exchange() or sender.is_done)
         assert sender.dropped == {"cam": 1}

@@ -299,7 +299,7 @@ def test_a_malformed_sighting_does_not_lose_the_next(tmp_path_factory):
     address = f"ipc://{tmp_path_factory.mktemp('s')}/s"
     good = requests.Sighting("a", "camera", 0, 1, 2, 0.0, 1.0, True, [])
     with (
-        closing(SightingReceiver(address, requests.Sighting)) as receiver,
+        closing(SightingReceiver(address)) as receiver,
         zmq.Context() as context,
         context.socket(zmq.DEALER) as sender,
     ):

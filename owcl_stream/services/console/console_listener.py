@@ -4,6 +4,7 @@ import errno
 import ipaddress
 import logging
 import os
+import secrets
 import socket
 import sys
 from collections.abc import Iterator
@@ -28,7 +29,7 @@ class ConsoleListener(ExitStack):
     def __init__(self, state: State, listener: socket.socket, token: str | None) -> None:
         super().__init__()
         self._state, self._listener, self._has_own_token = state, listener, token is not None
-        token = token or tokens.read(state) or tokens.generate()
+        token = token or tokens.read(state) or secrets.token_urlsafe(16)
         self.settings = ConsoleSettings(str(state.folder), listener.fileno(), token)
 
     def announce(self) -> None:
@@ -58,7 +59,7 @@ def opened(
     state: State, host: str, port: int | None, token: str | None
 ) -> Iterator[ConsoleListener]:
     """Listen on `port`. With None, use the default port, or any free port if that is taken."""
-    if token is not None and not tokens.is_valid(token):
+    if token is not None and not tokens.PATTERN.fullmatch(token):
         raise OwclError(
             f"--token needs {tokens.RULE}", "choose another token, or leave out --token"
         )

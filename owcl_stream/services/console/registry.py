@@ -10,7 +10,7 @@ import os
 import socket
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import ifaddr
@@ -34,23 +34,17 @@ class ConsoleAddress(msgspec.Struct, frozen=True):
 
 @contextmanager
 def registered(state: State, console: ConsoleAddress) -> Iterator[None]:
-    with state.console_lock():  # otherwise another console could remove the still unlocked file
-        for path in _files(state):
-            if not _read(path):
-                path.unlink(missing_ok=True)
-        descriptor, name = tempfile.mkstemp(_SUFFIX, _PREFIX, state.folder)
-        try:
+    with ExitStack() as stack:
+        with state.console_lock():  # or another console could remove the still unlocked file
+            for path in _files(state):
+                if not _read(path):
+                    path.unlink(missing_ok=True)
+            descriptor, name = tempfile.mkstemp(_SUFFIX, _PREFIX, state.folder)
+            stack.callback(os.close, descriptor)
+            stack.callback(Path(name).unlink, missing_ok=True)
             fcntl.flock(descriptor, fcntl.LOCK_EX)
             os.write(descriptor, msgspec.json.encode(console))
-        except OSError:
-            os.close(descriptor)
-            Path(name).unlink()
-            raise
-    try:
         yield
-    finally:
-        Path(name).unlink(missing_ok=True)
-        os.close(descriptor)
 
 
 def urls(state: State) -> list[str]:

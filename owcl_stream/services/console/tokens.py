@@ -3,30 +3,21 @@
 import logging
 import os
 import re
-import secrets
 from contextlib import suppress
 
 from owcl_stream.storage.state import State, create_private, private
 
-_TOKEN = re.compile(r"[A-Za-z0-9._~-]{12,200}")  # needs no escaping in a URL or a header
+PATTERN = re.compile(r"[A-Za-z0-9._~-]{12,200}")  # needs no escaping in a URL or a header
 RULE = "12 to 200 letters, digits and ._~-"
 
 log = logging.getLogger(__name__)
-
-
-def is_valid(token: str) -> bool:
-    return bool(_TOKEN.fullmatch(token))
-
-
-def generate() -> str:
-    return secrets.token_urlsafe(16)
 
 
 def read(state: State) -> str | None:
     """The stored token, or None if the file is missing or holds no valid one."""
     with suppress(FileNotFoundError):
         token = state.token.read_text("utf-8-sig", "replace").strip()
-        return token if is_valid(token) else None
+        return token if PATTERN.fullmatch(token) else None
     return None
 
 

@@ -33,9 +33,8 @@ def learn(settings: LearnerSettings, stopping: threading.Event) -> None:
     background = ThreadPoolExecutor(1, initializer=process.lower_priority)
 
     def answer(request: requests.ToLearner) -> Message | sockets.Pending:
-        if batches.is_slow(
-            request := handler.replication.without_stored_samples(request), handler.embedder.bundle
-        ):
+        request = handler.replication.without_stored_samples(request)
+        if batches.is_slow(request, handler.embedder.bundle):
             embedded = background.submit(handler.embedder.embed, request)
             return lambda: handler.answer(request, embedded.result()) if embedded.done() else None
         # They need a scored inbox.
@@ -49,7 +48,7 @@ def learn(settings: LearnerSettings, stopping: threading.Event) -> None:
         handler = RequestHandler(state, settings.device)
         handler.learner.warm_up()
         scratch.clear(state)
-        inference = SightingReceiver(state.address("sightings"), requests.Sighting)
+        inference = SightingReceiver(state.address("sightings"))
         clients = sockets.Server(state.address("learner"), requests.ToLearner, answer)
         maintenance = _Maintenance(handler, inference)
         with closing(handler.learner.store), closing(inference), closing(clients):

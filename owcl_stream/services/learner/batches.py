@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import zip_longest
 
-from owcl_stream.domain.arrays import Image
 from owcl_stream.domain.embeddings import checked, unpacked
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.domain.lessons import NO_EMBEDDING, Sample
@@ -33,11 +32,6 @@ class EmbeddedBatch:
     skipped: list[str] = field(default_factory=list)
     shared: dict[str, Sample] = field(default_factory=dict)
     refused: dict[str, str] = field(default_factory=dict)  # the cause, by a shared sample's id
-
-    def usable(self, sighting: list[requests.SharedSample]) -> list[Sample]:
-        return [
-            self.shared[sample.id] for sample in sighting if len(self.shared[sample.id].embedding)
-        ]
 
 
 def is_slow(request: requests.ToLearner, bundle: Bundle) -> bool:
@@ -88,19 +82,17 @@ class Embedder:
 
     def _take_shared(self, sample: requests.SharedSample, embedded: EmbeddedBatch) -> None:
         """Take in a shared sample. Another bundle's embedding is only kept, for a migration."""
-        manifest, foreign, square = self.bundle.manifest, None, None
+        manifest, foreign, image = self.bundle.manifest, None, None
         try:
             is_own = sample.fingerprint == manifest.fingerprint
             embedding = unpacked(sample.embedding, manifest.embedding_size if is_own else None)
             if not is_own:
                 embedding, foreign = NO_EMBEDDING, (sample.fingerprint, sample.embedding)
-                square = self._crop(sample.image, "its image") if sample.image else None
+                if sample.image:
+                    image = images.decode(io.BytesIO(sample.image), "its image")
         except OwclError as error:
             embedded.refused[sample.id] = str(error)
             return
-        if square is not None:
-            (embedding,) = self.encoder.embed([square])
+        if image is not None:
+            (embedding,) = self.encoder.embed([crop(image, manifest.preprocessing.size)])
         embedded.shared[sample.id] = Sample(embedding, sample.image, None, sample.id, foreign)
-
-    def _crop(self, file: bytes, name: str) -> Image:
-        return crop(images.decode(io.BytesIO(file), name), self.bundle.manifest.preprocessing.size)

@@ -44,7 +44,7 @@ def bind(
         raise OwclError(f"there is no head {head!r}", f"use one of {', '.join(get_args(Kind))}")
     if head == "pro-kt":
         own_classifier(bundle)
-    choices = _choices(head, strictness, name, fleet_images)
+    choices = _choices(head=head, strictness=strictness, name=name, fleet_images=fleet_images)
     if state.is_running():
         setup = read_setup(state.store)
         for name, value in choices.items():
@@ -77,19 +77,11 @@ def bind_if_room(state: State, bundle: Bundle, **choices: Any) -> None:
         log.warning("%s", error)
 
 
-def _choices(
-    head: Kind | None = None,
-    strictness: float | None = None,
-    name: str | None = None,
-    fleet_images: bool | None = None,
-) -> dict[str, Any]:
-    name = None if name is None else labels.robot(name)
-    given = {
-        "head": head,
-        "strictness": check_strictness(strictness),
-        "name": name,
-        "fleet_images": fleet_images,
-    }
+def _choices(**given: Any) -> dict[str, Any]:
+    """The settings that are not None, checked."""
+    given["strictness"] = check_strictness(given.get("strictness"))
+    if given.get("name") is not None:
+        given["name"] = labels.robot(given["name"])
     return {key: value for key, value in given.items() if value is not None}
 
 

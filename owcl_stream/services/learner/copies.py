@@ -6,7 +6,7 @@ That happens when a picture was saved again, exported, cropped by the pipeline, 
 
 import io
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 
 import cv2
@@ -38,11 +38,13 @@ def find_copies(
     def stored(id: str) -> Image | None:
         return _decode(sample) if (sample := learner.store.sample(id)) else None
 
-    found, stored_sketches, count = (
-        defaultdict[str, list[str]](list),
-        exact(sketches.of(among)),
-        _CANDIDATES,
-    )
+    def same_pictures(sample: Sample, ids: list[str]) -> list[str]:
+        if not ids or (image := _decode(sample)) is None:
+            return []
+        return [id for id in ids if (other := stored(id)) is not None and is_same(image, other)]
+
+    found = defaultdict[str, list[str]](list)
+    stored_sketches, count = exact(sketches.of(among)), _CANDIDATES
     skip = 0  # for a sample with a copy, the search goes on with the next nearest
     while samples and skip < len(among):
         queries = sketch(np.stack([sample.embedding for sample in samples]))
@@ -51,19 +53,11 @@ def find_copies(
         is_near, again = learner.setup.bundle.as_similarity(cosines) >= _MIN_SIMILARITY, []
         for sample, row, near in zip(samples, places, is_near, strict=True):
             candidates = [among[at] for at in row[near] if among[at] != sample.id]
-            if copies := _same_pictures(sample, candidates, stored):
+            if copies := same_pictures(sample, candidates):
                 found[sample.id] += copies
                 again.append(sample)
         samples, skip, count = again, count, 4 * count
     return {id: list(dict.fromkeys(copies)) for id, copies in found.items()}
-
-
-def _same_pictures(
-    sample: Sample, candidates: list[str], read: Callable[[str], Image | None]
-) -> list[str]:
-    if not candidates or (image := _decode(sample)) is None:
-        return []
-    return [id for id in candidates if (other := read(id)) is not None and is_same(image, other)]
 
 
 def is_same(first: Image, second: Image) -> bool:

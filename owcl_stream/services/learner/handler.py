@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterable
-from typing import cast
 
 from msgspec.structs import replace
 
@@ -17,7 +16,6 @@ from owcl_stream.runtime.selection import Device
 from owcl_stream.services.learner import intents, listings, purge, restoring, teaching
 from owcl_stream.services.learner.batches import EmbeddedBatch, Embedder
 from owcl_stream.services.learner.inbox import Inbox
-from owcl_stream.services.learner.intents import Intent
 from owcl_stream.services.learner.learner import Learner
 from owcl_stream.services.learner.replication import Replication
 from owcl_stream.storage.state import State
@@ -43,12 +41,12 @@ class RequestHandler:
         self.inbox.catch_up()
         known = self.learner.label_state
         match request:
-            case requests.LessonRequest() if request.id in known.by_id:
-                if known.by_id[request.id].digest != _digest(request):
+            case requests.LessonRequest() if lesson := known.by_id.get(request.id):
+                if lesson.digest != _digest(request):
                     raise OwclError(
                         f"another lesson has the id {request.id}", "choose a new id", "conflict"
                     )
-                return self._answer_again(request, embedded)
+                return self._answer_again(lesson, embedded)
             case requests.Batch():
                 return self._teach(request, embedded or self.embedder.embed(request))
             case requests.Purge():
@@ -85,11 +83,8 @@ class RequestHandler:
             case requests.Receive():
                 return self.replication.receive(request, embedded or self.embedder.embed(request))
 
-    def _answer_again(
-        self, request: requests.LessonRequest, embedded: EmbeddedBatch | None
-    ) -> Message:
-        lesson = self.learner.label_state.by_id[request.id]
-        if isinstance(request, requests.Purge) and isinstance(lesson.action, lessons.PurgeAction):
+    def _answer_again(self, lesson: Lesson, embedded: EmbeddedBatch | None) -> Message:
+        if isinstance(lesson.action, lessons.PurgeAction):
             _, unreached = purge.clear_elsewhere(self._state, purge.Purged(lesson.action.samples))
             return self._purge_receipt(lesson, unreached)
         return self._receipt(lesson, embedded.skipped if embedded else ())
@@ -103,14 +98,13 @@ class RequestHandler:
         choices = self.inbox.choose(request)
         if request.recording:
             control, get = self._state.address("control"), requests.GetRecording(request.recording)
-            embedded.clips = sockets.ask(
-                control, get, replies.Recording, _RECORDING_TIMEOUT_S
-            ).clips
+            recording = sockets.ask(control, get, replies.Recording, _RECORDING_TIMEOUT_S)
+            embedded.clips = recording.clips
         clips = teaching.clips_of(request, embedded, choices, learner, self.inbox)
         sightings, copies = teaching.identify(request, clips, learner)
-        intent = intents.teach(request, sightings, known)
-        action = cast(lessons.TeachAction, intent.action)
-        lesson = replace(self._lesson(request, intent), part_of=intents.whole_of(request, known))
+        action = lessons.TeachAction(*intents.class_taught(request, known), sightings)
+        lesson = self._lesson(request, action, intents.describe_teaching([action]))
+        lesson = replace(lesson, part_of=intents.whole_of(request, known))
         samples, named = [sample for clip in clips for sample in clip], set(action.samples)
         moves = teaching.corrections(action, samples, learner) if request.correct else ()
         answered = [] if isinstance(request, requests.Adapt) else choices
@@ -131,15 +125,13 @@ class RequestHandler:
         if not (choices := self.inbox.choose(request)):
             raise OwclError("name the groups or sightings to dismiss", "see `owcl unknowns`")
         action = lessons.DismissAction([choice.sighting.id for choice in choices])
-        lesson = self._lesson(
-            request, Intent(action, f"dismissed {count(len(choices), 'sighting')}")
-        )
+        lesson = self._lesson(request, action, f"dismissed {count(len(choices), 'sighting')}")
         self.learner.learn([lesson], also_write=lambda: self.inbox.record(lesson.id, choices))
         return self._receipt(lesson)
 
     def _correct(self, request: requests.LessonRequest) -> Message:
         known = self.learner.label_state
-        lesson = self._lesson(request, intents.correct(request, known, self.learner.setup.origin))
+        lesson = self._lesson(request, *intents.correct(request, known, self.learner.setup.origin))
         parts = []
         if isinstance(lesson.action, lessons.UndoAction):
             after = LabelState([*known.log, lesson], known.set_aside)
@@ -169,9 +161,7 @@ class RequestHandler:
             if not erased:
                 cause, hint = f"no samples are kept under {request.label!r}", "; ".join(unreached)
                 raise OwclError(cause, hint or "see `owcl classes`", "not_found")
-        lesson = self._lesson(
-            request, Intent(lessons.PurgeAction(erasure.samples), purge.summary(erased))
-        )
+        lesson = self._lesson(request, lessons.PurgeAction(erasure.samples), purge.summary(erased))
         purged = purge.Purged.read(erasure, request.label, self._state, self.learner)
         purge.commit(erasure, [lesson], self.learner, self.inbox)
         if unreached is None:
@@ -185,8 +175,8 @@ class RequestHandler:
         summary = receipt.summary + "".join(f"; but {place}" for place in unreached)
         return replace(receipt, summary=summary, unreached=unreached)
 
-    def _lesson(self, request: requests.LessonRequest, intent: Intent) -> Lesson:
-        return self.learner.new_lesson(request.id, intent.action, intent.summary, _digest(request))
+    def _lesson(self, request: requests.LessonRequest, action: Action, summary: str) -> Lesson:
+        return self.learner.new_lesson(request.id, action, summary, _digest(request))
 
     def _receipt(
         self, lesson: Lesson, skipped: Iterable[str] = ()

@@ -77,7 +77,7 @@ class Inbox:
         ids = list(dict.fromkeys([*(earlier.left_out if earlier else ()), *views]))
         fields = {name: getattr(sighting, name) for name in SightingInfo.__struct_fields__}
         self.store.put(info := SightingInfo(**{**fields, "views": ids}), views)
-        self._scorer.put(info)
+        self._scorer.put(info, earlier)
         self._changed()
         slack = _MAX_EXCESS if len(self._scorer.unsettled) > _BACKLOG else 0
         if len(self._scorer.entries) > eviction.MAX_SIGHTINGS + slack:

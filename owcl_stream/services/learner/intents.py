@@ -1,7 +1,6 @@
 """Turning a request, which names labels, into an action, which names ids; and describing it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from owcl_stream.domain import labels, lessons
 from owcl_stream.domain.errors import OwclError
@@ -18,20 +17,14 @@ _UNNAMED: dict[type, str] = {
 }
 _MAX_EFFECTS = 4  # that a summary names
 
-
-@dataclass(frozen=True)
-class Intent:
-    action: Action
-    summary: str
+Intent = tuple[Action, str]  # and its summary
 
 
-def teach(request: requests.Batch, sightings: list[list[str]], known: LabelState) -> Intent:
+def class_taught(request: requests.Batch, known: LabelState) -> tuple[str, str]:
+    """The id and the name of the class that a batch teaches."""
     if isinstance(request, requests.Teach):
-        class_id, name = _class_for(request.label, known)
-    else:
-        class_id, name = _UNNAMED[type(request)], ""
-    action = lessons.TeachAction(class_id, name, sightings)
-    return Intent(action, describe_teaching([action]))
+        return _class_for(request.label, known)
+    return _UNNAMED[type(request)], ""
 
 
 def describe_teaching(parts: Sequence[lessons.TeachAction]) -> str:
@@ -49,7 +42,7 @@ def correct(request: requests.LessonRequest, known: LabelState, origin: str) -> 
         case requests.Relabel(samples=samples, label=label):
             class_id, name = _class_for(label, known)
             action = lessons.RelabelAction(class_id, name, _in_a_class(samples, known))
-            return Intent(action, f"relabelled {count(len(action.samples), 'sample')} as {name}")
+            return action, f"relabelled {count(len(action.samples), 'sample')} as {name}"
         case requests.Rename(label=label, to=to):
             class_id, name = existing(label, known), labels.clean(to)
             if known.class_named(name) not in (None, class_id):
@@ -57,26 +50,24 @@ def correct(request: requests.LessonRequest, known: LabelState, origin: str) -> 
                     f"there is a class {name!r} already", "`owcl merge` joins the two", "conflict"
                 )
             summary = f"renamed {known.names[class_id]} to {name}"
-            return Intent(lessons.RenameAction(class_id, name), summary)
+            return lessons.RenameAction(class_id, name), summary
         case requests.Merge(label=label, into=into):
             class_id, other = existing(label, known), existing(into, known)
             if class_id == other:
                 raise OwclError(f"{label!r} and {into!r} are one class already", code="conflict")
             summary = f"merged {known.names[class_id]} into {known.names[other]}"
-            return Intent(lessons.MergeAction(class_id, other, known.names[other]), summary)
+            return lessons.MergeAction(class_id, other, known.names[other]), summary
         case requests.Forget(label=str(label), samples=[]):
             class_id = existing(label, known)
-            return Intent(lessons.ForgetAction(class_id, []), f"forgot {known.names[class_id]}")
+            return lessons.ForgetAction(class_id, []), f"forgot {known.names[class_id]}"
         case requests.Forget(label=None, samples=[_, *_] as samples):
             samples = _in_a_class(samples, known)
-            return Intent(
-                lessons.ForgetAction(None, samples), f"forgot {count(len(samples), 'sample')}"
-            )
+            return lessons.ForgetAction(None, samples), f"forgot {count(len(samples), 'sample')}"
         case requests.Undo(robot=str(robot), since=float(since)):
             return _undo_robot(robot, since, known)
         case requests.Undo(lesson=id):
             lesson = _undoable(id, known, origin)
-            return Intent(lessons.UndoAction(lesson.id), _describe_undoing(lesson, known))
+            return lessons.UndoAction(lesson.id), _describe_undoing(lesson, known)
     raise OwclError("name either a class or some samples to forget")
 
 
@@ -153,7 +144,7 @@ def _undo_robot(robot: str, since: float, known: LabelState) -> Intent:
         )
     first, *others = (lesson.id for lesson in given)
     summary = f"undid: {count(len(given), 'lesson')} of {names[origin]}"
-    return Intent(lessons.UndoAction(first, others), summary)
+    return lessons.UndoAction(first, others), summary
 
 
 def existing(label: str, known: LabelState) -> str:
@@ -193,13 +184,8 @@ def _exclusive_samples(lesson: Lesson, known: LabelState) -> list[str]:
     """A lesson's samples. It is an error if another lesson teaches the same pictures."""
     samples = [sample for part in known.taught_by(lesson.id) for sample in part.samples]
     counting = known.owners.keys() & samples
-    for other in known.log:
-        if (
-            isinstance(other.action, lessons.TeachAction)
-            and other.whole != lesson.id
-            and known.is_in_effect(other)
-            and not counting.isdisjoint(other.action.samples)
-        ):
+    for other in filter(known.is_in_effect, known.log):
+        if other.whole != lesson.id and not counting.isdisjoint(other.taught):
             raise OwclError(
                 f"the lesson {other.whole} teaches some of the same pictures",
                 "undo it first, or purge by class or by sample",
@@ -216,13 +202,11 @@ def _lesson(id: str, known: LabelState) -> Lesson:
 
 def _undoable(id: str | None, known: LabelState, origin: str) -> Lesson:
     own = (
-        lesson
-        for lesson in reversed(known.log)
-        if lesson.origin == origin and known.is_in_effect(lesson)
+        lesson.id
+        for lesson in filter(known.is_in_effect, reversed(known.log))
+        if lesson.origin == origin and not isinstance(lesson.action, lessons.UndoAction)
     )
-    id = id or next(
-        (lesson.id for lesson in own if not isinstance(lesson.action, lessons.UndoAction)), None
-    )
+    id = id or next(own, None)
     if not id:
         raise OwclError(
             "there is no lesson to undo that was given here", "see `owcl history`", "not_found"

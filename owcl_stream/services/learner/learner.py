@@ -11,14 +11,7 @@ import msgspec
 from owcl_stream.domain.errors import DiskFull, OwclError
 from owcl_stream.domain.examples import Examples
 from owcl_stream.domain.label_state import LabelState
-from owcl_stream.domain.lessons import (
-    NO_EMBEDDING,
-    Action,
-    Lesson,
-    PurgeAction,
-    Sample,
-    TeachAction,
-)
+from owcl_stream.domain.lessons import NO_EMBEDDING, Action, Lesson, PurgeAction, Sample
 from owcl_stream.head import kinds, ridge_head, statistics
 from owcl_stream.head.base import Head
 from owcl_stream.head.neighbours import Sketches
@@ -27,7 +20,7 @@ from owcl_stream.head.weighed import WeighedHead
 from owcl_stream.runtime.bundle import CLASSIFIER, Bundle
 from owcl_stream.storage import head_file
 from owcl_stream.storage.state import State
-from owcl_stream.storage.store import Setup, Store, read_setup
+from owcl_stream.storage.store import Setup, Store, required_setup
 
 _MAX_FIT_DELAY_S = 30  # after a part of a lesson, if the next part does not come
 
@@ -36,12 +29,7 @@ class Learner:
     """The store, the labels and the head, kept in step. The caller holds the store's lock."""
 
     def __init__(self, state: State) -> None:
-        setup = read_setup(state.store)
-        if not setup:
-            raise OwclError(
-                f"{state.store} is empty", "teach first, or restore it from a backup", "damaged"
-            )
-        self.setup, self.store = setup, Store(state.store)
+        self.setup, self.store = required_setup(state.store), Store(state.store)
         self.store.upgrade()
         self.label_state = LabelState([])
         self.head = self._weighed = Head(version=-1)
@@ -96,11 +84,8 @@ class Learner:
 
     def new_lesson(self, id: str, action: Action, summary: str, digest: str = "") -> Lesson:
         """A lesson of this robot, at the present time. It is not yet learnt."""
-        counter, origin, robot = (
-            self.label_state.next_counter(),
-            self.setup.origin,
-            self.setup.robot,
-        )
+        origin, robot = self.setup.origin, self.setup.robot
+        counter = self.label_state.next_counter()
         return Lesson(id, origin, counter, time.time(), action, summary, None, digest, robot)
 
     def learn(
@@ -118,12 +103,7 @@ class Learner:
         new = list(
             {lesson.id: lesson for lesson in lessons if lesson.id not in before.by_id}.values()
         )
-        named = {
-            id
-            for lesson in new
-            if isinstance(lesson.action, TeachAction)
-            for id in lesson.action.samples
-        }
+        named = {id for lesson in new for id in lesson.taught}
         given = [
             sample for sample in samples if sample.id in named or sample.id not in before.erased
         ]

@@ -63,14 +63,11 @@ def similar(to: str | list[float], learner: Learner) -> replies.Similar:
     ids = [ids[at] for at in places]
     exact = learner.setup.bundle.similarity(learner.store.embeddings(ids), query.embedding)
     found = sorted(zip(exact.tolist(), ids, strict=True), reverse=True)
-    return replies.Similar(
-        [
-            replies.Neighbour(
-                id, RESERVED.get(known.owners[id], "named"), known.name_of(id), round(similarity, 4)
-            )
-            for similarity, id in found[:_NEIGHBOURS]
-        ]
-    )
+    neighbours = []
+    for similarity, id in found[:_NEIGHBOURS]:
+        role = RESERVED.get(known.owners[id], "named")
+        neighbours.append(replies.Neighbour(id, role, known.name_of(id), round(similarity, 4)))
+    return replies.Similar(neighbours)
 
 
 def contents(known: LabelState, copies: dict[str, str]) -> replies.Contents:

@@ -95,15 +95,7 @@ def commit(
     samples: Iterable[Sample] = (),
 ) -> None:
     """Commit the lessons that purge the samples, and erase the sightings, in one transaction."""
-
-    def erase_sightings() -> None:
-        inbox.store.delete(sighting.id for sighting in erasure.sightings if sighting.ended)
-        for sighting in erasure.sightings:
-            if not sighting.ended:
-                inbox.store.erase_views(sighting)
-        learner.store.prune_other_embeddings()
-
-    learner.learn(given, samples, erase_sightings)
+    learner.learn(given, samples, lambda: inbox.store.erase(erasure.sightings))
     inbox.store.release(sighting.id for sighting in erasure.sightings)
     inbox.catch_up()
 

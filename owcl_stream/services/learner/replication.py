@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from owcl_stream.domain import lessons
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.domain.label_state import LabelState
-from owcl_stream.domain.lessons import Lesson, PurgeAction, TeachAction
+from owcl_stream.domain.lessons import Lesson, PurgeAction
 from owcl_stream.domain.words import count
 from owcl_stream.protocol import records, replies, requests
 from owcl_stream.protocol.sockets import Pending
@@ -30,19 +30,18 @@ class Replication:
     def __init__(self, state: State, learner: Learner, inbox: Inbox) -> None:
         self._state = state
         self._learner, self._store, self._inbox = learner, learner.store, inbox
-        self._report: tuple[float, requests.FleetReport] | None = None
+        self._report: requests.FleetReport | None = None
+        self._reported_at = 0.0
 
     @property
     def report(self) -> requests.FleetReport | None:
-        if not self._report:
-            return None
-        heard_at, report = self._report
-        is_fresh = time.monotonic() - heard_at < _REPORT_LASTS_S
-        return report if is_fresh else replace(report, error="the fleet process is silent")
+        if self._report and time.monotonic() - self._reported_at >= _REPORT_LASTS_S:
+            return replace(self._report, error="the fleet process is silent")
+        return self._report
 
     def log(self, request: requests.GetLog) -> replies.Log:
         if request.fleet:
-            self._report = time.monotonic(), request.fleet
+            self._report, self._reported_at = request.fleet, time.monotonic()
         known = (label_state := self._learner.label_state).by_id
 
         def to_fleet_id(id: str) -> str:
@@ -74,13 +73,10 @@ class Replication:
     def samples(self, request: requests.GetSamples) -> replies.Shared:
         fingerprint = self._learner.setup.manifest.fingerprint
         found = (self._store.shared(id, fingerprint, request.as_taught) for id in request.samples)
-        return replies.Shared(
-            [
-                sample if request.with_images else replace(sample, image=None)
-                for sample in found
-                if sample
-            ]
-        )
+        samples = list(filter(None, found))
+        if not request.with_images:
+            samples = [replace(sample, image=None) for sample in samples]
+        return replies.Shared(samples)
 
     def without_stored_samples(self, request: requests.ToLearner) -> requests.ToLearner:
         """The request without the samples that are stored already, which need no embedding."""
@@ -91,20 +87,11 @@ class Replication:
 
     def receive(self, request: requests.Receive, embedded: EmbeddedBatch) -> replies.Received:
         before, refused = self._learner.label_state, dict(embedded.refused)
-        new = [
-            lesson
-            for lesson in self._decode_lessons(request.lessons, refused)
-            if lesson.id not in before.by_id
-        ]
-        purged = {
-            id
-            for lesson in new
-            if isinstance(lesson.action, PurgeAction)
-            for id in lesson.action.samples
-        }
-        if purged and (
-            purged := purged & LabelState([*before.log, *new]).erased
-        ):  # not taught again
+        new = self._new_lessons(request.lessons, refused)
+        purged = {id for lesson in new for id in lesson.purged}
+        if purged:
+            purged &= LabelState([*before.log, *new]).erased  # not taught again
+        if purged:
             self._purge(purged, new, embedded)
         else:
             self._learner.learn(new, embedded.shared.values())
@@ -127,12 +114,7 @@ class Replication:
         """Apply another robot's purge, and add one for related samples that only this robot has."""
         learner = self._learner
         erasure = purge.plan(samples, learner, self._inbox)
-        taught = {
-            id
-            for lesson in new
-            if isinstance(lesson.action, TeachAction)
-            for id in lesson.action.samples
-        }
+        taught = {id for lesson in new for id in lesson.taught}
         if more := [id for id in erasure.samples if id not in samples and id not in taught]:
             own = learner.new_lesson(requests.new_id(), PurgeAction(more), purge.summary(len(more)))
             new = [*new, own]
@@ -141,7 +123,7 @@ class Replication:
         for place in purge.clear_elsewhere(self._state, purged)[1]:
             log.warning("a purge came from the fleet, but %s", place)
 
-    def _decode_lessons(self, given: list[bytes], refused: dict[str, str]) -> list[Lesson]:
+    def _new_lessons(self, given: list[bytes], refused: dict[str, str]) -> list[Lesson]:
         known, found = self._learner.label_state, []
         own_ids = {_fleet_id(lesson): lesson.id for lesson in known.log} if given else {}
         for number, data in enumerate(given):
@@ -151,7 +133,7 @@ class Replication:
                 refused[str(number)] = str(error)
             else:
                 found.append(_with_ids(lesson, lambda id: own_ids.get(id, id)))
-        return found
+        return [lesson for lesson in found if lesson.id not in known.by_id]
 
 
 def _fleet_id(lesson: Lesson) -> str:

@@ -81,12 +81,9 @@ class InboxScorer:
         self.head, self.label_state, self._answers = new, self._learner.label_state, answers
         self.entries, self.unsettled = {}, {}
         for sighting in sightings:
-            self._put(sighting, earlier.get(sighting.id))
+            self.put(sighting, earlier.get(sighting.id))
 
-    def put(self, sighting: SightingInfo) -> None:
-        self._put(sighting, self.entries.get(sighting.id))
-
-    def _put(self, sighting: SightingInfo, earlier: InboxEntry | None) -> None:
+    def put(self, sighting: SightingInfo, earlier: InboxEntry | None) -> None:
         known, verdicts = self.label_state, earlier.verdicts if earlier else {}
         untaught = [view for view in sighting.views if view not in known.owners]
         given = self._answers.get(sighting.id, [])

@@ -29,11 +29,12 @@ def clips_of(
     for id, cause in embedded.refused.items():
         raise OwclError(f"the sample {id} is malformed: {cause}")
     sent = [*request.clips, *embedded.clips, *([requests.View(row)] for row in request.embeddings)]
+    shared = ([embedded.shared[sample.id] for sample in sighting] for sighting in request.shared)
     clips = [
         *(list(filter(None, map(learner.store.sample, choice.views))) for choice in choices),
         *(batches.samples(views, learner.setup) for views in sent),
         *([sample] for sample in embedded.samples),
-        *(embedded.usable(sighting) for sighting in request.shared),
+        *([sample for sample in clip if len(sample.embedding)] for clip in shared),
     ]
     is_bare = not (request.sightings or request.images or request.shared or sent)
     if is_bare and isinstance(request, requests.Adapt):

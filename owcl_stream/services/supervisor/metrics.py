@@ -10,7 +10,6 @@ from prometheus_client.registry import Collector
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.domain.events import Prediction
 from owcl_stream.protocol import replies, requests, sockets
-from owcl_stream.services.supervisor import health
 from owcl_stream.services.supervisor.supervisor import Supervisor
 from owcl_stream.storage.state import State
 
@@ -45,8 +44,8 @@ class Metrics(Collector):
         pipeline = self._pipeline
         beats = [({"source": beat.source}, beat) for beat in list(pipeline.heartbeats.values())]
         children = [({"process": child.name}, child) for child in pipeline.children]
-        yield _gauge("healthy", "Whether /health passes.", [({}, not health.problems(pipeline))])
-        flowing = ((tags, health.is_flowing(pipeline, beat.source)) for tags, beat in beats)
+        yield _gauge("healthy", "Whether /health passes.", [({}, not pipeline.problems())])
+        flowing = ((tags, pipeline.is_flowing(beat.source)) for tags, beat in beats)
         yield _gauge("source_up", "Whether the source delivers frames.", flowing)
         yield _counter("dropped_frames", "Frames that were dropped.", _read(beats, "dropped"))
         unwritten = ((tags, pipeline.dropped_predictions(beat.source)) for tags, beat in beats)

@@ -10,7 +10,6 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from owcl_stream.services.supervisor import health
 from owcl_stream.services.supervisor.supervisor import Supervisor
 
 _CONNECTION_TIMEOUT_S = 10
@@ -30,7 +29,7 @@ def create(pipeline: Supervisor, registry: prometheus_client.CollectorRegistry) 
         return Response(text, media_type="text/plain; version=0.0.4")
 
     def get_health(_: Request) -> Response:
-        problems = health.problems(pipeline)
+        problems = pipeline.problems()
         report = {"healthy": not problems, "problems": problems}
         return JSONResponse(report, 503 if problems else 200)
 

@@ -19,6 +19,7 @@ from owcl_stream.storage.state import State
 
 _START_DELAY_S = 3  # with live sources, inference starts up to this long before the others
 _WATCH_EVERY_S = 0.05
+_STALE_S = 10  # a source that gives no prediction for this long is unhealthy
 
 
 class Supervisor:
@@ -54,6 +55,26 @@ class Supervisor:
                 self.heartbeats[event.source] = event
             elif ended and not any(map(self._unwritten, self.last_prediction_at)):
                 return
+
+    def is_flowing(self, source: str) -> bool:
+        silent_s = time.monotonic() - self.last_prediction_at.get(source, -float("inf"))
+        return silent_s < _STALE_S and not self.heartbeats[source].failed
+
+    def problems(self) -> list[str]:
+        """Describe each problem in one line. The list is empty if the pipeline is healthy."""
+        found = []
+        for child in self.children:
+            if child.is_in_a_crash_loop:
+                found.append(f"the {child.name} process is in a crash loop")
+            elif child.timeouts and not child.is_up:
+                found.append(f"the {child.name} process is starting")
+        if not (heartbeats := list(self.heartbeats.values())):
+            return found or ["the sources are starting"]
+        return found + [
+            beat.error or f"{beat.source} has given no frame for {_STALE_S} s"
+            for beat in heartbeats
+            if beat.failed or (beat.state != "ended" and not self.is_flowing(beat.source))
+        ]
 
     def dropped_predictions(self, source: str) -> int:
         """How many of a source's predictions are missing from the slowest output."""

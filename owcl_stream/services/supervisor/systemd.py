@@ -6,7 +6,6 @@ import socket
 import time
 from contextlib import suppress
 
-from owcl_stream.services.supervisor import health
 from owcl_stream.services.supervisor.supervisor import Supervisor
 
 _EVERY_S = 1.0
@@ -23,7 +22,7 @@ class Notifier:
         if not self._address or time.monotonic() < self._due:
             return
         self._due = time.monotonic() + _EVERY_S
-        status = " ".join("; ".join(health.problems(self._pipeline)).split()) or "frames flow"
+        status = " ".join("; ".join(self._pipeline.problems()).split()) or "frames flow"
         # Readiness does not depend on a camera, because restarting owcl would not repair one.
         ready = ["READY=1", "WATCHDOG=1"] if self._pipeline.heartbeats else []
         with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:

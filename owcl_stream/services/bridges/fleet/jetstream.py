@@ -1,6 +1,6 @@
 """The fleet's two JetStream streams: lessons in their order of arrival, and samples by id.
 
-Each record has its own subject, key can be written only once. So resending is always harmless,
+Each record has its own subject, which can be written only once. So resending is always harmless,
 and a single sample can be erased. A record over the server's size limit is sent in parts, and its
 own message then holds only the name of those parts.
 
@@ -9,7 +9,6 @@ subject and headers to the client, and malformed ones would break it for as long
 """
 
 import asyncio
-import hashlib
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable
 from contextlib import suppress
@@ -23,6 +22,7 @@ from nats.js.errors import APIError, NotFoundError
 
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.protocol import records
+from owcl_stream.protocol.sockets import digest_of
 
 LESSONS, SAMPLES = "owcl-lessons", "owcl-samples"
 _SUBJECTS = {LESSONS: ["owcl.lesson.*"], SAMPLES: ["owcl.sample.*", "owcl.part.>"]}
@@ -75,7 +75,7 @@ class JetStreamStore:
         return message is not None and _bookmark(message) == bookmark
 
     async def put_lesson(self, record: bytes) -> None:
-        await self._put(f"owcl.lesson.{_digest(record)}", record)
+        await self._put(f"owcl.lesson.{digest_of(record)}", record)
         await self._connection.publish(_NEW_LESSON)
 
     async def on_new_lesson(self, callback: Callable[[], None]) -> None:
@@ -92,7 +92,7 @@ class JetStreamStore:
         return await self._join_parts(message) if message else None
 
     async def erase(self, samples: Collection[str]) -> None:
-        """Delete each message, key overwrites it on disk. Purging a subject would not."""
+        """Delete each message, which overwrites it on disk. Purging a subject would not."""
         subjects = set(map(_subject, samples))
         parts = (await self._js.stream_info(SAMPLES, "owcl.part.>")).state.subjects or {}
         subjects |= {part for part in parts if f"owcl.sample.{part.split('.')[2]}" in subjects}
@@ -124,7 +124,7 @@ class JetStreamStore:
         size, headers = self._connection.max_payload - _HEADER_BYTES, {}
         if len(record) > size:
             parts = [record[start : start + size] for start in range(0, len(record), size)]
-            headers[_PARTS_HEADER] = name = f"{_digest(record)}-{len(parts)}"
+            headers[_PARTS_HEADER] = name = f"{digest_of(record)}-{len(parts)}"
             for number, part in enumerate(parts):
                 await self._write(_part(subject, name, number), part, {})
         await self._write(subject, b"parts" if headers else record, headers)
@@ -149,7 +149,9 @@ class JetStreamStore:
             if not (part := await self._get(SAMPLES, _part(message.subject or "", name, number))):
                 return OwclError(f"its part {number} is missing")
             record += part.data or b""
-        return bytes(record) if _digest(record) == match[1] else OwclError("its parts are damaged")
+        return (
+            bytes(record) if digest_of(record) == match[1] else OwclError("its parts are damaged")
+        )
 
     async def _get(self, stream: str, key: int | str) -> api.RawStreamMsg | None:
         with suppress(NotFoundError):
@@ -188,7 +190,3 @@ def _subject(sample: str) -> str:
 
 def _part(subject: str, name: str, number: int) -> str:
     return f"owcl.part.{subject.rpartition('.')[2]}.{name}.{number}"
-
-
-def _digest(data: bytes | bytearray) -> str:
-    return hashlib.sha256(data).hexdigest()[:32]

@@ -5,7 +5,6 @@ import hashlib
 import logging
 import time
 from collections.abc import AsyncIterator, Iterable, Iterator
-from dataclasses import dataclass
 
 from owcl_stream.domain.errors import OwclError, Unanswered
 from owcl_stream.domain.lessons import Lesson
@@ -25,14 +24,9 @@ _MAX_SAMPLES_READ, _MAX_TO_EMBED = 64, 8  # in one request, so that an operator 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
 class LogEntry:
-    lesson: Lesson
-    record: bytes
-
-    @classmethod
-    def of(cls, record: bytes) -> "LogEntry":
-        return cls(records.decode(record, Lesson), record)
+    def __init__(self, record: bytes) -> None:
+        self.record, self.lesson = record, records.decode(record, Lesson)
 
 
 class LocalReplica:
@@ -45,9 +39,7 @@ class LocalReplica:
         self.bookmark: Bookmark | None = None  # the last lesson that was read from the server
         self.log_is_loaded, self.has_unsent = asyncio.Event(), asyncio.Event()
         self.uploaded: set[str] = set()  # samples
-        self.stored_samples: set[str] = (
-            set()
-        )  # samples that the learner has, ahead of their lessons
+        self.stored_samples: set[str] = set()  # that the learner has, ahead of their lessons
         self.malformed: set[str] = set()
         self.error: str | None = "it is connecting"
         self.origin = self._fingerprint = ""
@@ -89,7 +81,7 @@ class LocalReplica:
 
     def _add_to_log(self, record: bytes) -> None:
         try:
-            entry = LogEntry.of(record)
+            entry = LogEntry(record)
         except OwclError as error:
             self.set_aside(f"own lesson {hashlib.sha256(record).hexdigest()[:8]}", error)
             return

@@ -13,7 +13,6 @@ from collections.abc import Coroutine, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from owcl_stream.domain import lessons
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.protocol import records
 from owcl_stream.protocol.requests import SharedSample
@@ -66,7 +65,7 @@ class Synchronizer:
             try:
                 if isinstance(record, OwclError):
                     raise record
-                robot.mark_on_server(LogEntry.of(record))
+                robot.mark_on_server(LogEntry(record))
             except OwclError as error:
                 robot.set_aside(f"lesson {bookmark.number}", error)
             robot.bookmark = bookmark
@@ -84,11 +83,11 @@ class Synchronizer:
                     return
                 batch.append(entry)
                 size += len(entry.record)
-                yield from (id for id in _taught(entry) if id not in robot.stored_samples)
+                yield from (id for id in entry.lesson.taught if id not in robot.stored_samples)
 
         await self._download(samples())
         wanted = await robot.store_lessons(batch)
-        await self._erase(id for entry in batch for id in _purged(entry) & robot.uploaded)
+        await self._erase(robot.uploaded & {id for entry in batch for id in entry.lesson.purged})
         return wanted
 
     async def _download(self, samples: Iterable[str]) -> list[str]:
@@ -130,8 +129,10 @@ class Synchronizer:
                 if id in sent or id not in robot.unsent:
                     continue
                 # Another robot's samples are forwarded with their original embeddings.
-                await self._upload(_taught(entry), as_taught=entry.lesson.origin != robot.origin)
-                await self._erase(_purged(entry))
+                await self._upload(
+                    entry.lesson.taught, as_taught=entry.lesson.origin != robot.origin
+                )
+                await self._erase(entry.lesson.purged)
                 await self._server.put_lesson(entry.record)
                 sent.add(id)
             await robot.has_unsent.wait()
@@ -144,9 +145,8 @@ class Synchronizer:
             await self._has_caught_up.wait()
             await asyncio.sleep(random.uniform(0, _MAX_JITTER_S))
             held = await self._stored(samples)
-            await self._upload(
-                filter(None, await map_concurrently(if_missing, held)), as_taught=True
-            )
+            missing = await map_concurrently(if_missing, held)
+            await self._upload(filter(None, missing), as_taught=True)
 
     async def _upload(self, samples: Iterable[str], as_taught: bool) -> None:
         async for batch in self._robot.samples(samples, as_taught):
@@ -162,13 +162,3 @@ class Synchronizer:
 
     async def _stored(self, ids: Iterable[str]) -> set[str]:
         return {sample.id async for batch in self._robot.samples(ids) for sample in batch}
-
-
-def _taught(entry: LogEntry) -> list[str]:
-    action = entry.lesson.action
-    return action.samples if isinstance(action, lessons.TeachAction) else []
-
-
-def _purged(entry: LogEntry) -> set[str]:
-    action = entry.lesson.action
-    return set(action.samples if isinstance(action, lessons.PurgeAction) else ())

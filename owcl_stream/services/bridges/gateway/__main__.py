@@ -26,9 +26,7 @@ def forward(settings: GatewaySettings, stopping: threading.Event) -> None:
         for port, name in enumerate(SOCKETS, first_port):
             external_kind, local_kind, limits = _EVENTS if name == "predictions" else _REQUESTS
             external = authenticator.listen(external_kind, curve.free_address(host, port), limits)
-            local: zmq.Socket[bytes] = zmq.Context.instance().socket(local_kind)
-            stack.callback(local.close)
-            local.linger, local.sndhwm = 0, 2
+            local = stack.enter_context(sockets.open_socket(local_kind, limits={zmq.SNDHWM: 2}))
             if local_kind == zmq.SUB:
                 local.subscribe(b"")
             else:

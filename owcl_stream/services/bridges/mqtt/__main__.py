@@ -5,7 +5,6 @@ import time
 
 from owcl_stream.protocol import process
 from owcl_stream.protocol.publishing import Subscriber
-from owcl_stream.services.bridges import subscription
 from owcl_stream.services.bridges.mqtt.connection import MqttConnection
 from owcl_stream.services.bridges.mqtt.topics import MqttTopics
 from owcl_stream.services.settings import MqttSettings
@@ -16,7 +15,7 @@ def publish(settings: MqttSettings, stopping: threading.Event) -> None:
     subscriber = Subscriber(State(settings.state).address("predictions"), "mqtt")
     topics = MqttTopics(settings.robot, settings.sources)
     connection = MqttConnection(settings.broker, topics)
-    for event in subscription.events(subscriber, stopping):
+    for event in subscriber.events(stopping):
         connection.publish(topics.update(event, time.monotonic()))
     connection.close()
 

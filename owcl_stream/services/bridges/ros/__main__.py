@@ -12,7 +12,6 @@ from cyclonedds.util import duration
 from owcl_stream.domain.events import Prediction, Stamp
 from owcl_stream.protocol import process
 from owcl_stream.protocol.publishing import Subscriber
-from owcl_stream.services.bridges import subscription
 from owcl_stream.services.settings import RosSettings
 from owcl_stream.sources.ros import dds
 from owcl_stream.storage.state import State
@@ -32,7 +31,7 @@ def publish(settings: RosSettings, stopping: threading.Event) -> None:
         for name in set(settings.topics.values())
     }
     time.sleep(_DISCOVERY_S)
-    for event in subscription.events(subscriber, stopping):
+    for event in subscriber.events(stopping):
         if isinstance(event, Prediction):
             writers[settings.topics[event.source]].write(classification(event))
     for writer in writers.values():
