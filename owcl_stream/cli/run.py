@@ -133,7 +133,7 @@ def run(
         bridges,
         console=(host, port, token) if console else None,
         metrics=metrics,
-        writers=outputs.opened(jsonl, prints, as_json),
+        outputs=outputs.opened(jsonl, prints, as_json),
         settings=settings,
     )
     try:
