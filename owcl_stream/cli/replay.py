@@ -62,11 +62,11 @@ def replay(
     budget = 0 if operator == "none" else budget
     run = ReplayRun(root, data, script, model, device, budget, operator == "late", check_fps(fps))
     outcomes = run.play_all(state, head, strictness, compare)
-    chosen, *published = (outcome.figures.as_fields() for outcome in outcomes)
+    chosen, *published = (outcome.figures for outcome in outcomes)
     fields = {"classes": classes, "seed": seed, **outcomes[0].conditions, **chosen}
     fields["compared_with"] = published[0] if published else None
     if output.prints_text(as_json):
         output.say(f"{fields['model']} in {fields['precision']} on {fields['provider']}")
         output.say(f"by {classes}: {len(script.taught)} taught, {len(script.withheld)} withheld")
-    output.rows([fields], report.table([outcome.figures for outcome in outcomes], budget), as_json)
+    output.rows([fields], report.table([chosen, *published], budget), as_json)
     output.finish(outcomes[0].damaged)

@@ -68,12 +68,9 @@ class ReplayRun:
             kind = client.status().head
         with running(state, bundle, device, [scoring]) as second:
             scored = list(self._stream(second, "scoring", plan.scoring))
-        figures = report.ReplayFigures(
-            kind,
-            report.effort(operator.labels),
-            report.accuracy(scored, plan.truth, known),
-            report.timing(taught, operator.labels),
-        )
+        figures = {"head": kind} | report.effort(operator.labels)
+        figures |= report.accuracy(scored, plan.truth, known)
+        figures |= report.timing(taught, operator.labels)
         (heartbeat,) = first.heartbeats.values()
         conditions: dict[str, object] = {
             "taught": plan.taught,

@@ -4,8 +4,8 @@ import bisect
 import itertools
 import statistics
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
 from operator import attrgetter
+from typing import Any, NamedTuple
 
 from owcl_stream.domain import labels
 from owcl_stream.domain.events import Prediction
@@ -15,68 +15,33 @@ from owcl_stream.tools.replay.operator import GivenLabel
 _verdict, _steady = attrgetter("status", "label"), attrgetter("steady_status", "steady_label")
 
 
-@dataclass(frozen=True)
-class Accuracy:
-    """Results by frame and by sighting. A fraction is None if there was nothing to count."""
+ReplayFigures = dict[str, Any]  # fields of the report; None if there was nothing to count
 
-    known_frames: int
-    unknown_frames: int
-    known_named_rightly: float | None
-    unknown_flagged: float | None
+
+class _Score(NamedTuple):
+    known: int
+    unknown: int
+    recall: float | None
+    rejected: float | None
     mean: float | None
-    steady_known_named_rightly: float | None
-    steady_unknown_flagged: float | None
-    known_sightings: int
-    unknown_sightings: int
-    known_sightings_named_rightly: float | None
-    unknown_sightings_flagged: float | None
-    sighting_mean: float | None
-    verdict_changes: int  # from one frame to the next, within a sighting
-    steady_verdict_changes: int
 
 
-@dataclass(frozen=True)
-class Timing:
-    """Speed while teaching. Only labels given during playback are timed."""
-
-    fps: float | None
-    label_to_effect_ms: float | None  # the median
-    longest_label_to_effect_ms: float | None
-    longest_pause_ms: float | None  # between two predictions, from a label to its effect
-
-
-@dataclass(frozen=True)
-class Effort:
-    """The operator's work. One action labels one group."""
-
-    labels_spent: int
-    group_purity: float | None  # the fraction of labelled frames whose label is correct
-    classes_learned: int
-    actions_per_class: float | None
-
-
-@dataclass(frozen=True)
-class ReplayFigures:
-    head: str
-    work: Effort
-    scores: Accuracy
-    times: Timing
-
-    def as_fields(self) -> dict[str, object]:
-        return {"head": self.head} | asdict(self.work) | asdict(self.scores) | asdict(self.times)
-
-
-def effort(given: Sequence[GivenLabel]) -> Effort:
-    if not given:
-        return Effort(0, None, 0, None)
-    purity = sum(label.correct_frames for label in given) / sum(label.frames for label in given)
+def effort(given: Sequence[GivenLabel]) -> ReplayFigures:
+    """The operator's work. Purity is the fraction of labelled frames whose label is correct."""
+    correct = sum(label.correct_frames for label in given)
+    frames = sum(label.frames for label in given)
     learned = len({label.name for label in given})
-    return Effort(len(given), round(purity, 4), learned, round(len(given) / learned, 2))
+    return {
+        "labels_spent": len(given),
+        "group_purity": round(correct / frames, 4) if given else None,
+        "classes_learned": learned,
+        "actions_per_class": round(len(given) / learned, 2) if given else None,
+    }
 
 
 def accuracy(
     predictions: Sequence[Prediction], truth: Mapping[str, str], known: Collection[str]
-) -> Accuracy:
+) -> ReplayFigures:
     """A sighting's class is that of most of its frames, and its last steady verdict is scored."""
 
     def expected(prediction: Prediction) -> str:
@@ -87,19 +52,29 @@ def accuracy(
     keys = {labels.key(name) for name in known}
     sightings = [list(run) for _, run in itertools.groupby(predictions, lambda p: p.sighting)]
     steps = [step for run in sightings for step in itertools.pairwise(run)]
-    scores = (
-        *_score((expected(p), *_verdict(p)) for p in predictions),
-        *_score((expected(p), *_steady(p)) for p in predictions)[2:4],
-        *_score((statistics.mode(map(expected, run)), *_steady(run[-1])) for run in sightings),
-    )
-    changes = sum(_verdict(before) != _verdict(after) for before, after in steps)
-    steady_changes = sum(_steady(before) != _steady(after) for before, after in steps)
-    return Accuracy(*scores, changes, steady_changes)
+    by_frame = _score((expected(p), *_verdict(p)) for p in predictions)
+    steady = _score((expected(p), *_steady(p)) for p in predictions)
+    by_sighting = _score((statistics.mode(map(expected, r)), *_steady(r[-1])) for r in sightings)
+    return {
+        "known_frames": by_frame.known,
+        "unknown_frames": by_frame.unknown,
+        "known_named_rightly": by_frame.recall,
+        "unknown_flagged": by_frame.rejected,
+        "mean": by_frame.mean,
+        "steady_known_named_rightly": steady.recall,
+        "steady_unknown_flagged": steady.rejected,
+        "known_sightings": by_sighting.known,
+        "unknown_sightings": by_sighting.unknown,
+        "known_sightings_named_rightly": by_sighting.recall,
+        "unknown_sightings_flagged": by_sighting.rejected,
+        "sighting_mean": by_sighting.mean,
+        # From one frame to the next, within a sighting.
+        "verdict_changes": sum(_verdict(before) != _verdict(after) for before, after in steps),
+        "steady_verdict_changes": sum(_steady(before) != _steady(after) for before, after in steps),
+    }
 
 
-def _score(
-    verdicts: Iterable[tuple[str, Status, str | None]],
-) -> tuple[int, int, float | None, float | None, float | None]:
+def _score(verdicts: Iterable[tuple[str, Status, str | None]]) -> _Score:
     """The counts of known and unknown cases, the fraction correct of each, and their mean."""
     known, unknown = list[bool](), list[bool]()
     for expected, status, label in verdicts:
@@ -109,10 +84,11 @@ def _score(
             unknown.append(status == "unknown")
     recall, rejected = (round(statistics.fmean(x), 4) if x else None for x in (known, unknown))
     mean = None if recall is None or rejected is None else round((recall + rejected) / 2, 4)
-    return len(known), len(unknown), recall, rejected, mean
+    return _Score(len(known), len(unknown), recall, rejected, mean)
 
 
-def timing(predictions: Sequence[Prediction], given: Sequence[GivenLabel]) -> Timing:
+def timing(predictions: Sequence[Prediction], given: Sequence[GivenLabel]) -> ReplayFigures:
+    """Speed while teaching. Only labels given during playback are timed."""
     times = [prediction.published_at for prediction in predictions]
     versions = [prediction.head_version for prediction in predictions]
     delays, pauses = [], list[float]()
@@ -123,46 +99,46 @@ def timing(predictions: Sequence[Prediction], given: Sequence[GivenLabel]) -> Ti
             before = max(bisect.bisect_left(times, label.sent_at) - 1, 0)
             pauses += [b - a for a, b in itertools.pairwise(times[before : effect + 1])]
     span_s = times[-1] - predictions[0].captured_at if times else 0
-    return Timing(
-        round(len(times) / span_s, 2) if span_s else None,
-        round(1000 * statistics.median(delays)) if delays else None,
-        round(1000 * max(delays)) if delays else None,
-        round(1000 * max(pauses)) if pauses else None,
-    )
+    return {
+        "fps": round(len(times) / span_s, 2) if span_s else None,
+        "label_to_effect_ms": round(1000 * statistics.median(delays)) if delays else None,
+        "longest_label_to_effect_ms": round(1000 * max(delays)) if delays else None,
+        # Between two predictions, from a label to its effect.
+        "longest_pause_ms": round(1000 * max(pauses)) if pauses else None,
+    }
 
 
 def table(heads: Sequence[ReplayFigures], budget: int) -> list[dict[str, str]]:
     """The rows of a table with a column for each head."""
-    columns = {figures.head: _as_text(figures, budget) for figures in heads}
+    columns = {figures["head"]: _as_text(figures, budget) for figures in heads}
     return [
         {"": row} | {head: column[row] for head, column in columns.items()}
-        for row in columns[heads[0].head]
+        for row in columns[heads[0]["head"]]
     ]
 
 
 def _as_text(figures: ReplayFigures, budget: int) -> dict[str, str]:
-    def text(value: float | None, form: str = "{:.3f}") -> str:
-        return "not measured" if value is None else form.format(value)
+    def text(key: str, form: str = "{:.3f}") -> str:
+        return "not measured" if figures[key] is None else form.format(figures[key])
 
-    def of(fraction: float | None, total: int) -> str:
-        return text(fraction, f"{{:.3f}} of {total:,}")
+    def of(fraction: str, total: str) -> str:
+        return text(fraction, f"{{:.3f}} of {figures[total]:,}")
 
-    work, scores, times = figures.work, figures.scores, figures.times
     return {
-        "labels spent": f"{work.labels_spent} of {budget}",
-        "classes learned": str(work.classes_learned),
-        "labels per class": text(work.actions_per_class, "{}"),
-        "purity of the groups": text(work.group_purity),
-        "recall on taught classes, by frame": of(scores.known_named_rightly, scores.known_frames),
-        "unknowns rejected, by frame": of(scores.unknown_flagged, scores.unknown_frames),
-        "  mean (0.5 if all are rejected)": text(scores.mean),
-        "recall, by sighting": of(scores.known_sightings_named_rightly, scores.known_sightings),
-        "rejected, by sighting": of(scores.unknown_sightings_flagged, scores.unknown_sightings),
-        "  mean": text(scores.sighting_mean),
-        "changes of verdict in sightings": str(scores.verdict_changes),
-        "  of the steady verdict": str(scores.steady_verdict_changes),
-        "frames per second": text(times.fps, "{}"),
-        "label to effect, median": text(times.label_to_effect_ms, "{:,} ms"),
-        "label to effect, longest": text(times.longest_label_to_effect_ms, "{:,} ms"),
-        "longest pause while learning": text(times.longest_pause_ms, "{:,} ms"),
+        "labels spent": f"{figures['labels_spent']} of {budget}",
+        "classes learned": str(figures["classes_learned"]),
+        "labels per class": text("actions_per_class", "{}"),
+        "purity of the groups": text("group_purity"),
+        "recall on taught classes, by frame": of("known_named_rightly", "known_frames"),
+        "unknowns rejected, by frame": of("unknown_flagged", "unknown_frames"),
+        "  mean (0.5 if all are rejected)": text("mean"),
+        "recall, by sighting": of("known_sightings_named_rightly", "known_sightings"),
+        "rejected, by sighting": of("unknown_sightings_flagged", "unknown_sightings"),
+        "  mean": text("sighting_mean"),
+        "changes of verdict in sightings": str(figures["verdict_changes"]),
+        "  of the steady verdict": str(figures["steady_verdict_changes"]),
+        "frames per second": text("fps", "{}"),
+        "label to effect, median": text("label_to_effect_ms", "{:,} ms"),
+        "label to effect, longest": text("longest_label_to_effect_ms", "{:,} ms"),
+        "longest pause while learning": text("longest_pause_ms", "{:,} ms"),
     }
