@@ -7,14 +7,7 @@ from typing import Annotated
 import typer
 
 from owcl_stream.api.frame_reader import FrameReader
-from owcl_stream.cli.options import (
-    DeviceOption,
-    JsonOption,
-    ModelOption,
-    RoiOption,
-    StateOption,
-    StrictnessOption,
-)
+from owcl_stream.cli import options
 from owcl_stream.domain.events import Prediction
 from owcl_stream.perception.crops import parse_region
 from owcl_stream.perception.encoder import Encoder
@@ -30,12 +23,12 @@ log = logging.getLogger(__name__)
 
 def classify(
     paths: Annotated[list[Path], typer.Argument(help="Images, videos, or folders of them.")],
-    roi: RoiOption = None,
-    state: StateOption = None,
-    model: ModelOption = None,
-    device: DeviceOption = "auto",
-    strictness: StrictnessOption = None,
-    as_json: JsonOption = False,
+    roi: options.RoiOption = None,
+    state: options.StateOption = None,
+    model: options.ModelOption = None,
+    device: options.DeviceOption = "auto",
+    strictness: options.StrictnessOption = None,
+    as_json: options.JsonOption = False,
 ) -> None:
     """Classify images and videos: one prediction for each frame, in the order given."""
     sources, region, place = files.from_arguments(paths), parse_region(roi), State(state)

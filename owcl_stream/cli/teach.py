@@ -11,14 +11,7 @@ import typer
 
 from owcl_stream.api.local_client import LocalClient
 from owcl_stream.api.teaching import BatchFactory, TeachingSession
-from owcl_stream.cli.options import (
-    DeviceOption,
-    HeadOption,
-    JsonOption,
-    ModelOption,
-    RoiOption,
-    StateOption,
-)
+from owcl_stream.cli import options
 from owcl_stream.domain import labels
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.perception.crops import parse_region
@@ -53,12 +46,12 @@ def teach(
             help="Also move this object's samples from a class that it was wrongly taught as.",
         ),
     ] = False,
-    roi: RoiOption = None,
-    state: StateOption = None,
-    model: ModelOption = None,
-    device: DeviceOption = "auto",
-    head: HeadOption = None,
-    as_json: JsonOption = False,
+    roi: options.RoiOption = None,
+    state: options.StateOption = None,
+    model: options.ModelOption = None,
+    device: options.DeviceOption = "auto",
+    head: options.HeadOption = None,
+    as_json: options.JsonOption = False,
 ) -> None:
     """Teach classes from folders, images, videos or a camera. One `undo` reverts all of it."""
     if bool(paths) == (source is not None) or (source is not None and label is None):
@@ -81,8 +74,8 @@ def teach(
 def label(
     ids: Annotated[list[str], typer.Argument(help="Groups or sightings from `owcl unknowns`.")],
     name: Annotated[str, typer.Argument(help="Their class, new or known.")],
-    state: StateOption = None,
-    as_json: JsonOption = False,
+    state: options.StateOption = None,
+    as_json: options.JsonOption = False,
 ) -> None:
     """Give a name to unknown objects that are waiting in the inbox."""
     output.learned(LocalClient(State(state)).teach(name, sightings=ids), as_json)
@@ -90,10 +83,10 @@ def label(
 
 def ignore(
     things: IdsOrPaths,
-    state: StateOption = None,
-    model: ModelOption = None,
-    device: DeviceOption = "auto",
-    as_json: JsonOption = False,
+    state: options.StateOption = None,
+    model: options.ModelOption = None,
+    device: options.DeviceOption = "auto",
+    as_json: options.JsonOption = False,
 ) -> None:
     """Teach something to be reported as `ignored`, such as the background or a hand."""
     _mark(requests.Ignore, things, TeachingSession(State(state), model, device), as_json)
@@ -101,10 +94,10 @@ def ignore(
 
 def mark_unknown(
     things: IdsOrPaths,
-    state: StateOption = None,
-    model: ModelOption = None,
-    device: DeviceOption = "auto",
-    as_json: JsonOption = False,
+    state: options.StateOption = None,
+    model: options.ModelOption = None,
+    device: options.DeviceOption = "auto",
+    as_json: options.JsonOption = False,
 ) -> None:
     """Teach that something is in no class: it stays `unknown`, and is not asked about again."""
     _mark(requests.MarkUnknown, things, TeachingSession(State(state), model, device), as_json)
@@ -115,11 +108,11 @@ def adapt(
         list[Path] | None,
         typer.Argument(help="Images, videos and folders of the scene.", show_default="the inbox"),
     ] = None,
-    roi: RoiOption = None,
-    state: StateOption = None,
-    model: ModelOption = None,
-    device: DeviceOption = "auto",
-    as_json: JsonOption = False,
+    roi: options.RoiOption = None,
+    state: options.StateOption = None,
+    model: options.ModelOption = None,
+    device: options.DeviceOption = "auto",
+    as_json: options.JsonOption = False,
 ) -> None:
     """Adapt the head to this scene from unlabelled images, to tell its objects apart better."""
     session = TeachingSession(State(state), model, device, region=parse_region(roi))

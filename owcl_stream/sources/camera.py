@@ -19,6 +19,7 @@ from owcl_stream.sources.frame import (
     Frame,
     SourceInterrupted,
 )
+from owcl_stream.sources.images import convert
 
 _MAX_READERS = 4  # limits the threads that a hanging driver can block
 
@@ -45,7 +46,7 @@ class Camera:
         try:
             timeout_s = FIRST_FRAME_S
             while (image := images.get(timeout=timeout_s)) is not None:
-                yield Frame(partial(_rgb, image))
+                yield Frame(partial(convert, image, cv2.COLOR_BGR2RGB))
                 timeout_s = NEXT_FRAME_S
             cause, hint = "it is unplugged, in use, or not permitted for this user", None
         except queue.Empty:
@@ -71,7 +72,3 @@ class Camera:
         present = sorted([*Path("/dev").glob("video*"), *Path("/dev/v4l/by-id").glob("*")])
         names = ", ".join(map(str, present)) or "none"
         return f"there is no camera at {path}", f"plug it in (cameras here: {names})"
-
-
-def _rgb(image: Image) -> Image:
-    return np.asarray(cv2.cvtColor(image, cv2.COLOR_BGR2RGB), np.uint8)

@@ -51,6 +51,12 @@ def _rgb(image: PIL.Image.Image) -> Image:
     return np.asarray(image.convert("RGB"))
 
 
+def convert(pixels: Image, conversion: int | None) -> Image:
+    """Raw pixels as RGB, by one of OpenCV's colour conversions. None means that they are RGB."""
+    pixels = np.ascontiguousarray(pixels)
+    return pixels if conversion is None else np.asarray(cv2.cvtColor(pixels, conversion), np.uint8)
+
+
 def shrink(image: Image) -> Image:
     """The image scaled down for a preview."""
     scale = _PREVIEW_SIDE / max(image.shape)

@@ -54,6 +54,12 @@ def simulated_video(name: str, frames: int, seed: int = 0) -> Iterator[Image]:
         yield np.asarray(cv2.convertScaleAbs(view, alpha=1 + 0.12 * light), np.uint8)
 
 
+def simulated_scenes(names: Iterable[str], scene_frames: int) -> Iterator[Image]:
+    """The simulated videos of these photographs, one after another."""
+    for seed, name in enumerate(names):
+        yield from simulated_video(name, scene_frames, seed)
+
+
 class DemoCamera:
     """A live source that shows a few of the photographs in turn, without end."""
 
@@ -63,11 +69,10 @@ class DemoCamera:
 
     def frames(self) -> Iterator[Frame]:
         due = time.monotonic()
-        for seed, name in enumerate(itertools.cycle(self._PHOTOS)):
-            for image in simulated_video(name, self._FRAMES_PER_PHOTO, seed):
-                due = max(due + 1 / self._FPS, time.monotonic())
-                time.sleep(max(0, due - time.monotonic()))
-                yield Frame(image)
+        for image in simulated_scenes(itertools.cycle(self._PHOTOS), self._FRAMES_PER_PHOTO):
+            due = max(due + 1 / self._FPS, time.monotonic())
+            time.sleep(max(0, due - time.monotonic()))
+            yield Frame(image)
 
 
 def write_video(path: Path, frames: Iterable[Image], fps: int) -> None:

@@ -30,7 +30,7 @@ _LIMITS: dict[int, int] = {zmq.LINGER: 0, zmq.MAXMSGSIZE: 64 * 2**20, zmq.RCVHWM
 _MAX_PATH_BYTES = 103  # macOS's limit; Linux allows 107
 _MAX_PIXELS = 20_000_000  # every source waits while a frame is decoded
 _NEW_MESSAGE_INTERVAL_S = 60
-_TO_RGB = {"bgr8": cv2.COLOR_BGR2RGB, "mono8": cv2.COLOR_GRAY2RGB}
+_TO_RGB = {"rgb8": None, "bgr8": cv2.COLOR_BGR2RGB, "mono8": cv2.COLOR_GRAY2RGB}
 
 Side = Annotated[int, msgspec.Meta(ge=1, le=2**14)]
 
@@ -148,9 +148,7 @@ def _raw_pixels(message: _PushedMessage) -> Callable[[], Image]:
     if len(message.image) != math.prod(shape):
         raise ValueError(f"`image` holds {len(message.image)} bytes, not {math.prod(shape)}")
     pixels = np.frombuffer(message.image, np.uint8).reshape(shape)
-    if message.encoding == "rgb8":
-        return lambda: pixels
-    return lambda: np.asarray(cv2.cvtColor(pixels, _TO_RGB[message.encoding]), np.uint8)
+    return partial(images.convert, pixels, _TO_RGB[message.encoding])
 
 
 def _check_size(width: int, height: int) -> None:

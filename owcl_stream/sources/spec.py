@@ -1,5 +1,6 @@
 """The settings of a source, and the table that chooses its kind."""
 
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -18,7 +19,6 @@ from owcl_stream.sources.network import NetworkSource
 from owcl_stream.sources.ros import names as ros
 
 _NETWORK = re.compile("|".join(network.SCHEMES), re.IGNORECASE)
-_PUSHED = re.compile("|".join(pushed.SCHEMES))
 _CAMERA = re.compile(r"\d+\Z|/dev/video|/dev/v4l/")
 _ROS_TOPIC = re.compile(ros.SCHEME, re.IGNORECASE)
 _MISTYPED_ADDRESS = re.compile(
@@ -46,7 +46,8 @@ class SourceSpec(msgspec.Struct, frozen=True):
     @property
     def is_on_disk(self) -> bool:
         path, _ = ros.bag(self.where) or (Path(self.where), None)
-        return not self.where.startswith("/dev/") and _exists(path)
+        # Path.exists would raise for a GStreamer pipeline that is too long for a file name.
+        return not self.where.startswith("/dev/") and os.path.exists(path)  # noqa: PTH110
 
 
 def _open_ros_topic(spec: SourceSpec) -> Source:
@@ -82,11 +83,11 @@ _KINDS: list[tuple[Callable[[SourceSpec], object], Callable[[SourceSpec], Source
     (lambda spec: spec.is_demo, lambda _: photos.DemoCamera()),
     (lambda spec: _NETWORK.match(spec.where), lambda spec: NetworkSource(spec.where, spec.trust)),
     (
-        lambda spec: _PUSHED.match(spec.where),
+        lambda spec: spec.where.startswith(pushed.SCHEMES),
         lambda spec: pushed.PushedSource(spec.where, spec.keys),
     ),
     (lambda spec: _CAMERA.match(spec.where), lambda spec: Camera(spec.where)),
-    (lambda spec: _ROS_TOPIC.match(spec.where) and not _exists(Path(spec.where)), _open_ros_topic),
+    (lambda spec: _ROS_TOPIC.match(spec.where) and not os.path.exists(spec.where), _open_ros_topic),  # noqa: PTH110
     (lambda spec: "!" in spec.where and not spec.is_on_disk, lambda spec: GStreamer(spec.where)),
     (lambda spec: not spec.where or "://" in spec.where, _refuse_address),
     (lambda spec: _MISTYPED_ADDRESS.match(spec.where) and not spec.is_on_disk, _refuse_address),
@@ -107,13 +108,6 @@ def open_source(spec: SourceSpec) -> Source:
             "give an address that starts with https:// or rtsps://, or leave them out",
         )
     return next(create(spec) for matches, create in _KINDS if matches(spec))
-
-
-def _exists(path: Path) -> bool:
-    try:
-        return path.exists()
-    except OSError:  # a GStreamer pipeline can be too long for a file name
-        return False
 
 
 def check_fps(fps: float | None) -> float | None:

@@ -1,6 +1,5 @@
 """The demo: a video of photographs goes through the pipeline, and two objects get a label."""
 
-import itertools
 import shutil
 import sys
 import tempfile
@@ -51,10 +50,7 @@ def _play_live(state: State, bundle: Bundle, device: Device, console: ConsoleOpt
 
 
 def _play_scripted(state: State, bundle: Bundle, device: Device, video: Path) -> None:
-    scenes = (
-        photos.simulated_video(name, _SCENE_FRAMES, seed) for seed, name in enumerate(_SCENES)
-    )
-    photos.write_video(video, itertools.chain.from_iterable(scenes), _FPS)
+    photos.write_video(video, photos.simulated_scenes(_SCENES, _SCENE_FRAMES), _FPS)
     say("A simulated camera moves over some photographs. owcl has been taught nothing.")
     operator = _DemoOperator(Client(state.folder))
     with running(state, bundle, device, [SourceSpec(str(video), fps=_FPS)]) as pipeline:

@@ -49,7 +49,12 @@ def test_a_late_operator_needs_one_action_for_both_sightings_of_an_object(owcl, 
 def test_purity_counts_frames_and_actions_count_labels():
     groups = [("cup", 30, 30), ("cup", 10, 6), ("pen", 10, 9)]
     given = [GivenLabel(0, 1, *group) for group in groups]
-    assert effort(given) == {"labels_spent": 3, "group_purity": 0.9, "classes_learned": 2, "actions_per_class": 1.5}
+    assert effort(given) == {
+        "labels_spent": 3,
+        "group_purity": 0.9,
+        "classes_learned": 2,
+        "actions_per_class": 1.5,
+    }
 
 
 def test_with_no_labels_everything_is_unknown(owcl, root):

@@ -1,6 +1,5 @@
 """Embeddings on disk, by the content of their images: one SQLite file for each model file."""
 
-import hashlib
 import logging
 import sqlite3
 import zlib
@@ -22,10 +21,6 @@ T = TypeVar("T")
 _TABLE = "embeddings (key BLOB PRIMARY KEY, embedding BLOB NOT NULL, checksum INTEGER NOT NULL)"
 
 log = logging.getLogger(__name__)
-
-
-def key(content: bytes) -> bytes:
-    return hashlib.sha256(content).digest()
 
 
 def path(bundle: Bundle, precision: Precision) -> Path:

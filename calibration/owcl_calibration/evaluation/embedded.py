@@ -1,5 +1,6 @@
 """A data set with the embeddings that the robot's encoder gives it."""
 
+import hashlib
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -71,9 +72,8 @@ def join(sets: Sequence[EmbeddedDataset]) -> EmbeddedDataset:
         for picture in data.pictures
     ]
     embeddings = np.concatenate([data.embeddings for data in sets])
-    return EmbeddedDataset(
-        " + ".join(data.name for data in sets), pictures, embeddings, sets[0].unrelated_cosine
-    )
+    name = " + ".join(data.name for data in sets)
+    return EmbeddedDataset(name, pictures, embeddings, sets[0].unrelated_cosine)
 
 
 def embed(
@@ -101,7 +101,7 @@ def _embed(
     with output.progress() as bar:
         for index, picture in enumerate(bar.track(pictures, description="embedding")):
             try:
-                key = cache.key(picture.content())
+                key = hashlib.sha256(picture.content()).digest()
                 if (embedding := stored.get(key)) is None:
                     waiting.append((index, key, crop(picture.image(), encoder.size)))
                 else:

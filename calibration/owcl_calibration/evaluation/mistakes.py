@@ -22,22 +22,17 @@ def worst(data: EmbeddedDataset, outcomes: list[Outcome]) -> dict[str, list[Mist
     """The worst mistakes by kind, one per class, as more frames of an object add nothing."""
     kinds: dict[str, list[Mistake]] = {}
     for outcome in outcomes:
-        accepted, margins = outcome.answers.accepted, outcome.margins
+        answers, accepted, margins = outcome.answers, outcome.answers.accepted, outcome.margins
         for kind, wrong in (
             ("Unknowns that got a name", accepted & ~outcome.known),
             ("Taught things that got the wrong name", accepted & outcome.known & ~outcome.right),
             ("Taught things that were called unknown", ~accepted & outcome.known),
         ):
-            kinds.setdefault(kind, []).extend(
-                Mistake(
-                    data.pictures[outcome.asked[index]],
-                    outcome.answers.names[outcome.answers.nearest[index]]
-                    if accepted[index]
-                    else None,
-                    float(margins[index]),
-                )
-                for index in np.flatnonzero(wrong)
-            )
+            found = kinds.setdefault(kind, [])
+            for index in np.flatnonzero(wrong):
+                name = answers.names[answers.nearest[index]] if accepted[index] else None
+                mistake = Mistake(data.pictures[outcome.asked[index]], name, float(margins[index]))
+                found.append(mistake)
     return {kind: _most_confident(found) for kind, found in kinds.items() if found}
 
 

@@ -70,7 +70,7 @@ class ImageDecoder:
         image = images.decode(io.BytesIO(message.data), f"{self._name}, {message.format[:40]!r},")
         original, _, result = message.format.lower().partition(";")
         if original.startswith("bayer") and "compressed bgr" not in result:  # not yet demosaiced
-            return _rgb(image[..., :1], _ENCODINGS[original][2])
+            return images.convert(image[..., :1], _ENCODINGS[original][2])
         return image
 
 
@@ -87,9 +87,4 @@ def _raw(message: Any) -> Callable[[], Image]:
         raise ValueError(f"its step or its data is too short for {shape}; check its publisher")
     rows = np.frombuffer(message.data, np.uint8, height * message.step).reshape(height, -1)
     high_bytes = rows[:, 0 if message.is_bigendian else size - 1 : row : size]
-    return partial(_rgb, high_bytes.reshape(height, width, channels), conversion)
-
-
-def _rgb(pixels: Image, conversion: int | None) -> Image:
-    pixels = np.ascontiguousarray(pixels)
-    return pixels if conversion is None else np.asarray(cv2.cvtColor(pixels, conversion), np.uint8)
+    return partial(images.convert, high_bytes.reshape(height, width, channels), conversion)

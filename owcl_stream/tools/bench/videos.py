@@ -12,22 +12,18 @@ from owcl_stream.sources import photos
 FPS = 30
 _FIRST = "0.mp4"
 _SCENE_FRAMES = 2 * FPS
-_MIN_FRAMES = 120_000
+_REPEATS = 200
 _SENSOR_NOISE = 3  # the standard deviation, in levels of 255
 
 
 def moving(folder: Path, scene_frames: int = _SCENE_FRAMES) -> Path:
     """A 640 × 480 video in which every frame differs, and each scene shows another object."""
-    scenes = (
-        photos.simulated_video(name, scene_frames, seed) for seed, name in enumerate(photos.NAMES)
-    )
-    frames = (frame for scene in scenes for frame in scene)
-    return _loop(folder, frames, len(photos.NAMES) * scene_frames)
+    return _loop(folder, photos.simulated_scenes(photos.NAMES, scene_frames))
 
 
 def single_object(folder: Path) -> Path:
     """Two minutes of one object, in which every frame differs."""
-    return _loop(folder, photos.simulated_video("coffee", frames := 120 * FPS), frames)
+    return _loop(folder, photos.simulated_video("coffee", 120 * FPS))
 
 
 def still(folder: Path) -> Path:
@@ -41,9 +37,9 @@ def full_hd(folder: Path) -> Path:
     return _loop(folder, (np.asarray(cv2.resize(f, (1920, 1080)), np.uint8) for f in frames))
 
 
-def _loop(folder: Path, frames: Iterable[Image], length: int = _SCENE_FRAMES) -> Path:
+def _loop(folder: Path, frames: Iterable[Image]) -> Path:
     folder.mkdir()
     photos.write_video(folder / _FIRST, frames, FPS)
-    for repeat in range(1, min(_MIN_FRAMES // length, 200) + 1):
+    for repeat in range(1, _REPEATS + 1):
         (folder / f"{repeat}.mp4").symlink_to(_FIRST)
     return folder

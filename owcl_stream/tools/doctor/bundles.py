@@ -23,9 +23,8 @@ def check(
     if locate.is_hub_name(model) and not (folder / MANIFEST).exists():
         what = f"{model} has not been exported"
         if locate.has_calibration():
-            yield Finding(
-                "bundle", "warning", what, "run `owcl export`, or let the first run do it"
-            )
+            hint = "run `owcl export`, or let the first run do it"
+            yield Finding("bundle", "warning", what, hint)
         else:
             yield Finding("bundle", "fault", what, "copy its bundle here, and name it with --model")
         return

@@ -26,7 +26,6 @@ def probe_providers(device: Device) -> ProviderOutcomes:
 
 def check(device: Device, outcomes: ProviderOutcomes) -> Iterator[Finding]:
     working = [provider for provider, outcome in outcomes.items() if outcome.is_good]
-    on_gpu = bool(set(working) - {"cpu"})
     has_driver = cuda.has_gpu()
     if _has_nvidia_card() and not has_driver:
         yield Finding(
@@ -39,13 +38,13 @@ def check(device: Device, outcomes: ProviderOutcomes) -> Iterator[Finding]:
     if has_driver and device == "cpu":
         yield Finding("providers", "warning", "the GPU is not used", "choose --device auto")
     for provider, outcome in outcomes.items():
-        status: Status = "warning" if on_gpu else "fault"
         if outcome.is_good:
             use = "; the model runs there" if provider == working[0] else ""
             yield Finding("providers", "ok", f"a session opens on {provider}{use}")
         elif provider == "cpu" or not has_driver:
             yield outcome.finding("providers", "uninstall ONNX Runtime, and install owcl again")
         else:
+            status: Status = "warning" if set(working) - {"cpu"} else "fault"
             what = f"there is a GPU, but no session opens on {provider}: {outcome.text}"
             yield Finding("providers", status, what, _install_hint(provider))
 

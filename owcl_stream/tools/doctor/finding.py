@@ -6,7 +6,7 @@ from typing import Literal
 
 import msgspec
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from owcl_stream.domain.errors import OwclError, as_owcl_error, reason
@@ -48,10 +48,8 @@ def report(findings: Iterable[Finding], as_json: bool) -> int:
     if as_json or not sys.stdout.isatty():
         sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(findings))
     else:
-        table = Table(box=None, show_header=False, pad_edge=False)
-        table.add_column(no_wrap=True)
-        table.add_column(no_wrap=True)
-        table.add_column(overflow="fold")
+        columns = Column(no_wrap=True), Column(no_wrap=True), Column(overflow="fold")
+        table = Table(*columns, box=None, show_header=False, pad_edge=False)
         for finding in findings:
             hint = Text(f"\nto fix it: {finding.hint}" if finding.hint else "", "bold")
             status = Text(finding.status, _COLOURS[finding.status])

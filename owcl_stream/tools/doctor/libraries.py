@@ -49,7 +49,7 @@ def report_import_failure(error: Exception) -> NoReturn:
 
 
 def _is_installed(distribution: str) -> bool:
-    return any(True for _ in metadata.distributions(name=distribution))
+    return any(metadata.distributions(name=distribution))
 
 
 def _fault(what: str, hint: str) -> Finding:

@@ -86,7 +86,7 @@ def run(probes: Sequence[Probe]) -> list[ProbeOutcome]:
 
 
 def _in_child(probe: Probe) -> ProbeOutcome:
-    with process.spawn(__name__, _ProbeJob(probe), subprocess.PIPE) as child:
+    with process.spawn(__name__, probe, subprocess.PIPE) as child:
         assert child.stdout
         watchdog = threading.Timer(_TIMEOUT_S, child.kill)
         watchdog.daemon = True
@@ -101,13 +101,9 @@ def _in_child(probe: Probe) -> ProbeOutcome:
     return ProbeOutcome(False, f"the check crashed or hung (status {child.returncode})")
 
 
-class _ProbeJob(msgspec.Struct, frozen=True):
-    probe: Probe
-
-
-def _work(job: _ProbeJob, _: threading.Event) -> None:
+def _work(probe: Probe, _: threading.Event) -> None:
     try:
-        _answer(ProbeOutcome(True, job.probe.run()))
+        _answer(ProbeOutcome(True, probe.run()))
     except OwclError as error:
         _answer(ProbeOutcome(False, error.cause, error.hint))
     except Exception as error:  # drivers' errors have no other common base class
@@ -121,4 +117,4 @@ def _answer(outcome: ProbeOutcome) -> NoReturn:
 
 
 if __name__ == "__main__":
-    process.run_child(_work, _ProbeJob, grace_s=0)
+    process.run_child(_work, Probe, grace_s=0)  # type: ignore[arg-type]  # a tagged union
