@@ -7,8 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from owcl_stream.cli import workstation
-from owcl_stream.cli.options import BlockOption, DeviceOption, JsonOption, ModelOption, SizeOption
+from owcl_stream.cli import options
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.tools import download, evaluation, jobs, output
 
@@ -51,22 +50,22 @@ def eval(
         Path | None, Option(metavar="DIR", help="Test the head of this state, and teach nothing.")
     ] = None,
     out: Annotated[Path, Option(metavar="DIR", help="The report's folder.")] = Path("owcl-eval"),
-    fetch: workstation.DownloadOption = None,
-    url: workstation.UrlOption = None,
-    classes: workstation.LevelOption = "object",
-    teach_session: workstation.TeachSessionOption = None,
-    test_session: workstation.TestSessionOption = None,
+    fetch: options.DownloadOption = None,
+    url: options.UrlOption = None,
+    classes: options.LevelOption = "object",
+    teach_session: options.TeachSessionOption = None,
+    test_session: options.TestSessionOption = None,
     finetune: Annotated[
         jobs.Adapter | None, Option(help="Fine-tune the model on each draw's first task.")
     ] = None,
-    epochs: workstation.EpochsOption = None,
-    batch: workstation.BatchOption = None,
-    learning_rate: workstation.RateOption = None,
-    model: ModelOption = None,
-    block: BlockOption = None,
-    size: SizeOption = None,
-    device: DeviceOption = "auto",
-    as_json: JsonOption = False,
+    epochs: options.EpochsOption = None,
+    batch: options.BatchOption = None,
+    learning_rate: options.RateOption = None,
+    model: options.ModelOption = None,
+    block: options.BlockOption = None,
+    size: options.SizeOption = None,
+    device: options.DeviceOption = "auto",
+    as_json: options.JsonOption = False,
 ) -> None:
     """Measure open-set accuracy on a data set, and compare it with other methods."""
     jobs.check_installed()

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from owcl_stream.cli import options, workstation
+from owcl_stream.cli import options
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.storage.state import State
 from owcl_stream.tools import download, finetuning, jobs, output
@@ -30,14 +30,14 @@ def finetune(
     ] = None,
     tasks: Annotated[int, Option(min=1, help="For pro-kt: tasks to split the classes into.")] = 1,
     seed: Annotated[int, Option(help="The random seed of the splits and the training.")] = 0,
-    epochs: workstation.EpochsOption = None,
-    batch: workstation.BatchOption = None,
-    learning_rate: workstation.RateOption = None,
-    fetch: workstation.DownloadOption = None,
-    url: workstation.UrlOption = None,
-    classes: workstation.LevelOption = "object",
-    teach_session: workstation.TeachSessionOption = None,
-    test_session: workstation.TestSessionOption = None,
+    epochs: options.EpochsOption = None,
+    batch: options.BatchOption = None,
+    learning_rate: options.RateOption = None,
+    fetch: options.DownloadOption = None,
+    url: options.UrlOption = None,
+    classes: options.LevelOption = "object",
+    teach_session: options.TeachSessionOption = None,
+    test_session: options.TestSessionOption = None,
     state: options.StateOption = None,
     model: options.ModelOption = None,
     block: options.BlockOption = None,

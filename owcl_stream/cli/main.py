@@ -10,18 +10,15 @@ from typing import Annotated, NoReturn
 import typer
 
 from owcl_stream.cli import config, listings, teach
-from owcl_stream.cli.backup import backup, restore
 from owcl_stream.cli.bench import bench
 from owcl_stream.cli.classify import classify
 from owcl_stream.cli.console import console
 from owcl_stream.cli.corrections import dismiss, forget, merge, purge, relabel, rename, undo
 from owcl_stream.cli.demo import demo
-from owcl_stream.cli.doctor import doctor
 from owcl_stream.cli.evaluate import eval
 from owcl_stream.cli.export import export
 from owcl_stream.cli.finetune import finetune
-from owcl_stream.cli.keygen import keygen
-from owcl_stream.cli.migrate import migrate
+from owcl_stream.cli.maintenance import backup, doctor, keygen, migrate, restore
 from owcl_stream.cli.replay import replay
 from owcl_stream.cli.run import run
 from owcl_stream.cli.sharing import import_, share

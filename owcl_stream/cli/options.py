@@ -1,5 +1,6 @@
 """The options that several commands share."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, get_args
 
@@ -10,6 +11,8 @@ from owcl_stream.head.base import DEFAULT_STRICTNESS, Kind, check_strictness
 from owcl_stream.runtime.bundle import DEFAULT_MODEL, Precision
 from owcl_stream.runtime.selection import Device
 from owcl_stream.services.console.console_listener import DEFAULT_PORT
+from owcl_stream.tools.download import DatasetName
+from owcl_stream.tools.replay.plan import Level
 
 StateOption = Annotated[
     Path | None,
@@ -76,6 +79,34 @@ TokenOption = Annotated[
 JsonOption = Annotated[bool, Option("--json", help="Print JSON even on a terminal.")]
 RoiOption = Annotated[
     str | None, Option(metavar="L,T,W,H", help="The region of interest, as fractions of the frame.")
+]
+
+# For data sets and training.
+_core50_option = partial(Option, rich_help_panel="For data in CORe50's layout")
+_training_option = partial(Option, rich_help_panel="For training")
+
+DownloadOption = Annotated[
+    DatasetName | None, Option("--download", help="Download this data set to DATA if it is absent.")
+]
+UrlOption = Annotated[
+    str | None, Option(help="A mirror for --download.", show_default="the authors' address")
+]
+LevelOption = Annotated[Level, _core50_option(help="What counts as a class.")]
+TeachSessionOption = Annotated[
+    list[int] | None, _core50_option(metavar="N", help="A session to teach. Repeatable.")
+]
+TestSessionOption = Annotated[
+    list[int] | None, _core50_option(metavar="N", help="A session to test on. Repeatable.")
+]
+EpochsOption = Annotated[
+    int | None, _training_option(min=1, help="Epochs per task.", show_default="20; 5 for pro-kt")
+]
+BatchOption = Annotated[
+    int | None, _training_option(min=1, help="Images per step.", show_default="48; 16 for pro-kt")
+]
+RateOption = Annotated[
+    float | None,
+    _training_option(min=1e-9, max=10, help="At the start.", show_default="0.01; 0.002 for pro-kt"),
 ]
 
 

@@ -6,7 +6,6 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from owcl_stream.cli import options
-from owcl_stream.cli.workstation import UrlOption
 from owcl_stream.sources.core50 import Core50
 from owcl_stream.sources.spec import check_fps
 from owcl_stream.tools import download, output
@@ -42,7 +41,7 @@ def replay(
     seed: Annotated[int, Option(help="The random seed of the untaught classes and the order.")] = 0,
     fps: Annotated[float | None, Option(help="Play the teaching sessions at this rate.")] = None,
     fetch: Annotated[bool, Option("--download", help="Download CORe50 to ROOT if absent.")] = False,
-    url: UrlOption = None,
+    url: options.UrlOption = None,
     state: Annotated[
         Path | None, Option(metavar="DIR", help="Teach this state.", show_default="a temporary one")
     ] = None,

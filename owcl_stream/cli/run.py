@@ -12,7 +12,7 @@ from owcl_stream.protocol import process
 from owcl_stream.protocol.ports import LOOPBACK
 from owcl_stream.storage.regions import Regions
 from owcl_stream.storage.state import State
-from owcl_stream.tools.run import bridging, fleet, network, outputs, pipeline, sources
+from owcl_stream.tools.run import bridging, network, outputs, pipeline, sources
 
 _SOURCE_HELP = (
     "A camera's index or device, an RTSP or HTTP address, a GStreamer pipeline, a video, a folder "
@@ -120,8 +120,8 @@ def run(
     specs = [sources.validate(spec, keys, regions) for spec in specs]
     bridges: dict[str, object] = {
         **bridging.bridges(robot_state, name, specs, mqtt, mqtt_plaintext, ros),
-        **network.gateway(robot_state, listen, keys),
-        **fleet.bridge(robot_state, fleet_url, fleet_creds, fleet_ca, fleet_plaintext),
+        **bridging.gateway(robot_state, listen, keys),
+        **bridging.fleet(robot_state, fleet_url, fleet_creds, fleet_ca, fleet_plaintext),
     }
     settings = {"head": head, "strictness": strictness, "name": name, "fleet_images": fleet_images}
     supervisor, has_ended = pipeline.run(

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from owcl_stream.storage.state import State
-from owcl_stream.tools.run import fleet
+from owcl_stream.tools.run import bridging
 from tests.command import eventually
 from tests.fleet.broker import CONFIGURATION, PASSWORD, NatsServer, configuration, proxy_to
 from tests.fleet.test_network import robot, stack  # noqa: F401 (fixtures)
@@ -84,4 +84,4 @@ def test_a_server_without_tls_gets_no_password_unless_that_is_allowed(robot, sta
     ],
 )
 def test_only_loopback_goes_without_tls(state, url, server):
-    assert fleet.bridge(State(state), url, None, None, False)["fleet"].server == server
+    assert bridging.fleet(State(state), url, None, None, False)["fleet"].server == server

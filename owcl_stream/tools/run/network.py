@@ -7,9 +7,7 @@ from owcl_stream.domain.errors import OwclError
 from owcl_stream.protocol import curve, keys
 from owcl_stream.protocol.keys import KeyPaths
 from owcl_stream.protocol.remote import SOCKETS
-from owcl_stream.services.settings import GatewaySettings
 from owcl_stream.sources import pushed
-from owcl_stream.storage.state import State
 
 
 def check_addresses(
@@ -36,13 +34,6 @@ def check_addresses(
     for address in sockets:
         pushed.PushedSource(address, key_paths).checked_address()
     return key_paths
-
-
-def gateway(state: State, listen: str | None, paths: KeyPaths | None) -> dict[str, GatewaySettings]:
-    """The settings of the gateway bridge, if `--listen` is given."""
-    if not (listen and paths):
-        return {}
-    return {"gateway": GatewaySettings(str(state.folder), listen, paths)}
 
 
 def _read_keys(key: Path | None, allow: Path | None) -> KeyPaths:
