@@ -6,7 +6,6 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from owcl_stream.cli import options
-from owcl_stream.cli.workstation import UrlOption
 from owcl_stream.sources.core50 import Core50
 from owcl_stream.sources.spec import check_fps
 from owcl_stream.tools import download, output
@@ -42,7 +41,7 @@ def replay(
     seed: Annotated[int, Option(help="The random seed of the untaught classes and the order.")] = 0,
     fps: Annotated[float | None, Option(help="Play the teaching sessions at this rate.")] = None,
     fetch: Annotated[bool, Option("--download", help="Download CORe50 to ROOT if absent.")] = False,
-    url: UrlOption = None,
+    url: options.UrlOption = None,
     state: Annotated[
         Path | None, Option(metavar="DIR", help="Teach this state.", show_default="a temporary one")
     ] = None,
@@ -62,11 +61,11 @@ def replay(
     budget = 0 if operator == "none" else budget
     run = ReplayRun(root, data, script, model, device, budget, operator == "late", check_fps(fps))
     outcomes = run.play_all(state, head, strictness, compare)
-    chosen, *published = (outcome.figures.as_fields() for outcome in outcomes)
+    chosen, *published = (outcome.figures for outcome in outcomes)
     fields = {"classes": classes, "seed": seed, **outcomes[0].conditions, **chosen}
     fields["compared_with"] = published[0] if published else None
     if output.prints_text(as_json):
         output.say(f"{fields['model']} in {fields['precision']} on {fields['provider']}")
         output.say(f"by {classes}: {len(script.taught)} taught, {len(script.withheld)} withheld")
-    output.rows([fields], report.table([outcome.figures for outcome in outcomes], budget), as_json)
+    output.rows([fields], report.table([chosen, *published], budget), as_json)
     output.finish(outcomes[0].damaged)
