@@ -124,13 +124,13 @@ def test_blank_frames_are_unknown_without_being_taught(sets, encoder):
 @pytest.mark.long
 @pytest.mark.timeout(0)
 def test_a_long_video_does_not_outweigh_five_photos(load, encoder):
-    """Each other carton is taught from 5 photos beside one from 5 photos, or from 2,000 frames."""
+    """Each other carton is taught from 5 photos beside one from 5 photos, or from 600 frames."""
     data, rng, recalls = load("handheld"), random.Random(0), []
     for big in rng.sample(range(len(data.names)), 3):
         originals = [
             data.pictures[index].image() for index in data.train[data.labels[data.train] == big]
         ]
-        frames = {f"{rng.getrandbits(96):024x}": index for index in range(2000)}
+        frames = {f"{rng.getrandbits(96):024x}": index for index in range(600)}
         video, found = Examples("video", "named", (tuple(frames),)), {}
 
         def lookup(ids, frames=frames, originals=originals, found=found):

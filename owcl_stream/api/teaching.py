@@ -72,7 +72,7 @@ class TeachingSession:
         self._send_parts(self._parts(classes, "shared", total))
 
     def teach_source(self, lesson: BatchFactory, source: str, seconds: float) -> None:
-        """If the pipeline has the source open, it records: only one program can use a camera."""
+        """Record a source. If the pipeline has it open, the pipeline does the recording."""
         if not 0 < seconds <= requests.MAX_RECORDING_S:
             raise OwclError(f"--seconds must be over 0 and at most {requests.MAX_RECORDING_S}")
         spec = named_sources.resolve(source)

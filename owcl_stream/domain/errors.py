@@ -33,13 +33,13 @@ class OwclError(Exception):
 
 
 class Stale(OwclError):
-    """The pipeline gives no predictions, so its last one no longer holds."""
+    """The pipeline has stopped giving predictions, so its last one is out of date."""
 
     code = "stale"
 
 
 class Unanswered(OwclError):
-    """A process did not reply in time. A lesson may yet be learnt, and is safe to send again."""
+    """A process did not reply in time. A lesson may still be stored, and is safe to resend."""
 
     code = "timeout"
 

@@ -29,7 +29,7 @@ class LabelState:
         self.by_id = {lesson.id: lesson for lesson in self.log}
         self.names: dict[str, str] = {}  # by class id
         self.members: dict[str, dict[str, _Sighting]] = {}  # by class id, then sample id
-        self.owners: dict[str, str] = {}  # the class id of each sample that counts
+        self.owners: dict[str, str] = {}  # the class id of each sample that the head uses
         self.scene: set[str] = set()  # the unlabelled samples that the head adapts to
         self.erased: set[str] = set()
         self._last_class: dict[str, str] = {}  # the last class id of forgotten and undone samples
@@ -74,7 +74,7 @@ class LabelState:
         return sample not in self.erased and sample not in self.set_aside
 
     def held(self) -> list[str]:
-        """Every sample that has been taught and has an embedding, whether it counts or not."""
+        """Every sample that has been taught and has an embedding, even if it is in no class now."""
         parts = (part for parts in self._teachings.values() for part in parts)
         taught = dict.fromkeys(sample for part in parts for sample in part.samples)
         return list(filter(self.is_held, taught))
@@ -107,7 +107,7 @@ class LabelState:
         return [sample for id in kept if id in named | gone for sample in kept[id]]
 
     def contents(self) -> tuple[dict[str, str], set[str]]:
-        """What each sample is called, and the views of the scene: all that a lesson can change."""
+        """Each sample's class name, and the scene's views: all that a lesson can change."""
         return {s: self.names[id] or id for s, id in self.owners.items()}, self.scene
 
     def is_local(self, lesson: Lesson) -> bool:
@@ -132,11 +132,11 @@ class LabelState:
         return [self.examples(class_id) for class_id in self.names]
 
     def taught_by(self, whole: str) -> list[lessons.TeachAction]:
-        """What a lesson and its parts teach."""
+        """The teach actions of a lesson and of its parts."""
         return self._teachings.get(whole, [])
 
     def taken_by(self, lesson: Lesson) -> list[tuple[str, ClassLoss]]:
-        """What a lesson that teaches took from each class; or those that an undo has restored."""
+        """The samples that each class lost to a lesson, or to the lessons that an undo restored."""
         wholes = [lesson.whole]
         if isinstance(lesson.action, lessons.UndoAction):
             undone = getattr(self.by_id.get(lesson.action.lesson), "action", None)

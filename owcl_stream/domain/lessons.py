@@ -69,7 +69,7 @@ class ForgetAction(_Action, frozen=True):
 
 class UndoAction(_Action, frozen=True):
     lesson: str
-    others: list[str] = []  # that are undone with it
+    others: list[str] = []  # further lessons that are undone together with it
 
     @property
     def lessons(self) -> list[str]:
@@ -81,7 +81,7 @@ class PurgeAction(_Action, frozen=True):
 
 
 class DismissAction(_Action, frozen=True):
-    """It concerns one robot's inbox, and is not sent to a fleet."""
+    """Clears sightings from one robot's inbox. It is not sent to a fleet."""
 
     sightings: list[str]
 
@@ -101,13 +101,13 @@ Action = (
 class Lesson(msgspec.Struct, frozen=True):
     id: str
     origin: str  # the state in which it was given
-    counter: int  # Lamport's: above that of every lesson which its origin knew
+    counter: int  # a Lamport clock: above that of every lesson that its origin had
     time: float
     action: Action
     summary: str = ""
-    part_of: str | None = None  # undone along with that lesson
+    part_of: str | None = None  # the first part of its lesson; the parts are undone together
     digest: str = ""  # of the request, to tell a retry from another request with the same id
-    robot: str = ""  # what its origin was called at the time
+    robot: str = ""  # the name of its origin at the time
 
     @property
     def whole(self) -> str:

@@ -1,4 +1,4 @@
-"""What every kind of head has: it is immutable and numbered, and turns embeddings into verdicts."""
+"""The base class. A head is immutable and versioned, and turns embeddings into verdicts."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -35,24 +35,24 @@ class Verdict:
 def needs_a_label(questions: int, views: int) -> bool:
     """Whether to ask about a sighting: if over a fifth of its views are unknown.
 
-    With a majority, a look-alike of a taught object would never get a name of its own, as it is
-    taken for that object from most sides.
+    If a majority were required, a look-alike of a taught object would never be asked about, because
+    it is mistaken for that object from most sides.
     """
     return 5 * questions > views
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Head:
-    """By itself, the head with no classes. Each kind is a subclass, listed in `kinds.py`."""
+    """The base class, and also the head with no classes. `kinds.py` lists the subclasses."""
 
     kind: ClassVar[Kind] = "weighed"
-    scale: ClassVar[float] = 1.0  # about how much of its score is one unit of log odds
+    scale: ClassVar[float] = 1.0  # the change in score that is about one unit of log odds
 
     version: int = 0
     names: tuple[str, ...] = ()  # (K,) empty for the ignored and the marked-unknown class
     roles: tuple[Role, ...] = ()
     threshold: float = 1.0
-    strictness: float = DEFAULT_STRICTNESS  # the threshold includes it
+    strictness: float = DEFAULT_STRICTNESS  # already applied to the threshold
     weights: Floats = field(default_factory=lambda: _NO_WEIGHTS)  # (M, K)
 
     def classify(self, embeddings: Floats) -> list[Verdict]:
@@ -71,7 +71,7 @@ class Head:
         return None
 
     def _verdicts(self, outputs: Floats, scores: Floats) -> list[Verdict]:
-        """From the output for each class (N, K), and the score of the best one (N,)."""
+        """Verdicts from the output for each class (N, K), and the score of the best one (N,)."""
         named = np.flatnonzero([role == "named" for role in self.roles])
         ranks = named[np.argsort(-outputs[:, named], axis=1, kind="stable")[:, :_CLOSEST]]
         return [

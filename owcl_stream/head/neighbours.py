@@ -1,7 +1,7 @@
 """Nearest-neighbour search over all samples, on short sketches of their embeddings.
 
 The ridge weighs a sample against all the others, so one among thousands cannot set its own verdict.
-The nearest sample can: it decides a frame that is all but the same view.
+The nearest sample can: it decides the verdict on a frame that is almost the same view.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -25,7 +25,7 @@ def sketch(embeddings: Floats) -> Floats:
 
 
 def exact(sketches: Floats) -> Floats:
-    """Stored sketches as they are multiplied: in single precision, and at unit length again."""
+    """Convert stored sketches to single precision and unit length, for multiplication."""
     return sketches if sketches.dtype == np.float32 else unit(sketches.astype(np.float32))
 
 
@@ -77,7 +77,7 @@ class Sketches:
         self._rows: Floats = np.zeros((0, SIZE), np.float16)
 
     def of(self, samples: Sequence[str]) -> Floats:
-        """(N, S)."""
+        """The sketches (N, S) of these samples."""
         if new := [sample for sample in dict.fromkeys(samples) if sample not in self._places]:
             blocks = (new[start : start + _BLOCK] for start in range(0, len(new), _BLOCK))
             rows = np.concatenate([self._rows, *(sketch(self._lookup(ids)) for ids in blocks)])

@@ -1,11 +1,11 @@
-"""Pseudo-samples drawn about the class prototypes. They set the threshold, and train nothing."""
+"""Pseudo-samples drawn around the class prototypes. They set the threshold, and train nothing."""
 
 import numpy as np
 
 from owcl_stream.domain.arrays import Floats, unit
 from owcl_stream.head.projection import normal, uniform
 
-_MAX_NOISE = 4096  # rows; more pseudo-samples use them again, about other centres
+_MAX_NOISE = 4096  # rows; further pseudo-samples reuse this noise around other centres
 
 
 def pseudo_samples(

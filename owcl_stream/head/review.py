@@ -1,4 +1,4 @@
-"""How well one class is known, from what its samples get when they are held out."""
+"""Assessing how well one class is recognised, by cross-validation on its samples."""
 
 from collections import Counter
 from dataclasses import dataclass

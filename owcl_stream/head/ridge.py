@@ -24,7 +24,7 @@ class Ridge:
 
     @property
     def is_few(self) -> bool:
-        """If so, the factor gives what the taught samples explain, and not what they leave."""
+        """Whether this is the dual form, whose factor gives the explained variance."""
         return self.factor.shape[0] < self.factor.shape[1]
 
     def variance(self, rows: Floats) -> Floats:
@@ -39,17 +39,17 @@ class Ridge:
 
 
 class Root:
-    """A factor B (M, M) with BᵀB = λ (G + λI)⁻¹, which follows G as a few rows come and go.
+    """A factor B (M, M) with BᵀB = λ (G + λI)⁻¹, updated when a few rows change.
 
     That takes M² steps a row, where factorising again would take M³.
     """
 
     def __init__(self, gram: Floats, penalty: float) -> None:
-        """From the lower half of G (M, M). With G + λI = LLᵀ, B starts as √λ L⁻¹."""
+        """Factorise the lower half of G (M, M). With G + λI = LLᵀ, B starts as √λ L⁻¹."""
         lower = scipy.linalg.cholesky(gram + penalty * np.eye(len(gram)), lower=True)
         self._factor = scipy.linalg.lapack.dtrtri(lower, lower=True)[0] * np.sqrt(penalty)
         self._penalty = penalty
-        self._images: dict[Key, Floats] = {}  # h Bᵀ, of the rows that were last asked about
+        self._images: dict[Key, Floats] = {}  # h Bᵀ, of the rows last given to `covariances`
 
     def change(self, rows: Floats, sign: int) -> None:
         """G ± HᵀH. With A = H Bᵀ, B becomes (I ± AᵀA/λ)^−½ B, which is (I + UᵀA) B."""
@@ -63,12 +63,12 @@ class Root:
             other += other @ image.T @ step
 
     def solve(self, sums: Floats) -> Ridge:
-        """From C (M, K)."""
+        """Solve for the class sums C (M, K)."""
         weights = self._factor.T @ (self._factor @ sums) / self._penalty
         return Ridge(weights, self._factor, self._penalty)
 
     def covariances(self, rows: Mapping[Key, Floats]) -> list[Floats]:
-        """Of each block of rows. A block that was asked about the last time costs little."""
+        """The covariance of each block of rows. The blocks of the previous call are cached."""
         self._images = {
             key: self._images[key] if key in self._images else block @ self._factor.T
             for key, block in rows.items()
@@ -77,7 +77,7 @@ class Root:
 
 
 def solve_few(rows: Floats, targets: Floats, penalty: float) -> Ridge:
-    """From H and Y, which is quick while N is small. With HHᵀ + λI = LLᵀ, the factor is L⁻¹H."""
+    """Solve in the dual form, quick for a small N. With HHᵀ + λI = LLᵀ, the factor is L⁻¹H."""
     lower = scipy.linalg.cholesky(rows @ rows.T + penalty * np.eye(len(rows)), lower=True)
     factor = scipy.linalg.solve_triangular(lower, rows, lower=True)
     weights = factor.T @ scipy.linalg.solve_triangular(lower, targets, lower=True)

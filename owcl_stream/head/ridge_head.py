@@ -1,4 +1,4 @@
-"""What the weighed and the checked head share: a ridge regression, and the nearest samples."""
+"""The base of the weighed and the checked head: a ridge regression, and a nearest-sample rule."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -39,7 +39,7 @@ class RidgeHead(Head):
         return features(scene.whiten(embeddings, self.directions))
 
     def score(self, outputs: Floats, variance: Floats) -> Floats:
-        """From the regression's outputs (N, K) and variances (N,)."""
+        """The scores (N,), from the regression's outputs (N, K) and variances (N,)."""
         raise NotImplementedError
 
     def classify(self, embeddings: Floats) -> list[Verdict]:
@@ -49,7 +49,7 @@ class RidgeHead(Head):
     def judge(
         self, outputs: Floats, variance: Floats, embeddings: Floats | None = None
     ) -> list[Verdict]:
-        """By the regression; and, given the embeddings (N, D), by the nearest samples too."""
+        """The regression's verdicts. With embeddings (N, D), a near sample may override them."""
         scores = self.score(outputs, variance)
         if embeddings is None or not self.index:
             return self._verdicts(outputs, scores)

@@ -7,9 +7,9 @@ import numpy as np
 from owcl_stream.domain.arrays import Floats, unit
 from owcl_stream.domain.examples import Examples
 
-MAX_SAMPLES = 400  # that are used; fewer adapt the head less
-MIN_SAMPLES = 20  # worth a lesson
-_SHRINKAGE = 8.0  # times the mean eigenvalue; much less harms naming
+MAX_SAMPLES = 400  # the most that are used; fewer adapt the head less
+MIN_SAMPLES = 20  # the fewest that `adapt` accepts from the inbox
+_SHRINKAGE = 8.0  # times the mean eigenvalue; a much lower value reduces recall
 
 
 def is_helpful(classes: Sequence[Examples]) -> bool:

@@ -46,7 +46,7 @@ class ClassSums:
         self.count = 0
         self.projected = np.zeros(WIDTH)  # (M,) its column of C
         self.points, self.squares = np.zeros(size), np.zeros(size)  # (D,)
-        self.log_lengths = 0.0  # of the squared lengths that whitening leaves
+        self.log_lengths = 0.0  # the sum of the log squared lengths after whitening
 
     @property
     def prototype(self) -> Floats:
@@ -64,7 +64,7 @@ class ClassSums:
         return -self.log_lengths / self.count
 
     def add(self, whitened: Floats, rows: Floats, weights: Floats, counts: Floats) -> None:
-        """Samples (N, D) and their rows (N, M), with the change in each one's weight and count."""
+        """Add samples (N, D) and their rows (N, M), by a signed weight and count for each."""
         points = unit(whitened)
         self.count += round(counts.sum())
         self.projected += weights @ rows
@@ -85,9 +85,9 @@ class Statistics:
     """A cache: `update` gives the same sums whatever it was given before."""
 
     def __init__(self) -> None:
-        self._gram = np.zeros((WIDTH, WIDTH), order="F")  # its lower half alone
+        self._gram = np.zeros((WIDTH, WIDTH), order="F")  # only its lower half is used
         self._scene: Sequence[str] = ()
-        self.directions: Floats | None = None  # that the scene shrinks
+        self.directions: Floats | None = None  # those that whitening shrinks
         self._clear()
 
     def _clear(self) -> None:

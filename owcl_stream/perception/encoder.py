@@ -63,7 +63,7 @@ class Encoder:
         return self._pool.submit(work, *arguments)
 
     def run(self, crops: Sequence[Image]) -> tuple[Floats, Any]:
-        """Call this in a worker. Returns one batch's embeddings, on the host and on the device."""
+        """Return one batch's embeddings, on the host and on the device. Call it in a worker."""
         buffers = self._model.buffers(crops)
         if not np.isfinite(embeddings := buffers.run(crops)).all():
             raise OwclError(

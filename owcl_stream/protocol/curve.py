@@ -83,7 +83,7 @@ class CurveAuthenticator(ThreadAuthenticator):
         return is_listed
 
     def curve_user_id(self, client_public_key: bytes) -> str:
-        return ""  # an id would take one place in the client's queue for ever, and it has only one
+        return ""  # ZeroMQ would queue a user id as a message, and the queue holds only one
 
     def _reload(self) -> None:
         self._reload_at, before = time.monotonic() + _RELOAD_EVERY_S, self._keys

@@ -24,7 +24,7 @@ DEFAULT_MODEL = "google/vit-base-patch16-224-in21k"
 Precision = Literal["fp32", "fp16", "int8"]
 Channels = tuple[float, float, float]
 _Count = Annotated[int, msgspec.Meta(gt=0)]
-_Cosine = Annotated[float, msgspec.Meta(ge=-1, le=1.001)]  # with room for rounding
+_Cosine = Annotated[float, msgspec.Meta(ge=-1, le=1.001)]  # these allow for rounding
 
 
 class Preprocessing(msgspec.Struct, frozen=True):

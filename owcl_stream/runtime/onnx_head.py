@@ -16,7 +16,7 @@ from owcl_stream.runtime.providers import Provider
 
 
 class OnnxHead:
-    """Create it and call it in the encoder's workers. A head with no ridge runs in NumPy."""
+    """Runs a ridge head; other heads run in NumPy. Use it only in the encoder's workers."""
 
     def __init__(self, provider: Provider, embedding_size: int) -> None:
         # TensorRT would build an engine for each number of classes, and TF32 is too imprecise.

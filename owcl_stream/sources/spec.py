@@ -30,7 +30,7 @@ class SourceSpec(msgspec.Struct, frozen=True):
     where: str
     region: tuple[float, float, float, float] = (0.0, 0.0, 1.0, 1.0)
     fps: float | None = None  # play a recording at this rate, as if it were live
-    reuse: bool = True  # reuse the last verdict while a live scene is still
+    reuse: bool = True  # reuse the last embedding while a live scene is still
     takes: list[core50.Take] | None = None  # the part of a CORe50 folder to play
     is_demo: bool = False  # whether this is the demo camera
     keys: KeyPaths | None = None  # for frames that are pushed over the network

@@ -73,7 +73,7 @@ def back_up(state: State, file: Path, overwrite: bool = False) -> BackedUp:
             contents = _snapshot(state, folder / _STORE)
             regions = state.regions.read_text(errors="replace") if state.regions.exists() else None
             (archive := folder / "archive").touch(mode=0o600)
-            with zipfile.ZipFile(archive, "w", strict_timestamps=False) as out:  # a clock at 1970
+            with zipfile.ZipFile(archive, "w", strict_timestamps=False) as out:  # for 1970 too
                 index = msgspec.json.encode(_Index(FORMAT, time.time(), regions))
                 out.writestr(zipfile.ZipInfo(_INDEX), index)
                 out.write(folder / _STORE, _STORE)
@@ -155,7 +155,7 @@ def _snapshot(state: State, copy: Path) -> integrity.StoreSummary:
                 raise OSError(reason(error)) from None
         if contents := integrity.check(copy):
             with suppress(OwclError), closing(Store(state.store)) as store:
-                store.truncate_log()  # which a purge could not do while the copy was being read
+                store.truncate_log()  # a purge during the copy could not clear the log
             return contents
     except integrity.DamagedStore as error:
         raise OwclError(
@@ -204,8 +204,8 @@ def _exclusive(state: State) -> Iterator[None]:
         try:
             for lock in (state.pipeline_lock(), state.store_lock()):
                 stack.enter_context(lock.acquire(timeout=_LOCK_TIMEOUT_S))
-            # A console or a Recognizer holds neither between requests, but would go on writing
-            # the old store. SQLite locks a part of the file for as long as it has it open.
+            # Between requests a console or a Recognizer holds neither lock, but would still write
+            # to the old store. SQLite's own lock on the open file reveals such a program.
             with suppress(FileNotFoundError):
                 os.lockf(stack.enter_context(state.store.open("r+b")).fileno(), os.F_TLOCK, 0)
         except (Timeout, BlockingIOError):

@@ -1,4 +1,4 @@
-"""How a head gets from the learner to inference: as a file, replaced in one step.
+"""The file that passes a head from the learner to inference. It is replaced atomically.
 
 Unlike a message, a file cannot be missed by a process that joins late or starts again. A lesson
 that changes no array, as a rename does, writes only a small JSON file that amends the large one.
@@ -23,7 +23,7 @@ from owcl_stream.head.kinds import HEADS
 from owcl_stream.head.neighbours import SampleIndex
 from owcl_stream.storage.state import private
 
-_FileMark = tuple[int, int, int] | None  # tells one file from the next at its path
+_FileMark = tuple[int, int, int] | None  # inode, time and size, to detect a replaced file
 Mark = tuple[_FileMark, _FileMark]  # of the head's file and of its amendment
 
 _HEADER = ("version", "names", "roles", "threshold", "strictness")
@@ -103,7 +103,7 @@ def _file_mark(path: Path) -> _FileMark:
 
 
 def read(path: Path) -> Head | None:
-    """None if the file is missing or damaged."""
+    """Read a head. Return None if the file is missing or damaged."""
     with suppress(Exception):  # a damaged file raises errors of many classes
         return _amended(_read_archive(path), path)
     return None

@@ -23,7 +23,7 @@ class Answer(msgspec.Struct, frozen=True):
 
 
 class InboxStore:
-    """A sighting is written when it begins, gains a view or ends; and otherwise seldom."""
+    """Writes a sighting when it begins, gains a view or ends, and otherwise every 10 minutes."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -89,7 +89,7 @@ class InboxStore:
         self._store.prune_other_embeddings()
 
     def release(self, sightings: Iterable[str]) -> None:
-        """Drop what memory holds of sightings that have been saved, deleted or erased."""
+        """Free the buffered copies of sightings that have been saved, deleted or erased."""
         for id in sightings:
             self._unsaved.pop(id, None)
         self._release_views()

@@ -18,7 +18,7 @@ Row = TypeVar("Row")
 
 
 class DamagedStore(OwclError):
-    """It has no hint, as that depends on whether the store is a state's or a backup's."""
+    """A damaged store. The caller adds the hint, which differs for a state and a backup."""
 
 
 @dataclass(frozen=True)
@@ -31,8 +31,8 @@ class StoreSummary:
 
 @contextmanager
 def reading(store: Path) -> Iterator[sqlite3.Connection]:
-    # A writer would fold a log that a crash has left into the store. A reader would create a log
-    # where there is none, and leave it behind.
+    # A writable connection would merge a crash's write-ahead log into the store. A read-only one
+    # would create a log where there is none, and leave it behind.
     mode = "ro" if Path(f"{store}-wal").exists() else "rw"
     try:
         with closing(sqlite3.connect(f"{store.as_uri()}?mode={mode}", uri=True)) as db:

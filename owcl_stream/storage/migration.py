@@ -1,7 +1,7 @@
 """Moving a state to another bundle.
 
-New embeddings are collected in the table `shelf`, where they have no effect. One transaction then
-swaps them with those in use, which are kept for migrating back. Ids do not change.
+New embeddings are collected in the staging table `shelf`, which no head reads. One transaction
+then swaps them with those in use, which are kept for migrating back. Ids do not change.
 """
 
 import io

@@ -1,6 +1,6 @@
-"""The regions that an operator has set. They outlast a restart, but not another `--roi`.
+"""The regions that an operator has set. They survive a restart, unless `--roi` changes.
 
-The file holds no address, as one may be secret. It holds digests, and the random key of those.
+The file holds no address, as one may be secret. It holds keyed hashes, and their random key.
 """
 
 import hmac
@@ -56,7 +56,7 @@ class Regions:
         """A keyed hash, so that nobody without the key can test a guess of the text."""
         return hmac.new(self._key.encode(), text.encode(), "sha256").hexdigest()
 
-    def recall(self, source: str, given: Region, formerly: Sequence[str] = ()) -> Region:
+    def lookup(self, source: str, given: Region, formerly: Sequence[str] = ()) -> Region:
         """The source's stored region, or `given`. One stored under a former name is moved."""
         own = self.digest(source)
         for former in map(self.digest, formerly):
@@ -66,7 +66,7 @@ class Regions:
         choice = self._choices.get(own)
         return choice.region if choice and choice.instead_of == given else given
 
-    def keep(self, source: str, given: Region, region: Region) -> None:
+    def store(self, source: str, given: Region, region: Region) -> None:
         self._choices[self.digest(source)] = _Choice(region, given)
         self._write()
 

@@ -19,7 +19,7 @@ TABLES = (
     # Embeddings by other bundles than the one in use; see `migration`.
     "shelf (id TEXT, fingerprint TEXT, embedding BLOB NOT NULL, PRIMARY KEY (id, fingerprint))",
 )
-# A new store is made in format 1 and then upgraded, so that there is one way to each format.
+# A new store is made in format 1 and then upgraded, so that all stores have the same schema.
 TO_FORMAT_2 = (
     # The bundle of a sample's first embedding; NULL for the one in use.
     "ALTER TABLE samples ADD COLUMN taught_by TEXT",
@@ -48,4 +48,4 @@ def without_secrets(sighting: str) -> str:
     ).decode()
 
 
-FUNCTIONS = (embedding_id, without_secrets)  # that the statements call
+FUNCTIONS = (embedding_id, without_secrets)  # Python functions that the SQL statements call

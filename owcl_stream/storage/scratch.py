@@ -1,4 +1,4 @@
-"""Scratch folders for copies of a state's pictures. One that a killed program leaves is deleted.
+"""Scratch folders for copies of a state's pictures. Those of killed programs are deleted later.
 
 A folder is locked while it is in use. One outside the state has a link to it in the state.
 """
@@ -45,13 +45,13 @@ def clear(state: State) -> list[str]:
             else:
                 with suppress(OSError):
                     link.unlink(missing_ok=True)
-    # With no link: a restore's into a new state, and those in the state from release 1.
+    # These have no link: the folder of a restore into a new state, and the folders of release 1.
     own = _PREFIX + "[0-9a-f]" * 8
     unlinked = (state.folder.parent, own), (state.folder, own), (state.folder, ".owcl-" + "?" * 8)
     for place, pattern in unlinked:
         with suppress(OSError):
             for path in place.glob(pattern):
-                if any(path.iterdir()):  # the maker of an empty one may be about to lock it
+                if any(path.iterdir()):  # an empty one may be new, and about to be locked
                     _delete(path)
     return left
 

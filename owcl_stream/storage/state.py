@@ -38,7 +38,7 @@ class State:
             raise OwclError(f"{self.folder} is a file", "a state is a folder")
 
     def create_folder(self) -> None:
-        """Make the folder private if it is new or empty. One that holds things keeps its mode."""
+        """Make the folder private if it is new or empty. Otherwise it keeps its mode."""
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if self.folder.stat().st_uid == os.getuid() and not any(self.folder.iterdir()):
             _make_private(self.folder)
@@ -47,7 +47,7 @@ class State:
         """Create the folder and the store. Each file is private, as the folder may not be."""
         self.create_folder()
         private(self.store)  # SQLite gives its -wal and -shm the same mode
-        # In a copied state they may be public.
+        # In a copied state, other users may be able to read these files.
         for path in (self.log, self.log_index, self.head, self.regions, self.token):
             with suppress(FileNotFoundError):
                 _make_private(path)

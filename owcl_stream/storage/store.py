@@ -21,7 +21,7 @@ from owcl_stream.protocol.requests import SharedSample
 from owcl_stream.runtime.bundle import Bundle, Manifest
 from owcl_stream.storage import schema
 
-_MIN_FREE_BYTES = 2**16  # bytes, that SQLite needs to open a store at all
+_MIN_FREE_BYTES = 2**16  # SQLite needs this much free space to open a store
 _ADD_SAMPLE = (
     "INSERT INTO samples VALUES (?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET embedding = "
     "excluded.embedding, file = coalesce(file, excluded.file), image = coalesce(image, "
@@ -70,10 +70,10 @@ class Setup(msgspec.Struct, frozen=True):
 
 class Store:
     def __init__(self, path: Path, immutable: bool = False) -> None:
-        """`immutable` only reads, and skips the write-ahead log, so it needs no room."""
+        """With `immutable`, it only reads and skips the write-ahead log, so a full disk is fine."""
         self._path = path
         self.unsaved_views: dict[str, Sample] = {}  # see `InboxStore`
-        self.foreign_samples: dict[str, Sample] = {}  # another state's, which a purge compares with
+        self.foreign_samples: dict[str, Sample] = {}  # another state's, for a purge to compare
         if not path.stat().st_size and path.with_name("head.npz").exists():
             raise self._damaged("it is empty")  # SQLite would start anew
         address = path.absolute().as_uri() + "?immutable=1" * immutable
@@ -235,7 +235,7 @@ class Store:
         try:
             yield
         except (sqlite3.Error, msgspec.DecodeError) as error:
-            if type(error) is sqlite3.DatabaseError:  # it is damaged, and writing would add to that
+            if type(error) is sqlite3.DatabaseError:  # damaged: writing would make it worse
                 with suppress(sqlite3.Error):
                     self._db.execute("PRAGMA query_only = ON")
             elif "is full" in str(error) or shutil.disk_usage(self._path).free < _MIN_FREE_BYTES:

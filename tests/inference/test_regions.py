@@ -7,11 +7,11 @@ LEFT, TOP = (0, 0, 0.5, 1), (0, 0, 1, 0.5)
 
 
 def test_the_operators_region_holds_until_the_option_changes(tmp_path):
-    Regions(tmp_path / "regions.json").keep("0", WHOLE_FRAME, LEFT)
+    Regions(tmp_path / "regions.json").store("0", WHOLE_FRAME, LEFT)
     regions = Regions(tmp_path / "regions.json")
-    assert regions.recall("0", WHOLE_FRAME) == LEFT
-    assert regions.recall("0", TOP) == TOP
-    assert regions.recall("1", WHOLE_FRAME) == WHOLE_FRAME
+    assert regions.lookup("0", WHOLE_FRAME) == LEFT
+    assert regions.lookup("0", TOP) == TOP
+    assert regions.lookup("1", WHOLE_FRAME) == WHOLE_FRAME
 
 
 @pytest.mark.parametrize(
@@ -19,5 +19,5 @@ def test_the_operators_region_holds_until_the_option_changes(tmp_path):
 )
 def test_a_damaged_file_is_reported_and_ignored(tmp_path, caplog, text):
     (tmp_path / "regions.json").write_bytes(text)
-    assert Regions(tmp_path / "regions.json").recall("0", WHOLE_FRAME) == WHOLE_FRAME
+    assert Regions(tmp_path / "regions.json").lookup("0", WHOLE_FRAME) == WHOLE_FRAME
     assert "regions.json cannot be used" in caplog.text

@@ -50,7 +50,7 @@ def opened(state, release, *aspects):
 
 def check_complete(state, release):
     recognizer = opened(state, release, "history", "unknowns")
-    assert Regions(State(state).regions).recall("0", (0, 0, 1, 1)) == (0.25, 0.25, 0.5, 0.5)
+    assert Regions(State(state).regions).lookup("0", (0, 0, 1, 1)) == (0.25, 0.25, 0.5, 0.5)
     assert len(dict(recognizer.images(one.id for one in recognizer.samples("Grün")))) == 4
     recognizer.teach("new", sightings=recognizer.unknowns()[0].id)
     recognizer.undo(next(one.id for one in recognizer.history() if "2 lessons" in one.summary))

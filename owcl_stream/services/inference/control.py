@@ -89,7 +89,7 @@ class ControlHandler:
             case requests.SetRegion():
                 feed = self._feed(request.source)
                 region = check_region(request.region)
-                self._regions.keep(self._region_keys[feed], feed.spec.region, region)
+                self._regions.store(self._region_keys[feed], feed.spec.region, region)
                 feed.cropper.region = region
         return replies.Sources([self._status(feed) for feed in self._activity])
 
@@ -176,7 +176,7 @@ def _restore_regions(feeds: Feeds, regions: Regions) -> dict[Feed, str]:
     )
     for feed, address in zip(feeds.all, addresses, strict=True):
         keys[feed] = f"name {feed.name}" if feed.spec.name else address
-        region = regions.recall(keys[feed], feed.spec.region, [address, feed.release_1_name])
+        region = regions.lookup(keys[feed], feed.spec.region, [address, feed.release_1_name])
         if region != feed.spec.region:
             feed.cropper.region = region
             fractions = ",".join(f"{fraction:g}" for fraction in region)

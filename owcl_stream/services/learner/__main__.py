@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 
 def learn(settings: LearnerSettings, stopping: threading.Event) -> None:
-    threadpool_limits(1)  # the other cores are inference's
+    threadpool_limits(1)  # inference needs the other cores
     state, ping = State(settings.state), process.WatchdogPing()
     background = ThreadPoolExecutor(1, initializer=process.lower_priority)
 
@@ -37,7 +37,7 @@ def learn(settings: LearnerSettings, stopping: threading.Event) -> None:
         if batches.is_slow(request, handler.embedder.bundle):
             embedded = background.submit(handler.embedder.embed, request)
             return lambda: handler.answer(request, embedded.result()) if embedded.done() else None
-        # They need a scored inbox.
+        # These requests need a scored inbox.
         if isinstance(request, requests.ListUnknowns | requests.GetStatus):
             return lambda: None if handler.inbox.work_ahead() else handler.answer(request)
         if isinstance(request, requests.GetLog) and request.wait_s:
@@ -56,7 +56,7 @@ def learn(settings: LearnerSettings, stopping: threading.Event) -> None:
                 ping()
                 maintenance.store_sightings()
                 clients.serve(0 if maintenance.work_ahead() else _POLL_MS)
-            while maintenance.store_sightings():  # what inference sent as it stopped
+            while maintenance.store_sightings():  # the last sightings from inference
                 pass
             maintenance.save_sightings()
     sockets.flush()

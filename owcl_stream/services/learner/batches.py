@@ -81,7 +81,7 @@ class Embedder:
             embedded.samples = list(map(Sample, self.encoder.embed(crops), jpegs, names, ids))
 
     def _take_shared(self, sample: requests.SharedSample, embedded: EmbeddedBatch) -> None:
-        """Take in a shared sample. Another bundle's embedding is only kept, for a migration."""
+        """Add a shared sample. Another bundle's embedding is not used, but kept for a migration."""
         manifest, foreign, image = self.bundle.manifest, None, None
         try:
             is_own = sample.fingerprint == manifest.fingerprint

@@ -39,7 +39,7 @@ def bind(
     name: str | None = None,
     fleet_images: bool | None = None,
 ) -> None:
-    """Create the state if it is new, and see that its head's file is up to date."""
+    """Create the state if it is new, and bring its head's file up to date."""
     if head not in (None, *get_args(Kind)):
         raise OwclError(f"there is no head {head!r}", f"use one of {', '.join(get_args(Kind))}")
     if head == "pro-kt":

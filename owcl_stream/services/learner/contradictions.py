@@ -15,10 +15,10 @@ from owcl_stream.head.neighbours import nearest, sketch
 from owcl_stream.runtime.bundle import Bundle
 from owcl_stream.services.learner.learner import Learner
 
-_SAME_VIEW, _MAX_MATCH = 0.02, 0.1  # two views match within their spacing, kept between these
+_SAME_VIEW, _MAX_MATCH = 0.02, 0.1  # the bounds on the distance at which two views match
 _SAME_SIGHTING = 0.25  # the longest step between two views of an object that was tracked
 _MAX_STEP, _STEP_OVER_SPACING = 0.2, 2  # between photographs, which may be of several objects
-_MAX_SAMPLES = 2048  # of one lesson, the nearest, that are compared exactly
+_MAX_SAMPLES = 2048  # only this many of a lesson's nearest samples are compared exactly
 
 
 def contradicted(views: Floats, class_id: str, learner: Learner) -> list[str]:

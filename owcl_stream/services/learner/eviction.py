@@ -1,4 +1,4 @@
-"""Which sightings leave a full inbox."""
+"""Choosing the sightings to evict from a full inbox."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -7,8 +7,8 @@ from owcl_stream.domain.label_state import LabelState
 from owcl_stream.services.learner.scorer import InboxEntry
 
 MAX_SIGHTINGS = 1200
-_MIN_ANSWERED = 100  # that are kept beyond that, so that the latest answers can be undone
-_MAX_VALUED_FRAMES = 9  # frames; with no cap, old long sightings would keep out new ones
+_MIN_ANSWERED = 100  # answered sightings kept in addition, so that their answers can be undone
+_MAX_VALUED_FRAMES = 9  # longer sightings rank equally, or old ones would keep out new ones
 
 
 def evictions(

@@ -15,7 +15,7 @@ from owcl_stream.services.learner.scorer import InboxEntry
 from owcl_stream.storage.store import as_json
 
 _SAME_OBJECT = 0.92  # the mean similarity at which two groups are joined
-_VOTES = (9, 3, 1)  # of a view, for its closest classes in turn
+_VOTES = (9, 3, 1)  # a view's votes for its nearest, second and third class
 
 _Views = tuple[str, ...]
 

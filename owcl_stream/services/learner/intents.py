@@ -93,7 +93,7 @@ def describe(lesson: Lesson, known: LabelState) -> str:
 
 
 def describe_effects(lesson: Lesson, known: LabelState) -> str:
-    """The end of a lesson's description: what it took from other classes, or why it waits."""
+    """A suffix for a lesson's summary: what it took from other classes, or why it is delayed."""
     is_adaptation = getattr(lesson.action, "class_id", None) == lessons.SCENE
     if is_adaptation and known.is_in_effect(lesson) and not scene.is_helpful(known.classes()):
         return "; it takes effect once over two thirds of the classes have two samples"

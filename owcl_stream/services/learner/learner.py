@@ -1,4 +1,4 @@
-"""The only way that a state learns: a lesson is committed, and a head is published."""
+"""The learner: it commits each lesson to the store, and publishes the new head."""
 
 import time
 from collections.abc import Callable, Iterable
@@ -26,7 +26,7 @@ _MAX_FIT_DELAY_S = 30  # after a part of a lesson, if the next part does not com
 
 
 class Learner:
-    """The store, the labels and the head, kept in step. The caller holds the store's lock."""
+    """The store, the labels and the head, kept consistent. The caller holds the store's lock."""
 
     def __init__(self, state: State) -> None:
         self.setup, self.store = required_setup(state.store), Store(state.store)
@@ -34,7 +34,7 @@ class Learner:
         self.label_state = LabelState([])
         self.head = self._weighed = Head(version=-1)
         self.statistics, self.sketches = Statistics(), Sketches(self.store.embeddings)
-        self.is_log_clear = False  # of purged samples; a purge may have been cut short
+        self.is_log_clear = False  # whether SQLite's write-ahead log is free of purged samples
         self._head_path = state.head
         self._head_mark: head_file.Mark | None = None
         self._version = -1  # of the labels; the head is older while a lesson's parts arrive
@@ -53,7 +53,7 @@ class Learner:
         self.maintain()
 
     def maintain(self) -> None:
-        """Clear the log after a purge, fit a head that is overdue, and repair the head's file."""
+        """Clear the write-ahead log, fit a head that is overdue, and repair the head's file."""
         with suppress(DiskFull):
             self.is_log_clear = self.is_log_clear or self.store.truncate_log()
         if self.head.version != self._version and time.monotonic() >= self._fit_at:
@@ -83,7 +83,7 @@ class Learner:
         return ridge_head.with_samples(head, classes, self.sketches, unrelated_cosine)
 
     def new_lesson(self, id: str, action: Action, summary: str, digest: str = "") -> Lesson:
-        """A lesson of this robot, at the present time. It is not yet learnt."""
+        """Create a lesson of this robot with the current time, without storing it."""
         origin, robot = self.setup.origin, self.setup.robot
         counter = self.label_state.next_counter()
         return Lesson(id, origin, counter, time.time(), action, summary, None, digest, robot)

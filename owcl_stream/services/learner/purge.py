@@ -36,7 +36,7 @@ class Erasure:
 
 @dataclass(frozen=True)
 class Purged:
-    """What has been erased, kept in memory while the replaced states are searched for it."""
+    """The erased samples, kept in memory while the replaced states are searched for them."""
 
     ids: Collection[str]
     label: str | None = None
@@ -61,7 +61,7 @@ def plan(
 ) -> Erasure:
     """Find all that a purge of these samples erases.
 
-    That is the samples and their copies; the sightings that hold one, or resemble a class that is
+    These are the samples and their copies; the sightings that hold one, or resemble a class that is
     wholly erased; and the scene's views from those sightings or like that class. `classes` adds the
     classes that another state has erased.
     """

@@ -58,7 +58,7 @@ class Replication:
         )
 
     def wait_for_log(self, request: requests.GetLog) -> Pending:
-        """The reply, once it has a lesson or the request's time is up."""
+        """A deferred reply, which is ready when there is a new lesson or the wait has ended."""
         deadline = time.monotonic() + request.wait_s
         reply, seen = self.log(request), self._learner.label_state
 

@@ -36,7 +36,7 @@ class InboxEntry:
         return bool(self.left_out) or (is_unknown and not self.is_dismissed)
 
     def to_score(self) -> list[str]:
-        """The fewest views to score that could show that it waits; none once that is decided."""
+        """The fewest further views that could show that it needs a label; none once decided."""
         unscored = [view for view in self.listed if view not in self.verdicts]
         if self.left_out or self.is_dismissed:
             return unscored if self.left_out else []  # for the suggestions
@@ -52,7 +52,7 @@ class InboxEntry:
 
 
 def _is_dismissed(answers: list[Lesson], known: LabelState) -> bool:
-    """A dismissal covers what earlier answers left. It lapses if one is undone after it."""
+    """Whether a dismissal is in effect. It ends if an earlier answer is undone after it."""
     undone_at = 0
     for lesson in answers:
         if not known.is_in_effect(lesson):

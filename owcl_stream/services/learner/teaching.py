@@ -1,4 +1,4 @@
-"""From a batch to the samples and the actions of its lesson."""
+"""Converting a batch request into the samples and the actions of its lesson."""
 
 from collections.abc import Iterator
 
@@ -53,8 +53,8 @@ def identify(
 ) -> tuple[list[list[str]], dict[str, str]]:
     """The samples' ids by sighting, and the stored sample that each shared one is a copy of.
 
-    A picture that is stored under other ids takes those. Another robot's copy leaves ours in its
-    class, which may have been corrected.
+    A picture that is already stored keeps its stored ids. Another robot's copy does not move the
+    local sample, because its class may have been corrected here.
     """
     known, samples = learner.label_state, [sample for clip in clips for sample in clip]
     new = [sample for sample in samples if not learner.store.is_embedded(sample.id)]
@@ -66,7 +66,7 @@ def identify(
         found = copies.get(sample.id, [])
         if sample.id in shared and any(id in settled for id in found):
             return []
-        # It waits until its own id is taught.
+        # A view in the inbox stays listed until its own id is taught, so include that id too.
         is_in_inbox = found and learner.store.sample(sample.id)
         return [sample.id, *found] if is_in_inbox else found or [sample.id]
 
