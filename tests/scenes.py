@@ -32,7 +32,12 @@ def write_crops(scene, out):
 
 def _square(image, left, top, right, bottom):
     x, y = _MARGIN * (right - left), _MARGIN * (bottom - top)
-    box = max(left - x, 0), max(top - y, 0), min(right + x, image.width), min(bottom + y, image.height)
+    box = (
+        max(left - x, 0),
+        max(top - y, 0),
+        min(right + x, image.width),
+        min(bottom + y, image.height),
+    )
     crop = image.crop(box)
     return PIL.ImageOps.pad(crop, (max(crop.size),) * 2, color=(128, 128, 128))
 

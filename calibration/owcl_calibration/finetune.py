@@ -10,14 +10,14 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import onnxruntime
-from torch import nn
 
 from owcl_calibration.datasets import layouts
 from owcl_calibration.datasets.picture import Picture
 from owcl_calibration.evaluation import comparison, embedded
-from owcl_calibration.export import from_transformers, writer
+from owcl_calibration.export import writer
 from owcl_calibration.training import bank, bundling, first_task, loop
 from owcl_calibration.training.split import ClassSplit, split
+from owcl_calibration.training.torch_encoder import TorchEncoder
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.domain.words import count
 from owcl_stream.head.base import Head
@@ -99,8 +99,8 @@ def _checkpoints(out: Path, job: FinetuneJob, stock: Bundle, pictures: list[Pict
 
 def _train(
     job: FinetuneJob, stock: Encoder, parts: ClassSplit, run: loop.TrainingRun
-) -> tuple[nn.Module, Head | None, list[list[float]]]:
-    encoder = from_transformers.encoder(stock.bundle)
+) -> tuple[TorchEncoder | bank.PromptedEncoder, Head | None, list[list[float]]]:
+    encoder = TorchEncoder.of(stock.bundle)
     if job.method != "pro-kt":
         tuned, losses = first_task.finetune(encoder, job.method, parts.training, run)
         return tuned, None, [losses]

@@ -9,8 +9,8 @@ import numpy as np
 from owcl_calibration.evaluation.experiments import Experiment, chain
 from owcl_calibration.evaluation.methods import PRO_KT, Method
 from owcl_calibration.evaluation.trial import Answers, Trial
-from owcl_calibration.export import from_transformers
 from owcl_calibration.training import bank, first_task, loop
+from owcl_calibration.training.torch_encoder import TorchEncoder
 from owcl_stream.domain.arrays import Floats, Ints
 from owcl_stream.runtime.bundle import Bundle
 from owcl_stream.tools.jobs import Adapter, EvaluationJob
@@ -31,7 +31,7 @@ class _Stage:
 class Trainer:
     def __init__(self, bundle: Bundle, job: EvaluationJob) -> None:
         self._run = loop.TrainingRun(job.recipe, str(job.seed), loop.torch_device(job.device))
-        self._encoder = from_transformers.encoder(bundle).to(self._run.device)
+        self._encoder = TorchEncoder.of(bundle).to(self._run.device)
         self._stages = {has: WeakKeyDictionary[Trial, _Stage | None]() for has in (False, True)}
 
     def finetuned(self, experiment: Experiment, method: Adapter) -> Experiment:

@@ -158,7 +158,9 @@ def resize(encoder: Transformer, size: int) -> None:
     offset, old, new = encoder.tensors["offset"], _grid(encoder), size // encoder.patch
     matrix = cv2.resize(np.eye(old, dtype=np.float32), (old, new), interpolation=cv2.INTER_CUBIC)
     first, positions = np.split(offset, [int(encoder.has_class_token)], axis=1)
-    grid = np.einsum("ay,bx,yxw->abw", matrix, matrix, positions.reshape(old, old, -1), optimize=True)
+    grid = np.einsum(
+        "ay,bx,yxw->abw", matrix, matrix, positions.reshape(old, old, -1), optimize=True
+    )
     encoder.tensors["offset"] = np.concatenate([first, grid.reshape(1, new * new, -1)], axis=1)
 
 

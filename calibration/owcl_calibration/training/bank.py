@@ -15,8 +15,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from owcl_calibration.datasets.picture import Picture
-from owcl_calibration.export.vit import TorchEncoder
+from owcl_calibration.export.transformer import CHOSEN_PROMPTS, Transformer
 from owcl_calibration.training import adapters, loop
+from owcl_calibration.training.torch_encoder import TorchEncoder
 from owcl_stream.domain.arrays import Floats, Ints
 from owcl_stream.domain.examples import Role
 from owcl_stream.head.base import Head
@@ -24,7 +25,7 @@ from owcl_stream.head.pro_kt import ProKtHead
 from owcl_stream.tools.jobs import Recipe
 
 PROMPTS_PER_TASK = 25
-_TOKENS, _TOP_K = 5, 3
+_TOKENS = 5  # of a prompt
 # The rest are our own choices, as the authors released no code.
 _KEY_LOSS_WEIGHT = 0.5  # λ, the weight of the distance from a query to its keys
 _THRESHOLD_RATIO = 0.8  # r, the ratio of a task's threshold to its mean maximum logit
@@ -45,7 +46,7 @@ class PromptBank:
 
     @classmethod
     def empty(cls, encoder: TorchEncoder) -> "PromptBank":
-        empty = encoder.offset.new_zeros(0, encoder.width * len(encoder.joined))
+        empty = encoder["offset"].new_zeros(0, encoder.width * len(encoder.blocks))
         return cls(empty, empty.new_zeros(0, _TOKENS, encoder.width), (), empty, empty[:, 0])
 
     def head(self) -> Head:
@@ -68,25 +69,29 @@ class PromptedEncoder(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         return self.encoder(images, choose(self.encoder(images), self.keys, self.prompts)[0])
 
+    def as_transformer(self) -> Transformer:
+        stock = self.encoder.stock
+        bank = {"keys": self.keys.data.numpy(), "prompts": self.prompts.data.numpy()}
+        return replace(stock, tensors=stock.tensors | bank)
+
     def near_ties(self, images: Tensor) -> Tensor:
         """Embeddings (choices, N, D) for each choice of near keys that rounding could cause."""
-        indices = _cosines(self.encoder(images), self.keys).topk(_TOP_K + 2).indices
-        choices = itertools.combinations(range(_TOP_K + 2), _TOP_K)
+        indices = _cosines(self.encoder(images), self.keys).topk(CHOSEN_PROMPTS + 2).indices
+        choices = itertools.combinations(range(CHOSEN_PROMPTS + 2), CHOSEN_PROMPTS)
         tokens = (self.prompts[indices[:, choice]].flatten(1, 2) for choice in choices)
         return torch.stack([self.encoder(images, prompts) for prompts in tokens])
 
 
 def choose(queries: Tensor, keys: Tensor, prompts: Tensor) -> tuple[Tensor, Tensor]:
     """Each query's tokens (N, chosen × tokens, width), and its cosines to their keys."""
-    nearest, indices = _cosines(queries, keys).topk(_TOP_K)
+    nearest, indices = _cosines(queries, keys).topk(CHOSEN_PROMPTS)
     tokens = functional.embedding(indices, prompts.flatten(1))
-    return tokens.reshape(-1, _TOP_K * _TOKENS, prompts.shape[2]), nearest
+    return tokens.reshape(-1, CHOSEN_PROMPTS * _TOKENS, prompts.shape[2]), nearest
 
 
 def _cosines(queries: Tensor, keys: Tensor) -> Tensor:
-    """Cosines (N, P), without a MatMul, which int8 would quantise."""
-    directions = keys / keys.norm(dim=1, keepdim=True)
-    return (queries[:, None] * directions).sum(dim=2) / queries.norm(dim=1, keepdim=True)
+    """Cosines (N, P)."""
+    return functional.cosine_similarity(queries[:, None], keys, dim=2)
 
 
 def learn(

@@ -1,34 +1,36 @@
 """Preparing a trained model for export."""
 
-from typing import get_args
+from collections.abc import Callable
+from dataclasses import replace
 
-from torch import nn
+import torch
+from torch import Tensor
 
-from owcl_calibration.export.from_transformers import weights_sha256
+from owcl_calibration.export import from_checkpoint
+from owcl_calibration.export.checkpoint import weights_sha256
 from owcl_calibration.export.original import OriginalModel
-from owcl_calibration.export.tracing import on_arrays, trace
-from owcl_calibration.export.vit import Block
-from owcl_calibration.training.adapters import fold
 from owcl_calibration.training.bank import PromptedEncoder
+from owcl_calibration.training.torch_encoder import TorchEncoder
+from owcl_stream.domain.arrays import Floats, Image
 from owcl_stream.head.base import Head
-from owcl_stream.runtime.bundle import Manifest, Precision
+from owcl_stream.runtime.bundle import Manifest
 
 
 def original(
-    model: nn.Module, stock: Manifest, method: str, head: Head | None = None
+    model: TorchEncoder | PromptedEncoder, stock: Manifest, method: str, head: Head | None = None
 ) -> OriginalModel:
-    """The model to export. The parity check compares with it as trained, before folding."""
-    return OriginalModel(
-        origin=stock.origin,
-        weights_sha256=weights_sha256(model.cpu()),
-        preprocessing=stock.preprocessing,
-        graph=trace(fold(model), stock.preprocessing.size),
-        embed=on_arrays(model),
-        precisions=get_args(Precision),
-        blocks=tuple(stock.blocks),
-        heads=next(part.heads for part in model.modules() if isinstance(part, Block)),
+    """The model to export. The parity check compares with torch, as it was trained."""
+    tuned = model.cpu().as_transformer()
+    weights = weights_sha256(tuned.tensors.values())
+    return replace(
+        from_checkpoint.original(stock.origin, weights, tuned, stock.preprocessing, stock.blocks),
+        embed=_on_arrays(model),
         is_fast=stock.is_fast,
         tuning=method,
         classifier=head,
-        near_ties=on_arrays(model.near_ties) if isinstance(model, PromptedEncoder) else None,
+        near_ties=_on_arrays(model.near_ties) if isinstance(model, PromptedEncoder) else None,
     )
+
+
+def _on_arrays(function: Callable[[Tensor], Tensor]) -> Callable[[Image], Floats]:
+    return torch.no_grad()(lambda crops: function(torch.from_numpy(crops)).numpy())

@@ -9,8 +9,8 @@ from torch.nn import functional
 from torchvision.transforms import v2
 
 from owcl_calibration.datasets.picture import Picture
-from owcl_calibration.export.vit import TorchEncoder
 from owcl_calibration.training import adapters, loop
+from owcl_calibration.training.torch_encoder import TorchEncoder
 from owcl_stream.domain.arrays import Ints
 from owcl_stream.tools.jobs import Adapter, Recipe
 
@@ -25,7 +25,7 @@ def finetune(
     encoder = adapters.attach(frozen, method).to(run.device)
     names, indices = np.unique([picture.label for picture in pictures], return_inverse=True)
     targets = torch.from_numpy(indices).to(run.device)
-    head = nn.Linear(encoder.width * len(encoder.joined), len(names)).to(run.device)
+    head = nn.Linear(encoder.width * len(encoder.blocks), len(names)).to(run.device)
     nn.init.zeros_(head.weight)  # a random head would send noisy gradients into the model
     augment = v2.Compose([v2.RandomResizedCrop(encoder.size), v2.RandomHorizontalFlip()])
 
