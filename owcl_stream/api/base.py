@@ -59,6 +59,10 @@ class LearnerApi(ABC):
         """Adapt the head to unlabelled images of its scene; by default, to the inbox's views."""
         return self._ask(requests.Adapt(**self._batch(images, ())), Learned)
 
+    def describe(self, *labels: str, text: str | None = None) -> Learned:
+        """Make classes from their names alone. `text` describes one class better than its name."""
+        return self._ask(requests.Describe(list(labels), text), Learned)
+
     def relabel(self, samples: Ids, label: str) -> Learned:
         return self._ask(requests.Relabel(checked_ids(samples), label), Learned)
 

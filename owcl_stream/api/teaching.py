@@ -23,7 +23,7 @@ from owcl_stream.perception.pipeline import PerceptionPipeline
 from owcl_stream.protocol import process, replies, requests, sockets
 from owcl_stream.runtime.bundle import Bundle
 from owcl_stream.runtime.selection import Device
-from owcl_stream.services.learner import binding
+from owcl_stream.services.learner import batches, binding
 from owcl_stream.sources.spec import open_source
 from owcl_stream.storage.state import State
 
@@ -90,6 +90,12 @@ class TeachingSession:
         if not any(clips):
             raise OwclError(f"{name} gave no frames to teach", "check the source", "unavailable")
         self._send_part(partial(lesson, clips=clips))
+
+    def describe(self, request: requests.Describe) -> replies.Learned:
+        self.bundle.text_model()  # so that a refusal creates no state
+        batches.descriptions(request)
+        binding.bind(self.state, self.bundle, self.head)
+        return self._client.send(request, replies.Learned, timeout_s=120)
 
     def skip(self, cause: str) -> None:
         log.warning("%s", cause)

@@ -11,7 +11,7 @@ from typer import Argument, Option
 from owcl_stream.cli import options
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.runtime import locate
-from owcl_stream.runtime.bundle import DEFAULT_MODEL, Channels, ExportJob, cache_folder
+from owcl_stream.runtime.bundle import DEFAULT_MODEL, Channels, ExportJob, Pooling, cache_folder
 from owcl_stream.tools import output
 
 _onnx_option = partial(Option, metavar="R,G,B", rich_help_panel="For an .onnx file")
@@ -19,7 +19,7 @@ _onnx_option = partial(Option, metavar="R,G,B", rich_help_panel="For an .onnx fi
 
 def export(
     model: Annotated[
-        str, Argument(help="A ViT or DINOv2 (a Hugging Face name or a folder), or an .onnx file.")
+        str, Argument(help="A SigLIP, ViT or DINOv2, by name or folder; or an .onnx file.")
     ] = DEFAULT_MODEL,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Where to write it.", show_default="in your cache")
@@ -30,8 +30,15 @@ def export(
     precision: options.PrecisionOption = None,
     block: options.BlockOption = None,
     size: options.SizeOption = None,
+    vocabulary: Annotated[
+        Path | None, Option(metavar="FILE", help="More names to guess from, one on each line.")
+    ] = None,
     mean: Annotated[str | None, _onnx_option(help="Subtracted from pixel values in 0..1.")] = None,
     std: Annotated[str | None, _onnx_option(help="The divisor, applied after --mean.")] = None,
+    pooling: Annotated[
+        Pooling | None,
+        _onnx_option(metavar="first|mean", help="How to pool its output, if that is tokens."),
+    ] = None,
     as_json: options.JsonOption = False,
 ) -> None:
     """Export a model as a bundle, and check each precision against the original."""
@@ -44,7 +51,8 @@ def export(
     blocks, precisions = sorted(set(block or [])), options.parse_precisions(precision)
     folder = out.expanduser() if out else cache_folder(model, blocks, size, fast)
     means, stds = _parse_channels(mean, "--mean"), _parse_channels(std, "--std")
-    job = ExportJob(model, str(folder), precisions, blocks, size, means, stds, fast)
+    names = str(vocabulary.expanduser()) if vocabulary else None
+    job = ExportJob(model, str(folder), precisions, blocks, size, means, stds, fast, pooling, names)
     bundle = locate.export(job)
     shown = {"bundle": str(bundle.folder), "model": bundle.manifest.origin}
     for name, file in bundle.manifest.models.items():

@@ -71,7 +71,7 @@ def samples(
     listed = client.samples(name)
     if export:
         sharing.save_images(client, (sample.id for sample in listed), export.expanduser())
-    output.rows(listed, ({"id": sample.id, "file": sample.file} for sample in listed), as_json)
+    output.rows(listed, ({"id": s.id, "from": s.file or s.text} for s in listed), as_json)
 
 
 def history(state: StateOption = None, as_json: JsonOption = False) -> None:
@@ -142,7 +142,11 @@ def _learner_rows(status: LearnerStatus) -> dict[str, str]:
     if status.scene_samples:
         rows["scene"] = f"adapted to {count(status.scene_samples, 'sample')}"
     if status.expected_recognised is not None:
-        rows["strictness"] += f"; expected recall is {status.expected_recognised:.0%}"
+        rows["held out"] = f"{status.expected_recognised:.0%} of other sessions' views recognised"
+        if status.expected_false_names is not None:
+            rows["held out"] += f"; {status.expected_false_names:.0%} of an untaught class misnamed"
+    if better := status.better_model:
+        rows["model"] += f"; a more accurate one exists: `owcl migrate --model {better}`"
     if status.evicted:
         rows["unknowns"] += f"; a full inbox has dropped {count(status.evicted, 'sighting')}"
     if fleet := status.fleet:

@@ -40,7 +40,7 @@ _SUMMARIES: dict[Command, str] = {
 _PANELS: dict[str, list[Command]] = {
     "Start here": [demo, run, teach.teach, listings.unknowns, teach.label, listings.status],
     "Reject or remove something": [teach.ignore, teach.mark_unknown, dismiss, forget, purge],
-    "Correct and improve": [undo, rename, merge, relabel, teach.adapt],
+    "Correct and improve": [teach.describe, undo, rename, merge, relabel, teach.adapt],
     "Inspect": [classify, console, listings.classes, listings.samples, listings.history],
     "Share and maintain": [share, import_, backup, restore, doctor, keygen],
     "Models and measurements": [export, finetune, migrate, eval, replay, bench],

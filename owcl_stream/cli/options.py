@@ -44,8 +44,8 @@ BlockOption = Annotated[
     Option(
         min=1,
         metavar="N",
-        help="Include this transformer block's class token in the embedding. Repeatable.",
-        show_default="8, 10 and 12 of 12",
+        help="Include this transformer block's output in the embedding. Repeatable.",
+        show_default="the last for SigLIP; 8, 10 and 12 of 12 for others",
     ),
 ]
 SizeOption = Annotated[

@@ -1,4 +1,4 @@
-"""The commands that give examples: `teach`, `label`, `ignore`, `mark-unknown` and `adapt`."""
+"""The commands that give examples: `teach`, `describe`, `label`, `ignore` and their relatives."""
 
 import re
 from collections.abc import Iterator
@@ -69,6 +69,21 @@ def teach(
             session.teach_files([(partial(teach_as, labels.clean(label)), _media(paths or []))])
         else:
             session.teach_source(partial(teach_as, labels.clean(label)), source, seconds)
+
+
+def describe(
+    names: Annotated[list[str], typer.Argument(metavar="NAME…", help="A name for each class.")],
+    text: Annotated[
+        str | None,
+        typer.Option("--as", metavar="TEXT", help="What the one class looks like, in English."),
+    ] = None,
+    state: options.StateOption = None,
+    model: options.ModelOption = None,
+    as_json: options.JsonOption = False,
+) -> None:
+    """Make classes from words alone, with no picture."""
+    session = TeachingSession(State(state), model, "cpu")
+    output.learned(session.describe(requests.Describe(names, text)), as_json)
 
 
 def label(

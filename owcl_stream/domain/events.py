@@ -41,6 +41,7 @@ class Prediction(Message, frozen=True, tag="prediction"):
     latency_ms: float
     file: str | None
     stamp: Stamp | None = None
+    confidence: float = 0.0
 
     @property
     def published_at(self) -> float:

@@ -11,9 +11,10 @@ from owcl_stream.domain.arrays import Floats
 # Besides the named classes, one holds what to ignore and one what is marked unknown.
 Role = Literal["named", "ignored", "unknown"]
 Status = Literal["known", "unknown", "ignored"]  # of a verdict
-Readiness = Literal["few_views", "one_sighting", "often_missed", "enough"]  # of a class
+Readiness = Literal["described", "few_views", "one_sighting", "often_missed", "enough"]
 Lookup = Callable[[Sequence[str]], Floats]  # N sample ids → their raw embeddings (N, D)
 
+MIN_VIEWS = 5  # for a class to count as taught by pictures
 MAX_CLASS_WEIGHT = 128  # in samples, so that a long video cannot outweigh five photographs
 _MAX_HELD_OUT = 128  # samples of a class
 

@@ -1,14 +1,16 @@
 """The class of every sample, computed from a set of lessons, whatever order they arrived in."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from owcl_stream.domain import labels, lessons
-from owcl_stream.domain.examples import Examples
-from owcl_stream.domain.lessons import RESERVED, SCENE, Lesson
+from owcl_stream.domain.examples import MIN_VIEWS, Examples
+from owcl_stream.domain.lessons import RESERVED, SCENE, Lesson, is_description
 
 _Sighting = tuple[str, int]  # a lesson's id, and a place in it
+_SESSION_GAP_S = 3600  # lessons that are further apart than this belong to different sessions
 _MAX_MISSED = 2**32  # more lessons than any robot can have missed
 
 
@@ -122,14 +124,38 @@ class LabelState:
         return self.members[self.owners[sample]][sample]
 
     def examples(self, class_id: str) -> Examples:
+        """A class's pictures, by sighting."""
         sightings = defaultdict(list)
         for sample, sighting in self.members[class_id].items():
-            sightings[sighting].append(sample)
+            if not is_description(sample):
+                sightings[sighting].append(sample)
         role = RESERVED.get(class_id, "named")
         return Examples(self.names[class_id], role, tuple(map(tuple, sightings.values())))
 
     def classes(self) -> list[Examples]:
-        return [self.examples(class_id) for class_id in self.names]
+        """The classes that have pictures."""
+        return [examples for examples in map(self.examples, self.names) if examples.sightings]
+
+    def sessions(self, class_id: str) -> Examples:
+        """A class's pictures, grouped by teaching session in place of by sighting."""
+        examples, sessions = self.examples(class_id), list[list[str]]()
+        taught = [(self.by_id[self.sighting_of(own[0])[0]].time, own) for own in examples.sightings]
+        previous = -math.inf
+        for time, samples in sorted(taught):
+            if time - previous > _SESSION_GAP_S:
+                sessions.append([])
+            sessions[-1] += samples
+            previous = time
+        return replace(examples, sightings=tuple(map(tuple, sessions)))
+
+    def descriptions(self) -> dict[str, str]:
+        """The class name of each description in use: those of classes with few pictures."""
+        found = {}
+        for class_id, members in self.members.items():
+            own = list(filter(is_description, members))
+            if len(members) - len(own) < MIN_VIEWS and class_id not in RESERVED:
+                found |= dict.fromkeys(own, self.names[class_id])
+        return dict(sorted(found.items()))
 
     def taught_by(self, whole: str) -> list[lessons.TeachAction]:
         """The teach actions of a lesson and of its parts."""

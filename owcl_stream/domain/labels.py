@@ -10,14 +10,14 @@ MAX_LENGTH = 100
 _BLANKS = " \u200b\u200e\u200f\u2060\ufeff"
 
 
-def clean(label: str) -> str:
+def clean(label: str, max_length: int = MAX_LENGTH) -> str:
     """The label as it is stored and shown."""
     text = " ".join(unicodedata.normalize("NFC", label).split()).strip(_BLANKS)
     if all(unicodedata.category(character) in ("Cf", "Zs") for character in text):
         raise OwclError("the label is empty", "give the class a name")
-    if len(text) > MAX_LENGTH:
+    if len(text) > max_length:
         raise OwclError(
-            f"the label {text[:20]!r}… is over the limit of {MAX_LENGTH} characters",
+            f"the label {text[:20]!r}… is over the limit of {max_length} characters",
             code="over_limit",
         )
     if any(unicodedata.category(character) in ("Cc", "Cs") for character in text):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
+from owcl_stream.domain import labels
 from owcl_stream.domain.arrays import Floats
 from owcl_stream.domain.embeddings import as_blob
 from owcl_stream.domain.examples import Role
@@ -14,6 +15,8 @@ from owcl_stream.domain.examples import Role
 RESERVED: dict[str, Role] = {"ignored": "ignored", "unknown": "unknown"}
 # A third marks the scene's unlabelled views. They adapt the head, and may also be in a class.
 SCENE = "scene"
+# A description is stored as a sample with no image. Its id has this prefix, and `file` is its text.
+_DESCRIPTION = "text-"
 NO_EMBEDDING = np.zeros(0, np.float32)
 
 
@@ -29,6 +32,14 @@ class Sample:
     def id(self) -> str:
         """A hash of its picture, if that is known; otherwise a hash of its embedding."""
         return self.stored_as or hashlib.sha256(as_blob(self.embedding)).hexdigest()[:24]
+
+
+def description_id(text: str) -> str:
+    return _DESCRIPTION + hashlib.sha256(labels.key(text).encode()).hexdigest()[:24]
+
+
+def is_description(sample: str) -> bool:
+    return sample.startswith(_DESCRIPTION)
 
 
 class _Action(msgspec.Struct, frozen=True, tag=lambda name: name.removesuffix("Action").lower()):

@@ -65,4 +65,5 @@ class Detections:
             latency_ms=round((time.monotonic() - self.captured_monotonic) * 1000, 2),
             file=self.file,
             stamp=self.stamp,
+            confidence=round(main.verdict.confidence, 4),
         )

@@ -11,8 +11,6 @@ from owcl_stream.protocol.requests import View
 from owcl_stream.runtime.bundle import Bundle
 from owcl_stream.sources import images
 
-_DUPLICATE_SIMILARITY = 0.98
-
 
 class ViewSelector:
     """Keeps up to `max_views` of the views offered: those least similar to one another."""
@@ -26,7 +24,7 @@ class ViewSelector:
     def offer(self, *detections: Detection) -> None:
         for detection in detections:
             cosines = self._units @ (new := unit(detection.embedding))
-            if self._kept and self._bundle.as_similarity(cosines).max() >= _DUPLICATE_SIMILARITY:
+            if (self._bundle.as_similarity(cosines) >= self._bundle.limits.view).any():
                 continue
             self._kept.append(cache(partial(_encode, detection)))
             self._units = np.vstack([self._units, new])

@@ -59,6 +59,7 @@ class ClassInfo(msgspec.Struct, frozen=True):
     samples: int
     sightings: int
     cover: str  # the sample to show as the class's thumbnail
+    descriptions: list[str] = []  # they count among the samples
 
 
 class Classes(Message, frozen=True, tag="classes"):
@@ -71,6 +72,7 @@ class SampleInfo(msgspec.Struct, frozen=True):
     id: str
     file: str | None
     has_image: bool
+    text: str | None = None  # if the sample is a description
 
 
 class Samples(Message, frozen=True, tag="samples"):
@@ -90,6 +92,7 @@ class ClassReview(Message, frozen=True, tag="review"):
     recognised: int
     confused_with: str | None
     suspects: list[Suspect]
+    views: int = 0  # distinct ones: near copies count once
 
 
 class Neighbour(msgspec.Struct, frozen=True):
@@ -121,8 +124,9 @@ class Group(msgspec.Struct, frozen=True):
     id: str
     frames: int
     nearest: str | None
-    suggestions: list[str]
+    suggestions: list[str]  # taught classes
     sightings: list[SightingInfo]
+    guesses: list[str] = []  # names from the bundle's vocabulary, which are not classes
 
 
 class Unknowns(Message, frozen=True, tag="unknowns"):
@@ -159,7 +163,7 @@ class LearnerStatus(Message, frozen=True, tag="status"):
     head_version: int
     threshold: float
     strictness: float
-    expected_recognised: float | None  # recall on held-out views of the taught classes
+    expected_recognised: float | None  # recall on held-out sessions of the taught classes
     classes: int
     samples: int
     scene_samples: int
@@ -168,6 +172,8 @@ class LearnerStatus(Message, frozen=True, tag="status"):
     set_aside: int  # samples that have no embedding from this bundle
     robot: str
     fleet: FleetReport | None
+    expected_false_names: float | None = None  # the fraction of a held-out class that gets a name
+    better_model: str | None = None
 
 
 class ClassContents(msgspec.Struct, frozen=True):

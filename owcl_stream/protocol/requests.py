@@ -4,12 +4,14 @@ import uuid
 from typing import Annotated, Literal
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
-from owcl_stream.domain.errors import OwclError
+from owcl_stream.domain.errors import Code, OwclError
 from owcl_stream.domain.events import Message
 
 MAX_SAMPLES = 4096  # in one request
 MAX_RECORDING_S = 300
+MAX_DESCRIBED, MAX_DESCRIPTION = 128, 200  # classes in one request, and characters of a text
 
 ID_PATTERN = r"^[A-Za-z0-9_.:-]{1,64}$(?!\n)"  # the same in Python and in JSON Schema
 Id = Annotated[str, msgspec.Meta(pattern=ID_PATTERN)]
@@ -36,6 +38,7 @@ class SharedSample(msgspec.Struct, frozen=True):
     fingerprint: Id  # of the bundle that embedded it
     embedding: bytes  # little-endian float32
     image: bytes | None = None
+    text: Annotated[str, msgspec.Meta(max_length=MAX_DESCRIPTION)] | UnsetType = UNSET
 
 
 class FleetReport(msgspec.Struct, frozen=True):
@@ -97,6 +100,20 @@ class MarkUnknown(Batch, frozen=True, tag="mark_unknown"):
 
 class Adapt(Batch, frozen=True, tag="adapt"):
     """Adapt the head to unlabelled views of its scene; by default, to those in the inbox."""
+
+
+class Describe(LessonRequest, frozen=True, tag="describe"):
+    """Make classes from words alone. `text` describes one class better than its name does."""
+
+    labels: list[str]
+    text: str | None = None
+
+    def __post_init__(self) -> None:
+        if not 0 < len(self.labels) <= MAX_DESCRIBED:
+            code: Code = "over_limit" if self.labels else "invalid"
+            raise OwclError(f"describe from 1 to {MAX_DESCRIBED} classes at a time", code=code)
+        if self.text is not None and len(self.labels) > 1:
+            raise OwclError("a description is for one class", "describe each class by itself")
 
 
 class Relabel(LessonRequest, frozen=True, tag="relabel"):
@@ -286,6 +303,7 @@ ToLearner = (
     | Ignore
     | MarkUnknown
     | Adapt
+    | Describe
     | Relabel
     | Rename
     | Merge

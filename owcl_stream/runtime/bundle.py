@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -12,17 +13,23 @@ from platformdirs import user_cache_path
 
 from owcl_stream.domain.arrays import Floats, Image, unit
 from owcl_stream.domain.errors import OwclError
+from owcl_stream.head.settings import HeadSettings, SimilarityLimits
+from owcl_stream.head.words import Vocabulary
+from owcl_stream.runtime import shipped
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
 REFERENCE = "reference.npz"  # a crop and its expected embeddings
 CLASSIFIER = "classifier.npz"  # Pro-KT's own head
+TEXT_FILES = TEXT_MODEL, TOKENIZER, VOCABULARY = "text.onnx", "tokenizer.json", "vocabulary.npz"
 INPUT = "images"  # uint8 (batch, size, size, 3), RGB
 TEXT_INPUT = "tokens"  # int64 (batch, length)
 OUTPUT = "embeddings"  # float32 (batch, embedding_size)
-DEFAULT_MODEL = "google/vit-base-patch16-224-in21k"
+DEFAULT_MODEL = "google/siglip-base-patch16-224"
+PAPER_MODEL = "google/vit-base-patch16-224-in21k"  # HoliTrans's, and the default of release 1
 
 Precision = Literal["fp32", "fp16", "int8"]
+Pooling = Literal["first", "mean"]  # of the tokens that a user's own encoder gives
 Channels = tuple[float, float, float]
 _Count = Annotated[int, msgspec.Meta(gt=0)]
 _Cosine = Annotated[float, msgspec.Meta(ge=-1, le=1.001)]  # these allow for rounding
@@ -39,12 +46,19 @@ class ModelFile(msgspec.Struct, frozen=True):
     agreement: _Cosine  # the minimum cosine to the original model over the check photographs
 
 
+class TextModel(msgspec.Struct, frozen=True):
+    sha256: dict[str, str]  # by file
+    agreement: _Cosine
+    logit_scale: float  # an image's logit for a text is their cosine times this, plus the bias
+    logit_bias: float
+
+
 class Manifest(msgspec.Struct, frozen=True):
     format: int
     origin: str
     fingerprint: str  # of weights, preprocessing and blocks: equal in compatible bundles
     preprocessing: Preprocessing
-    blocks: list[int]  # their class tokens form the embedding; empty for a user's own encoder
+    blocks: list[int]  # their outputs form the embedding; empty for a user's own encoder
     embedding_size: _Count
     dynamic_batch: bool
     unrelated_cosine: Annotated[float, msgspec.Meta(ge=-1, lt=1)]  # of unrelated photographs
@@ -52,6 +66,8 @@ class Manifest(msgspec.Struct, frozen=True):
     is_fast: bool = False  # made with --fast
     tuning: str | None = None  # the method by which `origin` was fine-tuned
     has_classifier: bool = False
+    head: HeadSettings | None = None  # None in format 1
+    text: TextModel | None = None
 
 
 class _ManifestFormat(msgspec.Struct):
@@ -69,6 +85,8 @@ class ExportJob(msgspec.Struct, frozen=True):
     mean: Channels | None = None
     std: Channels | None = None
     fast: bool = False
+    pooling: Pooling | None = None
+    vocabulary: str | None = None  # a file of names to add
 
 
 @dataclass(frozen=True)
@@ -100,11 +118,33 @@ class Bundle:
         except (msgspec.DecodeError, UnicodeError) as error:
             raise _damaged(f"{folder / MANIFEST} is damaged ({error})") from None
 
+    @property
+    def settings(self) -> HeadSettings:
+        return self.manifest.head or shipped.settings_for(self.manifest.fingerprint)
+
+    @property
+    def limits(self) -> SimilarityLimits:
+        return self.settings.limits
+
     def checked_model(self, precision: Precision) -> Path:
-        path = self.folder / f"{precision}.onnx"
-        if not path.is_file() or sha256(path) != self.manifest.models[precision].sha256:
-            raise _damaged(f"{path} is missing or damaged")
-        return path
+        return _checked(self.folder / f"{precision}.onnx", self.manifest.models[precision].sha256)
+
+    def checked_text_file(self, name: str) -> Path:
+        return _checked(self.folder / name, self.text_model().sha256.get(name))
+
+    def text_model(self) -> TextModel:
+        if not self.manifest.text:
+            cause = f"the bundle {self.folder} has no text encoder, so it cannot learn from words"
+            hint = f"teach with pictures, or use `owcl migrate --model {DEFAULT_MODEL}`"
+            raise OwclError(cause, hint, "conflict")
+        return self.manifest.text
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        text = self.text_model()
+        with np.load(self.checked_text_file(VOCABULARY)) as archive:
+            names, embeddings = archive["names"].tolist(), archive["embeddings"].astype(np.float32)
+        return Vocabulary(names, embeddings, text.logit_scale, text.logit_bias)
 
     def reference(self) -> Reference:
         try:
@@ -129,6 +169,18 @@ class Bundle:
     def as_similarity(self, cosines: Floats) -> Floats:
         floor = self.manifest.unrelated_cosine
         return (cosines - floor) / (1 - floor)
+
+
+def _checked(path: Path, checksum: str | None) -> Path:
+    if not path.is_file() or sha256(path) != checksum:
+        raise _damaged(f"{path} is missing or damaged")
+    return path
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    partial = folder / f"{MANIFEST}.partial"
+    partial.write_bytes(msgspec.json.format(msgspec.json.encode(manifest)))
+    partial.replace(folder / MANIFEST)
 
 
 def _damaged(cause: str) -> OwclError:

@@ -1,6 +1,5 @@
 """Finding the bundle for a model's name or path, and exporting it if necessary."""
 
-import importlib.util
 import logging
 import re
 from collections.abc import Sequence
@@ -26,7 +25,7 @@ def stock(model: str, blocks: Sequence[int] = (), size: int | None = None) -> Bu
         return _cached(model, sorted(set(blocks)), size)
     manifest = (given := bundle(model)).manifest
     if not manifest.blocks:
-        raise OwclError(f"{given.folder} is from an .onnx file", "give a ViT or DINOv2 as --model")
+        raise OwclError(f"{given.folder} is from an .onnx file", "give a model's name as --model")
     shape = sorted(set(blocks)) or manifest.blocks, size or manifest.preprocessing.size
     if not manifest.tuning and shape == (manifest.blocks, manifest.preprocessing.size):
         return given
@@ -36,14 +35,7 @@ def stock(model: str, blocks: Sequence[int] = (), size: int | None = None) -> Bu
 def _cached(model: str, blocks: Sequence[int] = (), size: int | None = None) -> Bundle:
     folder = cache_folder(model, blocks, size)
     if not any(folder.glob("*")):  # a damaged bundle is reported, not replaced
-        if not has_calibration():
-            raise OwclError(
-                f"there is no bundle of {model} here",
-                "copy one from a workstation and name its folder with --model, or install "
-                "owcl-stream[calibration] to have it exported",
-                "not_found",
-            )
-        log.info("exporting %s; this happens once, and takes a minute or so", model)
+        log.info("downloading and exporting %s; this happens once, and takes minutes", model)
         export(ExportJob(model, str(folder), blocks=list(blocks), size=size))
     return Bundle.open(folder)
 
@@ -63,14 +55,7 @@ def is_hub_name(model: str) -> bool:
     return bool(_HUB_NAME.fullmatch(model)) and not Path(model).exists()
 
 
-def has_calibration() -> bool:
-    return all(map(importlib.util.find_spec, ("torch", "transformers", "onnxscript")))
-
-
 def export(job: ExportJob) -> Bundle:
-    """Export in a child process, so that this process never imports torch."""
-    if not has_calibration():
-        hint = "install owcl-stream[calibration]"
-        raise OwclError("exporting needs torch", hint, "missing_dependency")
+    """Export in a child process, which gives its memory back when it exits."""
     process.call("owcl_calibration.export", job)
     return Bundle.open(Path(job.out))

@@ -7,15 +7,18 @@ then swaps them with those in use, which are kept for migrating back. Ids do not
 import io
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
+from functools import cache, partial
 
 import msgspec
 from filelock import Timeout
 
-from owcl_stream.domain.arrays import Image
+from owcl_stream.domain.arrays import Floats, Image
 from owcl_stream.domain.embeddings import as_blob, as_embedding, checked
 from owcl_stream.domain.errors import OwclError
+from owcl_stream.domain.lessons import is_description
 from owcl_stream.perception.crops import crop
 from owcl_stream.perception.encoder import Encoder
+from owcl_stream.perception.text_encoder import TextEncoder
 from owcl_stream.sources import images
 from owcl_stream.storage.state import State
 from owcl_stream.storage.store import Setup, Store, required_setup
@@ -29,7 +32,7 @@ class Migrated(msgspec.Struct, frozen=True):
     bundle: str
     previous_bundle: str
     samples: int
-    set_aside: int  # those with no image to embed
+    set_aside: int  # those with no image to embed, and descriptions if there is no text encoder
 
 
 def migrate(
@@ -62,25 +65,28 @@ def _migrate(state: State, store: Store, encoder: Encoder, track: Track) -> Migr
 
 def _embed_all(store: Store, encoder: Encoder, track: Track) -> None:
     """Embed the samples and the inbox's views, except those that an earlier try has done."""
-    fingerprint = encoder.bundle.manifest.fingerprint
+    manifest, text_encoder = encoder.bundle.manifest, cache(partial(TextEncoder.of, encoder.bundle))
+    fingerprint = manifest.fingerprint
     for id, blob in store.run("SELECT id, embedding FROM shelf WHERE fingerprint = ?", fingerprint):
         try:  # another robot's could not be checked while its bundle was not here
-            checked(as_embedding(blob), encoder.bundle.manifest.embedding_size)
+            checked(as_embedding(blob), manifest.embedding_size)
         except OwclError:
             store.run("DELETE FROM shelf WHERE id = ? AND fingerprint = ?", id, fingerprint)
     missing = "SELECT id FROM samples UNION SELECT id FROM views EXCEPT SELECT id FROM shelf"
     ids = [id for (id,) in store.run(f"{missing} WHERE fingerprint = ?", fingerprint)]
     for batch in track([ids[at : at + _BATCH] for at in range(0, len(ids), _BATCH)]):
         crops: dict[str, Image] = {}
+        found: dict[str, Floats] = {}
         for sample in filter(None, map(store.sample, batch)):
+            if is_description(sample.id) and sample.file and manifest.text:
+                found[sample.id] = text_encoder().embed(sample.file, manifest.embedding_size)
             with suppress(OwclError):  # it has no image, or an unreadable one
                 image = images.decode(io.BytesIO(sample.image or b""), sample.id)
                 crops[sample.id] = crop(image, encoder.size)
-        if not crops:
-            continue
-        embeddings = encoder.embed(list(crops.values()))
+        if crops:
+            found.update(zip(crops, encoder.embed(list(crops.values())), strict=True))
         with store.transaction():
-            for id, embedding in zip(crops, embeddings, strict=True):
+            for id, embedding in found.items():
                 store.run("INSERT INTO shelf VALUES (?, ?, ?)", id, fingerprint, as_blob(embedding))
 
 

@@ -1,4 +1,4 @@
-"""A shared file: a zip with a manifest, and each sample's embedding and image."""
+"""A shared file: a zip with a manifest, and each sample's embedding, and its image or text."""
 
 import zipfile
 from collections.abc import Iterable, Iterator
@@ -14,7 +14,7 @@ from owcl_stream.domain.embeddings import unpacked
 from owcl_stream.domain.errors import OwclError, check_format, reason
 from owcl_stream.protocol import records
 from owcl_stream.protocol.replies import ClassContents
-from owcl_stream.protocol.requests import Id, SharedSample
+from owcl_stream.protocol.requests import MAX_DESCRIPTION, Id, SharedSample
 from owcl_stream.storage.backup import ZIP_DAMAGE
 
 FORMAT = 1
@@ -43,6 +43,8 @@ def write(
             archive.writestr(f"samples/{sample.id}.f32", sample.embedding)
             if sample.image:
                 archive.writestr(f"samples/{sample.id}.jpg", sample.image)
+            if sample.text:
+                archive.writestr(f"samples/{sample.id}.txt", sample.text)
             written.add(sample.id)
             fingerprint = sample.fingerprint
         classes = only(classes, written)
@@ -82,11 +84,18 @@ class SharedFile:
     def has_image(self, sample: str) -> bool:
         return f"samples/{sample}.jpg" in self._names
 
+    def has_text(self, sample: str) -> bool:
+        return f"samples/{sample}.txt" in self._names
+
     def sample(self, id: str) -> SharedSample:
         with self._translating_errors():
             image = self._read(f"samples/{id}.jpg") if self.has_image(id) else None
             embedding = self._read(f"samples/{id}.f32")
-        return SharedSample(id, self.manifest.fingerprint, embedding, image)
+            sample = SharedSample(id, self.manifest.fingerprint, embedding, image)
+            if self.has_text(id):
+                text = self._read(f"samples/{id}.txt").decode()[:MAX_DESCRIPTION]
+                return replace(sample, text=text)
+        return sample
 
     def close(self) -> None:
         self._zip.close()

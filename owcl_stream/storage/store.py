@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from owcl_stream.domain.arrays import Floats
 from owcl_stream.domain.embeddings import as_blob, as_embedding
 from owcl_stream.domain.errors import DiskFull, OwclError, check_format, reason
-from owcl_stream.domain.lessons import Lesson, Sample
+from owcl_stream.domain.lessons import Lesson, Sample, is_description
 from owcl_stream.head.base import DEFAULT_STRICTNESS, Kind
 from owcl_stream.protocol.requests import SharedSample
 from owcl_stream.runtime.bundle import Bundle, Manifest
@@ -56,7 +56,7 @@ class Setup(msgspec.Struct, frozen=True):
         chosen = replace(self, **choices)
         if chosen.head == "pro-kt" and not bundle.manifest.has_classifier:
             chosen = replace(chosen, head="weighed")
-        is_new = chosen != self or bundle.manifest.fingerprint != self.manifest.fingerprint
+        is_new = chosen != self or _head_inputs(bundle) != _head_inputs(self.bundle)
         folder, version = str(bundle.folder), self.head_version + is_new
         return replace(chosen, bundle_folder=folder, manifest=bundle.manifest, head_version=version)
 
@@ -66,6 +66,10 @@ class Setup(msgspec.Struct, frozen=True):
             raise OwclError(
                 f"the state has moved to {self.bundle_folder}", "open it again", "conflict"
             )
+
+
+def _head_inputs(bundle: Bundle) -> tuple[object, ...]:
+    return bundle.manifest.fingerprint, bundle.settings, bundle.manifest.text
 
 
 class Store:
@@ -164,12 +168,13 @@ class Store:
 
         One that is set aside has the embedding that it came with.
         """
-        found = self.run("SELECT embedding, image, taught_by FROM samples WHERE id = ?", id)
-        for embedding, image, taught_by in found:
+        found = self.run("SELECT embedding, image, file, taught_by FROM samples WHERE id = ?", id)
+        for embedding, image, file, taught_by in found:
+            text = file if file and is_description(id) else msgspec.UNSET
             choices = {fingerprint: embedding} if embedding else {}
             choices |= self.run("SELECT fingerprint, embedding FROM shelf WHERE id = ?", id)
             for chosen in [taught_by] if as_taught and taught_by in choices else choices:
-                return SharedSample(id, chosen, choices[chosen], image)
+                return SharedSample(id, chosen, choices[chosen], image, text)
         return None
 
     def add_copies(self, copies: dict[str, str]) -> None:

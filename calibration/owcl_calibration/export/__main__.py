@@ -5,7 +5,6 @@ from pathlib import Path
 import onnxruntime
 
 from owcl_calibration.export import from_checkpoint, from_onnx, writer
-from owcl_calibration.export.checkpoint import Checkpoint
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.protocol import process
 from owcl_stream.runtime.bundle import ExportJob
@@ -14,13 +13,13 @@ from owcl_stream.runtime.bundle import ExportJob
 def export(job: ExportJob) -> None:
     writer.check_destination(out := Path(job.out).resolve())
     if job.model.lower().endswith(".onnx"):
-        if job.blocks or job.fast:
-            raise OwclError("--block and --fast are not for an .onnx file")
+        if job.blocks or job.fast or job.vocabulary:
+            raise OwclError("--block, --fast and --vocabulary are not for an .onnx file")
         original = from_onnx.convert(job)
     else:
-        if job.mean or job.std:
-            raise OwclError("--mean and --std are for an .onnx file", "leave them out")
-        original = from_checkpoint.convert(Checkpoint(job.model), job.blocks, job.size, job.fast)
+        if job.mean or job.std or job.pooling:
+            raise OwclError("--mean, --std and --pooling are for an .onnx file", "leave them out")
+        original = from_checkpoint.convert(job)
     writer.save(original, job.precisions, out)
 
 

@@ -95,9 +95,15 @@ class Checkpoint:
             _split_pooling(encoder)
         return encoder, digest
 
-    def text_encoder(self) -> Transformer | None:
-        if self.kind != "siglip" or not (self.folder / "tokenizer.json").exists():
-            return None
+    @property
+    def has_text_encoder(self) -> bool:
+        return self.kind == "siglip" and (self.folder / "tokenizer.json").exists()
+
+    def logit_scale_and_bias(self) -> tuple[float, float]:
+        tensors = self._tensors(re.compile("logit_(scale|bias)"))
+        return np.exp(tensors["scale"]).item(), tensors["bias"].item()
+
+    def text_encoder(self) -> Transformer:
         return self._transformer(self._tensors(_TEXT_TENSOR), self._config.get("text_config", {}))
 
     def preprocessing(self, encoder: Transformer) -> Preprocessing:

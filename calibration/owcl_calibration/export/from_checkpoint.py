@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import get_args
 
@@ -9,7 +10,7 @@ import msgspec
 import numpy as np
 import onnx
 
-from owcl_calibration.export import checkpoint
+from owcl_calibration.export import checkpoint, text
 from owcl_calibration.export.checkpoint import Checkpoint
 from owcl_calibration.export.encoder_graph import EncoderGraph
 from owcl_calibration.export.original import OriginalModel, fingerprint, run
@@ -17,7 +18,7 @@ from owcl_calibration.export.smoothing import smoothed
 from owcl_calibration.export.transformer import Transformer
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.perception.crops import crop
-from owcl_stream.runtime.bundle import Bundle, Precision, Preprocessing
+from owcl_stream.runtime.bundle import Bundle, ExportJob, Precision, Preprocessing
 from owcl_stream.sources import photos
 
 # The blocks in the embedding, as fractions of the depth. A class token's earlier blocks keep the
@@ -27,7 +28,9 @@ _FAST_SIDE = 0.5**0.5  # which leaves half of the tokens
 _SMOOTHING_PHOTOS = ("astronaut", "bricks", "coffee", "coins", "motorcycle", "rocket")
 
 
-def convert(source: Checkpoint, blocks: list[int], size: int | None, fast: bool) -> OriginalModel:
+def convert(job: ExportJob) -> OriginalModel:
+    names = text.vocabulary(Path(job.vocabulary) if job.vocabulary else None)
+    source, blocks, size, fast = Checkpoint(job.model), job.blocks, job.size, job.fast
     encoder, weights = source.image_encoder()
     depth, patch, model = encoder.depth, encoder.patch, source.model
     depths = _CLASS_TOKEN_DEPTHS if encoder.has_class_token else _POOLED_DEPTHS
@@ -36,13 +39,20 @@ def convert(source: Checkpoint, blocks: list[int], size: int | None, fast: bool)
         raise OwclError(f"{model} has no block {blocks[-1]}", f"give --block from 1 to {depth}")
     if size and size % patch:
         raise OwclError(f"--size must be a multiple of {patch}, the side of a patch")
+    has_words = source.has_text_encoder and blocks[-1] == depth
+    if job.vocabulary and not has_words:
+        raise OwclError("--vocabulary needs a SigLIP with its last block", "leave it out")
     preprocessing = source.preprocessing(encoder)
     size = size or preprocessing.size
     size = patch * round(size / patch * _FAST_SIDE) if fast else size
     checkpoint.resize(encoder, size)
     preprocessing = msgspec.structs.replace(preprocessing, size=size)
     origin = str(Path(model).resolve()) if Path(model).is_dir() else model
-    return replace(original(origin, weights, encoder, preprocessing, blocks), is_fast=fast)
+    return replace(
+        original(origin, weights, encoder, preprocessing, blocks),
+        is_fast=fast,
+        write_text_model=partial(text.write, source, names) if has_words else None,
+    )
 
 
 def original(

@@ -10,7 +10,7 @@ from onnx import TensorProto, compose, helper, numpy_helper
 from owcl_calibration.export.original import OriginalModel, normalised
 from owcl_stream.domain.arrays import Floats, Image, Ints
 from owcl_stream.domain.errors import OwclError, reason
-from owcl_stream.runtime.bundle import INPUT, OUTPUT, ExportJob, Preprocessing, sha256
+from owcl_stream.runtime.bundle import INPUT, OUTPUT, ExportJob, Pooling, Preprocessing, sha256
 
 
 def convert(job: ExportJob) -> OriginalModel:
@@ -41,21 +41,34 @@ def convert(job: ExportJob) -> OriginalModel:
         probe = run(np.zeros((size, size, 3), np.uint8))
     except Exception as error:
         raise OwclError(f"{path} fails on one {size}×{size} image: {reason(error)}") from None
-    has_tokens = probe.ndim == 2  # then the first is the class token
-    if not has_tokens and probe.size != max(probe.shape, default=0):
-        raise OwclError(f"{path} gives a feature map {probe.shape}", "pool it to a vector first")
+    _check_pooling(path, probe, pooling := job.pooling)
 
     def embed(crops: Image) -> Floats:
-        return np.stack([(run(crop)[0] if has_tokens else run(crop)).ravel() for crop in crops])
+        outputs = np.stack([run(crop) for crop in crops])
+        if pooling:
+            return outputs[:, 0] if pooling == "first" else outputs.sum(axis=1)
+        return outputs.reshape(len(crops), -1)
 
     graph = compose.add_prefix(onnx.load(path), "own/")
-    _wrap(graph.graph, f"own/{source.name}", preprocessing, channels_first, has_tokens)
+    _wrap(graph.graph, f"own/{source.name}", preprocessing, channels_first, pooling)
     batch = 1 if shape[0] == 1 else "batch"
     describe = helper.make_tensor_value_info
     graph.graph.input.append(describe(INPUT, TensorProto.UINT8, [batch, size, size, 3]))
     graph.graph.output.append(describe(OUTPUT, TensorProto.FLOAT, [batch, "width"]))
-    weights = sha256(path) + _external_weights(path)
+    weights = sha256(path) + _external_weights(path) + " mean" * (pooling == "mean")
     return OriginalModel(path.name, weights, preprocessing, lambda _: graph, embed, ("fp32",))
+
+
+def _check_pooling(path: Path, output: Floats, pooling: Pooling | None) -> None:
+    """Nothing in a graph says whether its first token is a class token, so the user must."""
+    is_vector = output.size == max(output.shape, default=0)
+    if not is_vector and output.ndim != 2:
+        raise OwclError(f"{path} gives a feature map {output.shape}", "pool it to a vector first")
+    if not is_vector and not pooling:
+        hint = "give --pooling first if the first is a class token, and otherwise --pooling mean"
+        raise OwclError(f"{path} gives {len(output)} tokens for an image", hint)
+    if pooling and output.ndim != 2:
+        raise OwclError(f"{path} gives one vector for an image", "leave out --pooling")
 
 
 def _external_weights(path: Path) -> str:
@@ -69,7 +82,7 @@ def _wrap(
     source: str,
     preprocessing: Preprocessing,
     channels_first: bool,
-    has_tokens: bool,
+    pooling: Pooling | None,
 ) -> None:
     constants: dict[str, Floats | Ints] = {
         "mean": np.array(preprocessing.mean, np.float32) * 255,
@@ -79,14 +92,19 @@ def _wrap(
     graph.initializer.extend(numpy_helper.from_array(v, name) for name, v in constants.items())
     node, result = helper.make_node, graph.output[0].name
     axes = [0, 3, 1, 2] if channels_first else [0, 1, 2, 3]
+    pool = node("Identity", [result], ["pooled"])
+    if pooling == "first":
+        pool = node("Gather", [result, "first"], ["pooled"], axis=1)
+    elif pooling == "mean":  # ReduceMean's form depends on the model's opset; Einsum's does not
+        pool = node("Einsum", [result], ["pooled"], equation="btw->bw")
     nodes = [
         node("Cast", [INPUT], ["pixels"], to=TensorProto.FLOAT),
         node("Sub", ["pixels", "mean"], ["centred"]),
         node("Div", ["centred", "std"], ["normalised"]),
         node("Transpose", ["normalised"], [source], perm=axes),
         *graph.node,
-        *([node("Gather", [result, "first"], ["token"], axis=1)] if has_tokens else []),
-        node("Flatten", ["token" if has_tokens else result], [OUTPUT]),
+        pool,
+        node("Flatten", ["pooled"], [OUTPUT]),
     ]
     del graph.node[:], graph.output[:]
     graph.node.extend(nodes)

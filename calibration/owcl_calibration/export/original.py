@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from owcl_stream.domain.arrays import Floats, Image
 from owcl_stream.head.base import Head
-from owcl_stream.runtime.bundle import Precision, Preprocessing
+from owcl_stream.runtime.bundle import Precision, Preprocessing, TextModel
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class OriginalModel:
     classifier: Head | None = None
     # (choices, N, D): the embeddings that are also correct if rounding changes a choice of prompts
     near_ties: Callable[[Image], Floats] | None = None
+    write_text_model: Callable[[Path], TextModel] | None = None  # into a bundle's folder
 
 
 def fingerprint(weights_sha256: str, preprocessing: Preprocessing, blocks: Sequence[int]) -> str:

@@ -6,7 +6,6 @@ import shutil
 import tempfile
 from pathlib import Path
 
-import msgspec
 import numpy as np
 
 from owcl_calibration.export import precisions
@@ -14,7 +13,7 @@ from owcl_calibration.export.original import OriginalModel, fingerprint, run
 from owcl_stream.domain.arrays import unit
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.perception.crops import crop
-from owcl_stream.runtime import bundle
+from owcl_stream.runtime import bundle, shipped
 from owcl_stream.runtime.bundle import Manifest, ModelFile, Precision
 from owcl_stream.sources import photos
 from owcl_stream.storage import head_file
@@ -25,6 +24,7 @@ _GOOD_AGREEMENT = 0.99  # below this, int8 is written again, slower but more acc
 _REFERENCE_PHOTO = "photographer"  # a ViT's activations peak on plain patches, such as its sky
 _MODEL_FILES = [f"{precision}.onnx" for precision in MIN_AGREEMENT]
 _BUNDLE_FILES = {bundle.REFERENCE, bundle.MANIFEST, bundle.CLASSIFIER, *_MODEL_FILES}
+_BUNDLE_FILES.update(bundle.TEXT_FILES)
 
 log = logging.getLogger(__name__)
 
@@ -82,10 +82,11 @@ def _write(original: OriginalModel, wanted: list[Precision], folder: Path) -> No
     np.savez(folder / bundle.REFERENCE, crop=crops[reference], embeddings=near_ties[:, reference])
     if original.classifier:
         head_file.write(folder / bundle.CLASSIFIER, original.classifier)
+    digest = fingerprint(original.weights_sha256, original.preprocessing, original.blocks)
     manifest = Manifest(
         format=bundle.FORMAT,
         origin=original.origin,
-        fingerprint=fingerprint(original.weights_sha256, original.preprocessing, original.blocks),
+        fingerprint=digest,
         preprocessing=original.preprocessing,
         blocks=list(original.blocks),
         embedding_size=expected.shape[1],
@@ -95,5 +96,7 @@ def _write(original: OriginalModel, wanted: list[Precision], folder: Path) -> No
         is_fast=original.is_fast,
         tuning=original.tuning,
         has_classifier=bool(original.classifier),
+        head=shipped.settings_for(digest),
+        text=original.write_text_model(folder) if original.write_text_model else None,
     )
-    (folder / bundle.MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)))
+    bundle.write_manifest(folder, manifest)

@@ -28,6 +28,7 @@ CALLS = (
     Call(requests.Ignore, replies.Learned),
     Call(requests.MarkUnknown, replies.Learned),
     Call(requests.Adapt, replies.Learned, timeout_s=120),
+    Call(requests.Describe, replies.Learned, timeout_s=120),
     Call(requests.Relabel, replies.Learned),
     Call(requests.Rename, replies.Learned),
     Call(requests.Merge, replies.Learned),

@@ -6,11 +6,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import zip_longest
 
+from owcl_stream.domain import labels
+from owcl_stream.domain.arrays import Floats
 from owcl_stream.domain.embeddings import checked, unpacked
 from owcl_stream.domain.errors import OwclError
-from owcl_stream.domain.lessons import NO_EMBEDDING, Sample
+from owcl_stream.domain.lessons import NO_EMBEDDING, Sample, description_id
 from owcl_stream.perception.crops import crop, picture_id
 from owcl_stream.perception.encoder import Encoder
+from owcl_stream.perception.text_encoder import TextEncoder
 from owcl_stream.protocol import requests
 from owcl_stream.runtime.bundle import Bundle
 from owcl_stream.runtime.selection import Device
@@ -23,9 +26,18 @@ def samples(views: Iterable[requests.View], setup: Setup) -> list[Sample]:
     return [Sample(checked(view.embedding, size), view.image, view.file, view.id) for view in views]
 
 
+def descriptions(request: requests.Describe) -> dict[str, str]:
+    """The text of each class, by its name. A name that is given twice counts once."""
+    names = {labels.key(name): name for name in map(labels.clean, request.labels)}.values()
+    if request.text is not None and not request.text.strip():
+        raise OwclError("the description is empty", "give some words, or leave it out")
+    text = request.text and labels.clean(request.text, requests.MAX_DESCRIPTION)
+    return {name: text or name for name in names}
+
+
 @dataclass
 class EmbeddedBatch:
-    """The images and the shared samples of a request."""
+    """The images or descriptions, and the shared samples, of a request."""
 
     samples: list[Sample] = field(default_factory=list)
     clips: list[list[requests.View]] = field(default_factory=list)  # of a kept recording
@@ -35,9 +47,10 @@ class EmbeddedBatch:
 
 
 def is_slow(request: requests.ToLearner, bundle: Bundle) -> bool:
-    """Whether the encoder has to run for this request."""
+    """Whether an encoder has to run for this request."""
     is_foreign = (sample.fingerprint != bundle.manifest.fingerprint for sample in _shared(request))
-    return bool(isinstance(request, requests.Batch) and request.images) or any(is_foreign)
+    has_images = isinstance(request, requests.Batch) and bool(request.images)
+    return has_images or isinstance(request, requests.Describe) or any(is_foreign)
 
 
 def _shared(request: requests.ToLearner) -> list[requests.SharedSample]:
@@ -47,7 +60,7 @@ def _shared(request: requests.ToLearner) -> list[requests.SharedSample]:
 
 
 class Embedder:
-    """Embeds a request's images. The encoder is loaded when the first image needs it."""
+    """Embeds a request's images and words. Each encoder is loaded when it is first needed."""
 
     def __init__(self, bundle: Bundle, device: Device) -> None:
         self.bundle, self._device = bundle, device
@@ -56,10 +69,21 @@ class Embedder:
     def encoder(self) -> Encoder:
         return Encoder(self.bundle, self._device, backlog=1)
 
+    @cached_property
+    def _text_encoder(self) -> TextEncoder:
+        return TextEncoder.of(self.bundle)
+
+    def embed_text(self, text: str) -> Floats:
+        return self._text_encoder.embed(text, self.bundle.manifest.embedding_size)
+
     def embed(self, request: requests.ToLearner) -> EmbeddedBatch:
         embedded = EmbeddedBatch()
         if isinstance(request, requests.Batch):
             self._embed_images(request, embedded)
+        if isinstance(request, requests.Describe):
+            for text in descriptions(request).values():
+                sample = Sample(self.embed_text(text), None, text, description_id(text))
+                embedded.samples.append(sample)
         for sample in _shared(request):
             self._take_shared(sample, embedded)
         return embedded
@@ -95,4 +119,7 @@ class Embedder:
             return
         if image is not None:
             (embedding,) = self.encoder.embed([crop(image, manifest.preprocessing.size)])
-        embedded.shared[sample.id] = Sample(embedding, sample.image, None, sample.id, foreign)
+        elif foreign and sample.text and manifest.text:
+            embedding = self.embed_text(sample.text)
+        text = sample.text or None
+        embedded.shared[sample.id] = Sample(embedding, sample.image, text, sample.id, foreign)

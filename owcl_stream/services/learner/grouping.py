@@ -14,8 +14,9 @@ from owcl_stream.services.learner.learner import Learner
 from owcl_stream.services.learner.scorer import InboxEntry
 from owcl_stream.storage.store import as_json
 
-_SAME_OBJECT = 0.92  # the mean similarity at which two groups are joined
 _VOTES = (9, 3, 1)  # a view's votes for its nearest, second and third class
+
+_GUESSES = 3
 
 _Views = tuple[str, ...]
 
@@ -36,13 +37,24 @@ class Grouping:
             members[numbers[tuple(entry.listed)]].append(entry)
         return sorted(members.values(), key=lambda group: (-_frames(group), group[0].sighting.id))
 
+    def guesses(self, entries: list[InboxEntry]) -> list[str]:
+        """The names in the bundle's vocabulary that fit a group best, other than taught ones."""
+        bundle, known = self._learner.bundle, self._learner.label_state
+        if not bundle.manifest.text:
+            return []
+        mean = np.mean([self._mean(tuple(entry.listed)) for entry in entries], axis=0)
+        best = np.argsort(-bundle.vocabulary.cosines(mean[None])[0])[:_GUESSES]
+        names = (bundle.vocabulary.names[index] for index in best)
+        return [name for name in names if not known.class_named(name)]
+
     def _cluster(self, sightings: list[_Views]) -> dict[_Views, int]:
         if len(sightings) < 2:
             return dict.fromkeys(sightings, 1)
         self._update(sightings)
         similarity = scipy.spatial.distance.squareform(self._similarity, checks=False)
         tree = scipy.cluster.hierarchy.linkage(np.maximum(1 - similarity, 0), "average")
-        numbers = scipy.cluster.hierarchy.fcluster(tree, 1 - _SAME_OBJECT, "distance")
+        max_distance = 1 - self._learner.bundle.limits.group
+        numbers = scipy.cluster.hierarchy.fcluster(tree, max_distance, "distance")
         return dict(zip(sightings, numbers.tolist(), strict=True))
 
     def _update(self, sightings: list[_Views]) -> None:
@@ -61,7 +73,7 @@ class Grouping:
         return unit(self._learner.store.embeddings(views)).mean(0)
 
 
-def as_group(entries: list[InboxEntry]) -> Group:
+def as_group(entries: list[InboxEntry], guesses: list[str]) -> Group:
     """A group as it is listed, with only the views that wait for an answer."""
     sightings = [replace(entry.sighting, views=entry.listed) for entry in entries]
     votes = Counter[str]()
@@ -69,7 +81,7 @@ def as_group(entries: list[InboxEntry]) -> Group:
         votes.update(dict(zip(verdict.closest, _VOTES, strict=False)))
     suggestions = [name for name, _ in votes.most_common(len(_VOTES))]
     nearest = next(iter(suggestions), None)
-    return Group(group_id(entries), _frames(entries), nearest, suggestions, sightings)
+    return Group(group_id(entries), _frames(entries), nearest, suggestions, sightings, guesses)
 
 
 def group_id(entries: list[InboxEntry]) -> str:

@@ -12,8 +12,9 @@ from owcl_stream.domain.label_state import LabelState
 from owcl_stream.domain.lessons import RESERVED, Action, Lesson
 from owcl_stream.domain.words import count
 from owcl_stream.protocol import codec, replies, requests, sockets
+from owcl_stream.runtime.bundle import DEFAULT_MODEL, PAPER_MODEL
 from owcl_stream.runtime.selection import Device
-from owcl_stream.services.learner import intents, listings, purge, restoring, teaching
+from owcl_stream.services.learner import batches, intents, listings, purge, restoring, teaching
 from owcl_stream.services.learner.batches import EmbeddedBatch, Embedder
 from owcl_stream.services.learner.inbox import Inbox
 from owcl_stream.services.learner.learner import Learner
@@ -49,6 +50,8 @@ class RequestHandler:
                 return self._answer_again(lesson, embedded)
             case requests.Batch():
                 return self._teach(request, embedded or self.embedder.embed(request))
+            case requests.Describe():
+                return self._describe(request, embedded or self.embedder.embed(request))
             case requests.Purge():
                 return self._purge(request)
             case requests.Dismiss():
@@ -58,7 +61,7 @@ class RequestHandler:
             case requests.ListUnknowns():
                 return self.inbox.listing(request.limit)
             case requests.ListClasses():
-                return listings.classes(known)
+                return listings.classes(self.learner)
             case requests.ListSamples():
                 return listings.samples(request, self.learner)
             case requests.Review():
@@ -91,10 +94,7 @@ class RequestHandler:
 
     def _teach(self, request: requests.Batch, embedded: EmbeddedBatch) -> Message:
         learner, known = self.learner, self.learner.label_state
-        if learner.setup.head == "pro-kt":
-            raise OwclError(
-                "the pro-kt head does not learn", "start again with --head weighed", "conflict"
-            )
+        self._check_can_learn()
         choices = self.inbox.choose(request)
         if request.recording:
             control, get = self._state.address("control"), requests.GetRecording(request.recording)
@@ -120,6 +120,22 @@ class RequestHandler:
             defer_fit=request.more,
         )
         return self._receipt(lesson, embedded.skipped)
+
+    def _describe(self, request: requests.Describe, embedded: EmbeddedBatch) -> Message:
+        self._check_can_learn()
+        known, samples = self.learner.label_state, embedded.samples
+        first, *others = actions = [
+            lessons.TeachAction(*intents.class_for(name, known), [[sample.id]])
+            for name, sample in zip(batches.descriptions(request), samples, strict=True)
+        ]
+        lesson = self._lesson(request, first, intents.describe_teaching(actions))
+        self.learner.learn([lesson, *_parts(lesson, ((lesson.id, a) for a in others))], samples)
+        return replace(self._receipt(lesson), samples=len(samples))
+
+    def _check_can_learn(self) -> None:
+        if self.learner.setup.head == "pro-kt":
+            hint = "start again with --head weighed"
+            raise OwclError("the pro-kt head does not learn", hint, "conflict")
 
     def _dismiss(self, request: requests.Dismiss) -> Message:
         if not (choices := self.inbox.choose(request)):
@@ -195,7 +211,9 @@ class RequestHandler:
 
     def _status(self, strictness: float | None) -> replies.LearnerStatus:
         setup, head = self.learner.setup, self.learner.head.at(strictness)
-        classes = listings.classes(self.learner.label_state).classes
+        classes = listings.classes(self.learner).classes
+        expected = self.learner.expectations().at(head.strictness)
+        is_former_default = setup.manifest.origin == PAPER_MODEL and not setup.manifest.tuning
         return replies.LearnerStatus(
             bundle=setup.bundle_folder,
             model=setup.manifest.origin,
@@ -204,7 +222,7 @@ class RequestHandler:
             head_version=head.version,
             threshold=head.threshold,
             strictness=head.strictness,
-            expected_recognised=head.expected_recognised,
+            expected_recognised=expected.recall,
             classes=len(classes),
             samples=sum(info.samples for info in classes),
             scene_samples=len(self.learner.label_state.scene),
@@ -213,6 +231,8 @@ class RequestHandler:
             set_aside=len(self.learner.label_state.set_aside),
             robot=setup.robot,
             fleet=self.replication.report,
+            expected_false_names=expected.false_names,
+            better_model=DEFAULT_MODEL if is_former_default else None,
         )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from owcl_stream.domain import labels, lessons
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.domain.label_state import LabelState
-from owcl_stream.domain.lessons import Action, Lesson
+from owcl_stream.domain.lessons import Action, Lesson, is_description
 from owcl_stream.domain.words import count
 from owcl_stream.head import scene
 from owcl_stream.protocol import requests
@@ -23,7 +23,7 @@ Intent = tuple[Action, str]  # and its summary
 def class_taught(request: requests.Batch, known: LabelState) -> tuple[str, str]:
     """The id and the name of the class that a batch teaches."""
     if isinstance(request, requests.Teach):
-        return _class_for(request.label, known)
+        return class_for(request.label, known)
     return _UNNAMED[type(request)], ""
 
 
@@ -32,6 +32,8 @@ def describe_teaching(parts: Sequence[lessons.TeachAction]) -> str:
     names = list(dict.fromkeys(part.name for part in parts))
     if parts[0].class_id == lessons.SCENE:
         return f"adapted to the scene from {samples}"
+    if all(is_description(sample) for part in parts for sample in part.samples):
+        return f"described {names[0] if len(names) == 1 else count(len(names), 'class')} in words"
     if names == [""]:
         return f"marked {samples} as {parts[0].class_id}"
     return f"taught {names[0] if len(names) == 1 else count(len(names), 'class')} from {samples}"
@@ -40,7 +42,7 @@ def describe_teaching(parts: Sequence[lessons.TeachAction]) -> str:
 def correct(request: requests.LessonRequest, known: LabelState, origin: str) -> Intent:
     match request:
         case requests.Relabel(samples=samples, label=label):
-            class_id, name = _class_for(label, known)
+            class_id, name = class_for(label, known)
             action = lessons.RelabelAction(class_id, name, _in_a_class(samples, known))
             return action, f"relabelled {count(len(action.samples), 'sample')} as {name}"
         case requests.Rename(label=label, to=to):
@@ -165,7 +167,7 @@ def whole_of(request: requests.Batch, known: LabelState) -> str | None:
     return lesson.id
 
 
-def _class_for(label: str, known: LabelState) -> tuple[str, str]:
+def class_for(label: str, known: LabelState) -> tuple[str, str]:
     name = labels.clean(label)
     class_id = known.class_named(name) or requests.new_id()
     return class_id, known.names.get(class_id, name)

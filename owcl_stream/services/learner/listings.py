@@ -1,13 +1,14 @@
 """The listings of classes, samples and lessons."""
 
+import itertools
+
 from natsort import natsorted
 
 from owcl_stream.domain import labels, lessons
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.domain.label_state import LabelState
-from owcl_stream.domain.lessons import RESERVED, Lesson
+from owcl_stream.domain.lessons import RESERVED, Lesson, is_description
 from owcl_stream.head.neighbours import nearest, sketch
-from owcl_stream.head.review import review as review_class
 from owcl_stream.protocol import replies, requests
 from owcl_stream.services.learner import batches, intents
 from owcl_stream.services.learner.learner import Learner
@@ -17,14 +18,15 @@ _NEIGHBOURS, _CANDIDATES = 8, 64  # the candidates are found by their sketches
 _PICTURES = 4  # of a lesson
 
 
-def classes(known: LabelState) -> replies.Classes:
-    named = [
-        replies.ClassInfo(
-            known.names[id], len(members), len(set(members.values())), cover=next(iter(members))
-        )
-        for id, members in known.members.items()
-        if id not in RESERVED
-    ]
+def classes(learner: Learner) -> replies.Classes:
+    known, named = learner.label_state, []
+    for id in known.members.keys() - RESERVED:
+        members = known.members[id]
+        described = list(filter(is_description, members))
+        texts = [_sample(sample, learner).text or "" for sample in described]
+        sightings = len(set(members.values())) - len(described)
+        cover = next(itertools.filterfalse(is_description, members), "") or described[0]
+        named.append(replies.ClassInfo(known.names[id], len(members), sightings, cover, texts))
     return replies.Classes(
         natsorted(named, key=lambda item: labels.key(item.name)),
         ignored=len(known.members.get("ignored", ())),
@@ -35,17 +37,24 @@ def classes(known: LabelState) -> replies.Classes:
 def samples(request: requests.ListSamples, learner: Learner) -> replies.Samples:
     known = learner.label_state
     members = known.members.get(request.role or intents.existing(request.label or "", known), {})
-    found = (replies.SampleInfo(id, *learner.store.file_and_has_image(id)) for id in members)
-    return replies.Samples(list(found))
+    return replies.Samples([_sample(id, learner) for id in members])
+
+
+def _sample(id: str, learner: Learner) -> replies.SampleInfo:
+    file, has_image = learner.store.file_and_has_image(id)
+    if is_description(id):
+        return replies.SampleInfo(id, None, False, text=file)
+    return replies.SampleInfo(id, file, has_image)
 
 
 def review(label: str, learner: Learner) -> replies.ClassReview:
     known = learner.label_state
-    examples = known.examples(intents.existing(label, known))
-    found = review_class(learner.weighed_head(), examples, learner.store.embeddings)
+    if not (examples := known.examples(id := intents.existing(label, known))).samples:
+        return replies.ClassReview("described", 0, 0, None, [])
+    found = learner.reviewer().review(examples, known.sessions(id))
     suspects = [replies.Suspect(*suspect) for suspect in found.suspects]
     return replies.ClassReview(
-        found.readiness, found.held_out, found.recognised, found.confused_with, suspects
+        found.readiness, found.held_out, found.recognised, found.confused_with, suspects, found.views
     )
 
 
@@ -57,7 +66,7 @@ def similar(to: str | list[float], learner: Learner) -> replies.Similar:
     else:
         (query,) = batches.samples([requests.View(to)], learner.setup)
     known = learner.label_state
-    if not (ids := [sample for sample in known.owners if sample != to]):
+    if not (ids := [sample for sample in known.owners if sample != to and not is_description(sample)]):
         return replies.Similar([])
     (places,), _ = nearest(sketch(query.embedding[None]), learner.sketches.of(ids), _CANDIDATES)
     ids = [ids[at] for at in places]
@@ -71,11 +80,11 @@ def similar(to: str | list[float], learner: Learner) -> replies.Similar:
 
 
 def contents(known: LabelState, copies: dict[str, str]) -> replies.Contents:
-    classes = natsorted(known.classes(), key=lambda item: labels.key(item.name))
-    found = [
-        replies.ClassContents(examples.name, examples.role, list(map(list, examples.sightings)))
-        for examples in classes
-    ]
+    found = []
+    for id in natsorted(known.names, key=lambda id: labels.key(known.names[id])):
+        examples, described = known.examples(id), filter(is_description, known.members[id])
+        sightings = [*map(list, examples.sightings), *([sample] for sample in described)]
+        found.append(replies.ClassContents(examples.name, examples.role, sightings))
     if known.scene:
         found.append(replies.ClassContents("", "scene", [[id] for id in sorted(known.scene)]))
     return replies.Contents(found, sorted(known.erased), copies)
@@ -91,6 +100,7 @@ def history(known: LabelState, setup: Setup) -> replies.History:
 
 def _lesson(lesson: Lesson, robot: str, known: LabelState) -> replies.LessonInfo:
     named = [id for id in getattr(lesson.action, "samples", ()) if known.is_held(id)]
+    named = [id for id in named if not is_description(id)]
     is_in_effect = known.is_in_effect(lesson)
     return replies.LessonInfo(
         lesson.id,

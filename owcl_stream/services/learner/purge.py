@@ -11,7 +11,7 @@ from filelock import Timeout
 from owcl_stream.domain import lessons
 from owcl_stream.domain.errors import OwclError, describe
 from owcl_stream.domain.examples import Examples
-from owcl_stream.domain.lessons import RESERVED, Lesson, Sample
+from owcl_stream.domain.lessons import RESERVED, Lesson, Sample, is_description
 from owcl_stream.domain.words import count
 from owcl_stream.head import weighed
 from owcl_stream.head.base import DEFAULT_STRICTNESS
@@ -75,7 +75,7 @@ def plan(
     shown = {*chosen, *_copies(chosen, views, learner, Sketches(learner.store.embeddings))}
     unlabelled = set(held).difference(*kept.values())
     erased_classes = (classes or {}) | {
-        id: [sample for sample in own if known.is_held(sample)]
+        id: [sample for sample in own if known.is_held(sample) and not is_description(sample)]
         for id, own in kept.items()
         if id not in RESERVED and chosen.keys() >= set(own)
     }
@@ -174,7 +174,8 @@ def _recognised(
         replace(known.examples(id), name=id) for id in known.names if id not in erased_classes
     ]
     classes += [Examples(id, "named", tuple(zip(own))) for id, own in erased_classes.items() if own]
-    head = weighed.fit(classes, lookup, learner.statistics, known.scene)
+    classes = [examples for examples in classes if examples.sightings]
+    head = weighed.fit(classes, lookup, learner.statistics, learner.bundle.settings, known.scene)
     head = learner.with_samples(head, classes)
     head = head.at(min(learner.setup.strictness, DEFAULT_STRICTNESS))
     for block in _blocks(views):

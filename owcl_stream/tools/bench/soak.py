@@ -14,9 +14,6 @@ _FRAMES, _WARM_UP_FRAMES = 100_000, 20_000
 
 
 def soak(harness: BenchmarkHarness) -> Iterator[Figure]:
-    if not locate.has_calibration():
-        hint = "install owcl-stream[calibration]"
-        raise OwclError("the soak test must export a model", hint, "missing_dependency")
     out, video = harness.folder / "stand-in", harness.video
     process.call("owcl_calibration.export.stand_in", [str(harness.bundle.folder), str(out)])
     harness = replace(harness, bundle=Bundle.open(out), provider="cpu")

@@ -62,7 +62,7 @@ def _baselines(harness: BenchmarkHarness) -> dict[str, float]:
     """The baselines that can run here, each with the speed-up that the pipeline should reach."""
     manifest, on_cpu = harness.bundle.manifest, harness.provider == "cpu"
     targets = {"session": 0.95 if on_cpu else 0.85}
-    if manifest.blocks and locate.has_calibration():
+    if manifest.blocks and importlib.util.find_spec("transformers"):
         targets["transformers"] = (6 if manifest.is_fast else 3.2) if on_cpu else 1
     if "fp32" in manifest.models:
         targets["onnxruntime"] = 1

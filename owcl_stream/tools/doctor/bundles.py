@@ -1,11 +1,12 @@
 """Checks of the bundle: its checksums, and its embedding of the reference image."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.runtime import locate, providers
-from owcl_stream.runtime.bundle import DEFAULT_MODEL, MANIFEST, Bundle, cache_folder
+from owcl_stream.runtime.bundle import DEFAULT_MODEL, MANIFEST, TEXT_FILES, Bundle, cache_folder
 from owcl_stream.services.learner.learner import own_classifier
 from owcl_stream.storage.integrity import StoreSummary
 from owcl_stream.tools.doctor import probe
@@ -21,12 +22,8 @@ def check(
     model = model or (locate.model_of(store.setup.bundle) if store else DEFAULT_MODEL)
     folder = cache_folder(model) if locate.is_hub_name(model) else Path(model).expanduser()
     if locate.is_hub_name(model) and not (folder / MANIFEST).exists():
-        what = f"{model} has not been exported"
-        if locate.has_calibration():
-            hint = "run `owcl export`, or let the first run do it"
-            yield Finding("bundle", "warning", what, hint)
-        else:
-            yield Finding("bundle", "fault", what, "copy its bundle here, and name it with --model")
+        hint = "run `owcl export`, or let the first run do it"
+        yield Finding("bundle", "warning", f"{model} has not been exported", hint)
         return
     bundle = Bundle.open(folder)
     required = store.setup.manifest if store and (store.lessons or store.sightings) else None
@@ -45,9 +42,11 @@ def check(
 
 
 def _check_files(bundle: Bundle) -> Iterator[Finding]:
-    for precision in bundle.manifest.models:
+    checks = [partial(bundle.checked_model, precision) for precision in bundle.manifest.models]
+    checks += [partial(bundle.checked_text_file, n) for n in TEXT_FILES if bundle.manifest.text]
+    for check_file in checks:
         try:
-            bundle.checked_model(precision)
+            check_file()
         except (OwclError, OSError) as error:
             yield from_error("bundle", error, _HINT)
 

@@ -1,0 +1,41 @@
+"""The numbers that are fitted for each encoder by `owcl fit-head`, and kept in its bundle."""
+
+from typing import Annotated
+
+import msgspec
+
+_Positive = Annotated[float, msgspec.Meta(gt=0)]
+_Similarity = Annotated[float, msgspec.Meta(gt=0, lt=1)]
+
+
+class Coefficients(msgspec.Struct, frozen=True):
+    """The weight of each term in the weighed head's score. `docs/head.md` defines the terms."""
+
+    constant: float = 0.0
+
+
+class WordCoefficients(msgspec.Struct, frozen=True):
+    """The weight of each term in the score of a class that is known only by its description."""
+
+    constant: float = 0.0
+    logit: float = 0.0
+    margin: float = 0.0
+
+
+class SimilarityLimits(msgspec.Struct, frozen=True):
+    """The lowest similarity at which two embeddings count as the same."""
+
+    view: _Similarity = 0.98  # two images are near copies, and count as one view
+    group: _Similarity = 0.92  # the means of two sightings show one object
+    track: _Similarity = 0.75  # two consecutive frames show one object
+
+
+class HeadSettings(msgspec.Struct, frozen=True):
+    penalty: _Positive  # λ
+    shrinkage: _Positive  # of the scene's whitening, in mean eigenvalues; higher whitens less
+    unlabelled_weight: _Positive  # of each of the scene's views in the regression
+    coefficients: Coefficients
+    per_adaptation: Coefficients  # added to those, for each unit of adaptation to a scene
+    limits: SimilarityLimits
+    words: WordCoefficients | None = None
+    fitted_on: list[str] = []  # the names of the data sets

@@ -1,0 +1,23 @@
+"""The head settings that ship with owcl. `make head-settings` writes their file."""
+
+from functools import cache
+from importlib import resources
+
+import msgspec
+
+from owcl_stream.head.settings import HeadSettings
+
+
+class ShippedSettings(msgspec.Struct, frozen=True):
+    general: HeadSettings  # fitted to all the named encoders together, for any other encoder
+    by_fingerprint: dict[str, HeadSettings]
+
+
+@cache
+def _load() -> ShippedSettings:
+    text = (resources.files("owcl_stream.runtime") / "head_settings.json").read_bytes()
+    return msgspec.json.decode(text, type=ShippedSettings)
+
+
+def settings_for(fingerprint: str) -> HeadSettings:
+    return _load().by_fingerprint.get(fingerprint, _load().general)
