@@ -103,7 +103,7 @@ def test_the_default_head_is_ahead_of_the_others_over_the_twelve_cases(data, set
     print(means)
     assert means["adapted"] >= 0.808 - TOLERANCE
     assert means["weighed"] >= 0.764 - TOLERANCE
-    assert means["weighed"] - means["checked"] >= 0.019 - TOLERANCE
+    assert means["weighed"] - means["checked"] >= 0.021 - TOLERANCE
     assert means["weighed"] > means["published"]
 
 
