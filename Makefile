@@ -2,9 +2,9 @@ PYTHON ?= python3
 DEVICE ?= tensorrt
 BIN := .venv/bin
 
-.PHONY: demo programs test test-jetson quality soak gpu bench-console bench-fleet bench-faults
+.PHONY: demo programs test test-jetson quality head-settings soak gpu bench-console bench-fleet bench-faults
 
-demo: .venv/installed
+demo: .venv/owcl
 	$(BIN)/owcl demo
 
 programs:
@@ -25,6 +25,9 @@ test-jetson: programs .venv/installed
 quality: .venv/installed
 	$(BIN)/pytest -s -m long
 
+head-settings: .venv/installed
+	$(BIN)/python -m tests.fit_shipped
+
 soak: .venv/installed
 	$(BIN)/pytest -s -m soak
 
@@ -42,7 +45,13 @@ bench-faults: .venv/installed
 	$(BIN)/python -m tests.faults.benchmark
 	$(BIN)/python -m tests.sources.benchmark
 
+# Only what a robot needs.
+.venv/owcl: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --editable .
+	touch $@
+
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --editable '.[calibration,dev]'
-	touch $@
+	touch $@ .venv/owcl

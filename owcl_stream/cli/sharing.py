@@ -52,7 +52,7 @@ def import_(
         session = TeachingSession(robot_state := State(state), model, "auto")
         classes = importing.new_classes(shared, robot_state, purged)
         if shared.manifest.fingerprint != session.bundle.manifest.fingerprint:
-            classes = importing.with_images(classes, shared, path, session.skip)
+            classes = importing.embeddable(classes, shared, path, session)
         if not classes:
             log.info("everything usable in %s is here already", path)
             return

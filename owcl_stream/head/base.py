@@ -6,10 +6,12 @@ from numbers import Real
 from typing import ClassVar, Literal, TypeVar
 
 import numpy as np
+import scipy
 
 from owcl_stream.domain.arrays import Floats
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.domain.examples import Role, Status
+from owcl_stream.head.words import WordClassifier
 
 Kind = Literal["weighed", "checked", "published", "pro-kt"]
 DEFAULT_STRICTNESS = 0.5
@@ -26,6 +28,7 @@ class Verdict:
     closest: tuple[str, ...]  # a few named classes, the nearest first
     score: float
     is_question: bool  # unknown, and not something that the operator has marked unknown
+    confidence: float = 0.0  # the probability that the nearest class is the right name
 
     @property
     def nearest(self) -> str | None:
@@ -54,21 +57,36 @@ class Head:
     threshold: float = 1.0
     strictness: float = DEFAULT_STRICTNESS  # already applied to the threshold
     weights: Floats = field(default_factory=lambda: _NO_WEIGHTS)  # (M, K)
+    words: WordClassifier | None = None  # for the classes that are described
 
     def classify(self, embeddings: Floats) -> list[Verdict]:
+        return self.with_words(self.classify_by_pictures(embeddings), embeddings)
+
+    def classify_by_pictures(self, embeddings: Floats) -> list[Verdict]:
         return [Verdict("unknown", None, (), 0.0, True)] * len(embeddings)
 
     def at(self: AnyHead, strictness: float | None) -> AnyHead:
         """The same head, with its threshold moved to this strictness."""
         if strictness is None:
             return self
-        shift = log_odds(strictness) - log_odds(self.strictness) if self.names else 0
+        shift = log_odds(strictness) - log_odds(self.strictness) if self.names or self.words else 0
         return replace(self, threshold=self.threshold + self.scale * shift, strictness=strictness)
 
-    @property
-    def expected_recognised(self) -> float | None:
-        """The recall on held-out views, averaged over classes, if this kind estimates it."""
-        return None
+    def with_words(self, verdicts: list[Verdict], embeddings: Floats) -> list[Verdict]:
+        """Let the descriptions judge what the pictures leave unknown, if they are more confident."""
+        if not self.words:
+            return verdicts
+        verdicts = list(verdicts)
+        for index, (name, odds) in enumerate(self.words.classify(embeddings)):
+            old = verdicts[index]
+            if old.is_question and scipy.special.expit(odds) >= old.confidence:
+                closest = tuple(dict.fromkeys([name, *old.closest]))[:_CLOSEST]
+                verdicts[index] = self._verdict("named", closest, self.score_at(odds))
+        return verdicts
+
+    def score_at(self, odds: float) -> float:
+        """The score that corresponds to these log odds of a right name."""
+        return self.threshold + self.scale * (odds - log_odds(self.strictness))
 
     def _verdicts(self, outputs: Floats, scores: Floats) -> list[Verdict]:
         """Verdicts from the output for each class (N, K), and the score of the best one (N,)."""
@@ -80,13 +98,15 @@ class Head:
         ]
 
     def _verdict(self, role: Role, closest: tuple[str, ...], score: float) -> Verdict:
+        odds = (score - self.score_at(0)) / self.scale
+        confidence = float(scipy.special.expit(odds)) if role == "named" else 0.0
         if score < self.threshold:
-            return Verdict("unknown", None, closest, score, True)
+            return Verdict("unknown", None, closest, score, True, confidence)
         if role == "unknown":  # mirrored, so that every unknown lies below the threshold
             return Verdict("unknown", None, closest, 2 * self.threshold - score, False)
         if role == "ignored":
             return Verdict("ignored", None, closest, score, False)
-        return Verdict("known", closest[0], closest, score, False)
+        return Verdict("known", closest[0], closest, score, False, confidence)
 
 
 def check_strictness(strictness: float | None) -> float | None:

@@ -13,6 +13,6 @@ class ProKtHead(Head):
 
     bias: Floats  # (K,)
 
-    def classify(self, embeddings: Floats) -> list[Verdict]:
+    def classify_by_pictures(self, embeddings: Floats) -> list[Verdict]:
         outputs = embeddings.astype(float) @ self.weights + self.bias
         return self._verdicts(outputs, outputs.max(axis=1))

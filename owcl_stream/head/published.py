@@ -31,7 +31,7 @@ class PublishedHead(Head):
     kind: ClassVar[Kind] = "published"
     scale: ClassVar[float] = 0.1
 
-    def classify(self, embeddings: Floats) -> list[Verdict]:
+    def classify_by_pictures(self, embeddings: Floats) -> list[Verdict]:
         outputs = project(embeddings.astype(np.float64), len(self.weights)) @ self.weights
         return self._verdicts(outputs, outputs.max(axis=1))
 

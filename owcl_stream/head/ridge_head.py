@@ -42,7 +42,7 @@ class RidgeHead(Head):
         """The scores (N,), from the regression's outputs (N, K) and variances (N,)."""
         raise NotImplementedError
 
-    def classify(self, embeddings: Floats) -> list[Verdict]:
+    def classify_by_pictures(self, embeddings: Floats) -> list[Verdict]:
         rows = self.rows(embeddings)
         return self.judge(rows @ self.weights, self.ridge.variance(rows), embeddings)
 

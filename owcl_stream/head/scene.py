@@ -9,7 +9,6 @@ from owcl_stream.domain.examples import Examples
 
 MAX_SAMPLES = 400  # the most that are used; fewer adapt the head less
 MIN_SAMPLES = 20  # the fewest that `adapt` accepts from the inbox
-_SHRINKAGE = 8.0  # times the mean eigenvalue; a much lower value reduces recall
 
 
 def is_helpful(classes: Sequence[Examples]) -> bool:
@@ -21,7 +20,7 @@ def is_helpful(classes: Sequence[Examples]) -> bool:
     return 3 * sizes.count(1) < max(len(sizes), 1)
 
 
-def directions(embeddings: Floats) -> Floats:
+def directions(embeddings: Floats, shrinkage: float) -> Floats:
     """B (R, D), such that I − BᵀB whitens by the views' second moment S: it is (S/ε + I)^−½.
 
     S is not centred, so the scene's mean is the first direction to shrink.
@@ -29,7 +28,7 @@ def directions(embeddings: Floats) -> Floats:
     views = unit(embeddings.astype(np.float64))
     values, vectors = np.linalg.eigh(views @ views.T)
     values = np.maximum(values, 1e-12)
-    kept = (values / MAX_SAMPLES * views.shape[1] / _SHRINKAGE + 1) ** -0.5
+    kept = (values / MAX_SAMPLES * views.shape[1] / shrinkage + 1) ** -0.5
     return (vectors * np.sqrt((1 - kept) / values)).T @ views
 
 

@@ -74,6 +74,15 @@ class ClassSums:
 
 
 @dataclass(frozen=True)
+class SceneViews:
+    """Unlabelled views. They whiten the embeddings, and are weak examples of no class."""
+
+    samples: tuple[str, ...]
+    shrinkage: float
+    weight: float
+
+
+@dataclass(frozen=True)
 class _Term:
     """How one sample enters the sums."""
 
@@ -86,7 +95,8 @@ class Statistics:
 
     def __init__(self) -> None:
         self._gram = np.zeros((WIDTH, WIDTH), order="F")  # only its lower half is used
-        self._scene: Sequence[str] = ()
+        self._scene: SceneViews | None = None
+        self._scene_rows = np.zeros((0, WIDTH))  # scaled by the root of their weight
         self.directions: Floats | None = None  # those that whitening shrinks
         self._clear()
 
@@ -96,17 +106,15 @@ class Statistics:
         self._embeddings: dict[str, Floats] = {}  # kept, as a purged one can no longer be looked up
         self._roots: dict[float, ridge.Root] = {}  # by λ
         self._rows: dict[ridge.Key, Floats] = {}  # of the samples that were last held out
-        self._gram[:] = 0
+        self._gram[:] = self._scene_rows.T @ self._scene_rows if self._scene else 0
 
     def update(
-        self, classes: Sequence[Examples], lookup: Lookup, views: Sequence[str] = ()
+        self, classes: Sequence[Examples], lookup: Lookup, views: SceneViews | None = None
     ) -> None:
         keys = dict.fromkeys(examples.samples for examples in classes)
         total = sum(map(len, keys))
-        if tuple(views) != self._scene:  # every row changes
-            self.directions = scene.directions(lookup(views)) if views else None
-            self._scene = tuple(views)
-            self._clear()
+        if views != self._scene:  # every row changes
+            self._set_scene(views, lookup)
         elif len(self._terms) > 2 * total:  # adding the rest is less work than removing so many
             self._clear()
         try:
@@ -114,6 +122,16 @@ class Statistics:
         except BaseException:  # the sums are half changed
             self._clear()
             raise
+
+    def _set_scene(self, views: SceneViews | None, lookup: Lookup) -> None:
+        if views:
+            embeddings = lookup(views.samples)
+            self.directions = scene.directions(embeddings, views.shrinkage)
+            self._scene_rows = self.rows(embeddings) * np.sqrt(views.weight)
+        else:
+            self.directions, self._scene_rows = None, self._scene_rows[:0]
+        self._scene = views
+        self._clear()
 
     def _update(self, keys: list[ridge.Key], lookup: Lookup, total: int) -> None:
         outdated = {key: self.classes[key] for key in self.classes.keys() - keys}
@@ -145,7 +163,8 @@ class Statistics:
             rows = np.concatenate(list(self._keep_rows(list(self.classes)).values()))
             targets = np.repeat(np.eye(len(self.classes)), list(map(len, self.classes)), axis=0)
             scale = np.sqrt(self._weights([s for key in self.classes for s in key]))[:, None]
-            return ridge.solve_few(scale * rows, scale * targets, penalty)
+            targets = np.pad(scale * targets, ((0, len(self._scene_rows)), (0, 0)))
+            return ridge.solve_few(np.vstack([scale * rows, self._scene_rows]), targets, penalty)
         if penalty not in self._roots:
             self._roots[penalty] = ridge.Root(self._gram, penalty)
         sums = np.stack([sums.projected for sums in self.classes.values()], axis=1)

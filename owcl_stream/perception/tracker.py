@@ -35,20 +35,20 @@ class Tracker:
     """Tracks the objects of one source. Similarity is 1 for the same view and 0 if unrelated.
 
     Args:
-        min_similarity: between an object and the closest of its track's last three frames.
-        min_mean_similarity: to the track's mean, so that slow drift cannot join two objects.
+        bundle: its `limits.track` bounds the step from the closest of a track's last three frames.
+        drift_ratio: the distance to a track's mean may be this many times that bound, so that
+            slow drift cannot join two objects.
         jump_ratio: a step this many times the track's largest recent step starts a new track.
             This separates look-alikes, which pass both similarity limits.
-        min_jump: a step up to this size is never a jump.
+        min_jump_ratio: a step up to this fraction of that bound is never a jump.
         max_missed_frames: a longer gap, at the source's recent frame rate, ends every track.
         min_gap_s, max_gap_s: the bounds on the length of that gap.
     """
 
     bundle: Bundle
-    min_similarity: float = 0.75
-    min_mean_similarity: float = 0.7
+    drift_ratio: float = 1.2
     jump_ratio: float = 1.7
-    min_jump: float = 0.06
+    min_jump_ratio: float = 0.24
     max_missed_frames: int = 3
     min_gap_s: float = 2.0
     max_gap_s: float = 60.0
@@ -73,13 +73,14 @@ class Tracker:
 
     def _match(self, tracks: list[Track], embedding: Floats) -> Track | None:
         """Remove and return the first of `tracks` that this embedding continues."""
+        bound = 1 - self.bundle.limits.track
         for track in tracks:
-            max_step = 1 - self.min_similarity
+            max_step, min_jump = bound, self.min_jump_ratio * bound
             if len(track.steps) >= _MIN_STEPS:
-                max_step = min(max_step, max(self.jump_ratio * max(track.steps), self.min_jump))
+                max_step = min(max_step, max(self.jump_ratio * max(track.steps), min_jump))
             step = 1 - self.bundle.similarity(np.stack(track.recent_embeddings), embedding).max()
             to_mean = self.bundle.similarity(track.embedding_sum, embedding)
-            if step <= max_step and to_mean >= self.min_mean_similarity:
+            if step <= max_step and 1 - to_mean <= self.drift_ratio * bound:
                 track.steps.append(step)
                 tracks.remove(track)
                 return track

@@ -21,6 +21,7 @@ from owcl_stream.domain.errors import DiskFull, reason
 from owcl_stream.head.base import Head
 from owcl_stream.head.kinds import HEADS
 from owcl_stream.head.neighbours import SampleIndex
+from owcl_stream.head.words import WordClassifier
 from owcl_stream.storage.state import private
 
 _FileMark = tuple[int, int, int] | None  # inode, time and size, to detect a replaced file
@@ -28,7 +29,7 @@ Mark = tuple[_FileMark, _FileMark]  # of the head's file and of its amendment
 
 _HEADER = ("version", "names", "roles", "threshold", "strictness")
 _INDEX = [field.name for field in fields(SampleIndex)]
-_STORED_AS = {"class_bias": "leeway", "held_out_weights": "held_out_shares"}
+_WORDS = [field.name for field in fields(WordClassifier)][1:]  # its arrays
 _RETRY_S, _REPORT_EVERY_S = 1.0, 60.0  # after a file could not be read
 
 log = logging.getLogger(__name__)
@@ -79,11 +80,12 @@ def _write_archive(path: Path, head: Head) -> None:
     header = {"kind": head.kind} | {name: values.pop(name) for name in _HEADER}
     if index := values.pop("index", None):
         values |= {name: getattr(index, name) for name in _INDEX}
+    if words := values.pop("words"):
+        header["described"] = words.names
+        values |= {f"words_{name}": getattr(words, name) for name in _WORDS}
     if "factor" in values:  # most of the file; inference computes in single precision anyway
         values["factor"] = values["factor"].astype(np.float32)
-    arrays = {
-        _STORED_AS.get(name, name): array for name, array in values.items() if array is not None
-    }
+    arrays = {name: array for name, array in values.items() if array is not None}
     arrays["fields"] = np.frombuffer(msgspec.json.encode(header), np.uint8)
     with zipfile.ZipFile(path, "w") as archive:
         for name, array in arrays.items():  # NumPy 1's `savez` leaves it open on a full disk
@@ -111,14 +113,16 @@ def read(path: Path) -> Head | None:
 
 def _read_archive(path: Path) -> Head:
     with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
-        names = {stored: name for name, stored in _STORED_AS.items()}
-        values = {names.get(name, name): array for name, array in archive.items()}
+        values = dict(archive)
     header = msgspec.json.decode(values.pop("fields").tobytes())
     header |= {"names": tuple(header["names"]), "roles": tuple(header["roles"])}
     if "factor" in values:  # converted once, and not in each product
         values["factor"] = values["factor"].astype(np.float64)
     if "sketches" in values:
         values["index"] = SampleIndex(*map(values.pop, _INDEX))
+    if described := header.get("described"):
+        arrays = (values.pop(f"words_{name}") for name in _WORDS)
+        values["words"] = WordClassifier(tuple(described), *arrays)
     kind = HEADS[header["kind"]] if header["names"] else Head
     return kind(**{name: header[name] for name in _HEADER}, **values)
 

@@ -1,12 +1,11 @@
 """Selecting the samples of a shared file that `owcl import` teaches."""
 
 import logging
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from owcl_stream.api.local_client import LocalClient
-from owcl_stream.api.teaching import BatchFactory
+from owcl_stream.api.teaching import BatchFactory, TeachingSession
 from owcl_stream.domain.errors import Reported
 from owcl_stream.domain.words import count
 from owcl_stream.protocol import requests
@@ -40,13 +39,15 @@ def new_classes(shared: SharedFile, state: State, include_purged: bool) -> list[
     return classes
 
 
-def with_images(
-    classes: list[ClassContents], shared: SharedFile, path: Path, skip: Callable[[str], None]
+def embeddable(
+    classes: list[ClassContents], shared: SharedFile, path: Path, session: TeachingSession
 ) -> list[ClassContents]:
-    """Keep the samples that have an image, since another bundle must embed them again."""
+    """Keep the samples that another bundle can embed again, from their image or their text."""
     usable = set(filter(shared.has_image, _ids(classes)))
+    if session.bundle.manifest.text:
+        usable.update(filter(shared.has_text, _ids(classes)))
     if missing := len(_ids(classes) - usable):
-        skip(
+        session.skip(
             f"{count(missing, 'sample')} in {path} came with no image, from another bundle "
             f"({shared.manifest.model}); share with images, or use that bundle"
         )

@@ -15,15 +15,16 @@ from owcl_stream.head.neighbours import nearest, sketch
 from owcl_stream.runtime.bundle import Bundle
 from owcl_stream.services.learner.learner import Learner
 
-_SAME_VIEW, _MAX_MATCH = 0.02, 0.1  # the bounds on the distance at which two views match
-_SAME_SIGHTING = 0.25  # the longest step between two views of an object that was tracked
-_MAX_STEP, _STEP_OVER_SPACING = 0.2, 2  # between photographs, which may be of several objects
+# These two are fractions of the longest step between two views of a tracked object.
+_MAX_MATCH = 0.4  # the greatest distance at which two views match
+_MAX_STEP = 0.8  # between photographs, which may be of several objects
+_STEP_OVER_SPACING = 2
 _MAX_SAMPLES = 2048  # only this many of a lesson's nearest samples are compared exactly
 
 
 def contradicted(views: Floats, class_id: str, learner: Learner) -> list[str]:
     """The samples outside this class that show what these views (N, D) show."""
-    known, found = learner.label_state, list[str]()
+    known, bundle, found = learner.label_state, learner.bundle, list[str]()
     taught = defaultdict(list)  # by class and lesson
     for sample, owner in known.owners.items():
         if owner != class_id:
@@ -32,12 +33,12 @@ def contradicted(views: Floats, class_id: str, learner: Learner) -> list[str]:
         queries, before = sketch(views), len(found)
         for key, samples in list(taught.items()):
             cosines = nearest(learner.sketches.of(samples), queries)[1][:, 0]
-            if 1 - learner.setup.bundle.as_similarity(cosines.max()) > 1.5 * _MAX_MATCH:
+            if 1 - bundle.as_similarity(cosines.max()) > 1.5 * _MAX_MATCH * (1 - bundle.limits.track):
                 continue
             samples = [samples[at] for at in sorted(np.argsort(-cosines)[:_MAX_SAMPLES])]
             sightings = [repr(known.sighting_of(sample)) for sample in samples]
             embeddings = learner.store.embeddings(samples)
-            if len(same := same_object(views, embeddings, sightings, learner.setup.bundle)):
+            if len(same := same_object(views, embeddings, sightings, bundle)):
                 found += (samples[at] for at in same)
                 del taught[key]
         if len(found) == before:
@@ -48,14 +49,16 @@ def contradicted(views: Floats, class_id: str, learner: Learner) -> list[str]:
 
 def same_object(views: Floats, samples: Floats, sightings: Sequence[str], bundle: Bundle) -> Ints:
     """The indices of the samples that match a view, or are linked to one by short steps."""
+    same_view, track_step = 1 - bundle.limits.view, 1 - bundle.limits.track
     between = 1 - bundle.similarity(samples, samples)
     spacing = _spacing(between)
     limits = np.minimum.outer(spacing, _spacing(1 - bundle.similarity(views, views)))
-    limits = np.where(np.isinf(limits), 0, limits).clip(_SAME_VIEW, _MAX_MATCH)
+    limits = np.where(np.isinf(limits), 0, limits).clip(same_view, _MAX_MATCH * track_step)
     matches = (1 - bundle.similarity(samples, views) <= limits).any(axis=1)
     numbers = np.unique(sightings, return_inverse=True)[1]
-    steps = (_STEP_OVER_SPACING * np.minimum.outer(spacing, spacing)).clip(_SAME_VIEW, _MAX_STEP)
-    steps[numbers[:, None] == numbers] = _SAME_SIGHTING
+    steps = _STEP_OVER_SPACING * np.minimum.outer(spacing, spacing)
+    steps = steps.clip(same_view, _MAX_STEP * track_step)
+    steps[numbers[:, None] == numbers] = track_step
     _, objects = scipy.sparse.csgraph.connected_components(between <= steps, directed=False)
     return np.flatnonzero(np.isin(objects, objects[matches]))
 

@@ -94,7 +94,7 @@ class Inbox:
         return self._waiting
 
     def listing(self, limit: int | None) -> replies.Unknowns:
-        groups = [as_group(entries) for entries in self.waiting()[:limit]]
+        groups = [as_group(own, self._grouping.guesses(own)) for own in self.waiting()[:limit]]
         self.store.remember_groups({g.id: [each.id for each in g.sightings] for g in groups})
         return replies.Unknowns(groups, len(self.waiting()), self.store.evicted())
 

@@ -2,7 +2,7 @@
 
 import { call } from "../core/api.js";
 import { sendLesson } from "../core/lessons.js";
-import { samplePicture } from "../core/picture.js";
+import { samplePicture, wordsPicture } from "../core/picture.js";
 import { html, redraw } from "../core/render.js";
 import { classes, Listing } from "../core/robot.js";
 import { linkTo, route } from "../core/route.js";
@@ -88,11 +88,13 @@ function reviewView(review, sampleCount, suspects) {
   const { readiness, recognised, held_out, confused_with: other } = review ?? {};
   const result =
     ["enough", "often_missed"].includes(readiness) &&
-    `${recognised} of ${held_out} views are recognised when they are held out. `;
+    `${recognised} of ${held_out} views are recognised from the other sessions alone. `;
   const otherLink = other && html`<a href=${linkTo({ label: other })}>${userText(other)}</a>`;
+  const distinct = review?.views && review.views < sampleCount;
+  const size = count(sampleCount, "sample") + (distinct ? `, ${review.views} distinct` : "");
   const selectText = suspects.length > 1 ? "Select them" : "Select it";
   return html`<div class="card review">
-    <p>${readinessView(review)} <span class="faint">${count(sampleCount, "sample")}</span></p>
+    <p>${readinessView(review)} <span class="faint">${size}</span></p>
     ${review && html`<p>${result}${READINESS[readiness].advice}</p>`}
     ${other && html`<p>It is confused with ${otherLink}.</p>`}
     ${suspects.length > 0 &&
@@ -103,7 +105,7 @@ function reviewView(review, sampleCount, suspects) {
   </div>`;
 }
 
-function sampleView({ id, file }, looksLike, samples) {
+function sampleView({ id, file, text }, looksLike, samples) {
   const onClick = ({ shiftKey }) => {
     const ids = samples.map((sample) => sample.id);
     const ends = [ids.indexOf(id), ids.indexOf(lastClicked)];
@@ -115,7 +117,7 @@ function sampleView({ id, file }, looksLike, samples) {
   const props = { title: file ?? "Select this sample", "aria-pressed": selected.has(id), onClick };
   const caption = (style, text) => html`<figcaption class=${style}>${text}</figcaption>`;
   return html`<figure key=${id} data-suspect=${!!looksLike}>
-    <button class="tile pick" ...${props}>${samplePicture(id)}</button>
+    <button class="tile pick" ...${props}>${text ? wordsPicture(text) : samplePicture(id)}</button>
     ${looksLike && caption("warning", html`Looks like ${userText(looksLike)}`)}
     ${file && caption("faint line", userText(file.split("/").at(-1)))}
   </figure>`;

@@ -1,7 +1,7 @@
 // The Classes tab: a card for each class, with its review.
 
 import { sendLesson } from "../core/lessons.js";
-import { samplePicture } from "../core/picture.js";
+import { samplePicture, wordsPicture } from "../core/picture.js";
 import { html, redraw } from "../core/render.js";
 import { classes } from "../core/robot.js";
 import { linkTo } from "../core/route.js";
@@ -14,6 +14,7 @@ import {
   showMoreButton,
   userText,
 } from "../core/widgets.js";
+import { openDescribeDialog } from "./describe.js";
 import { readinessView, requestReviews, reviewOf } from "./reviews.js";
 import { addFolderButton, addPhotosButton } from "./upload.js";
 
@@ -30,12 +31,13 @@ export function classListView() {
   const found = all.filter(({ name }) => !canSearch || normalize(name).includes(normalize(search)));
   const shown = found.slice(0, limit);
   requestReviews(shown.map(({ name }) => name));
-  const howToTeach = "Name a group in the inbox, hold to teach, or add photos.";
+  const howToTeach = "Name a group in the inbox, hold to teach, add photos, or describe one.";
   return html`
     <div class="heading">
       <h2 class="grow">${count(all.length, "class")}</h2>
       ${addPhotosButton()}
       ${addFolderButton()}
+      <button onClick=${openDescribeDialog}>Describe</button>
       <button onClick=${openAdaptDialog}>Adapt</button>
     </div>
     ${canSearch && searchField()}
@@ -58,11 +60,11 @@ function searchField() {
   />`;
 }
 
-function classCardView({ name, samples, cover }) {
+function classCardView({ name, samples, cover, descriptions }) {
   const review = reviewOf(name);
   const [suspects, confusedWith] = [review?.suspects.length, review?.confused_with];
   return html`<a key=${name} class="card class" href=${linkTo({ label: name })}>
-    ${samplePicture(cover)}
+    ${samples > descriptions.length ? samplePicture(cover) : wordsPicture(descriptions[0])}
     <div>
       <h3 class="clamped">${userText(name)}</h3>
       <p class="faint">${count(samples, "sample")}</p>

@@ -7,8 +7,12 @@ import { route } from "../core/route.js";
 
 export const READINESS = {
   enough: { title: "Taught enough" },
+  described: { title: "From words only", advice: "Five pictures will replace the words." },
   few_views: { title: "Needs more views", advice: "Teach five or more, from different sides." },
-  one_sighting: { title: "Shown only once", advice: "Show it again, in another place or light." },
+  one_sighting: {
+    title: "Not tested yet",
+    advice: "Teach it again an hour or more later, in another place or light.",
+  },
   often_missed: { title: "Often missed", advice: "Teach more views, and check those that it has." },
 };
 

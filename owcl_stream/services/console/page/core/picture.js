@@ -16,6 +16,9 @@ const jpegUrl = (base64) => `data:image/jpeg;base64,${base64}`;
 
 export const jpegPicture = (base64) => html`<img class="picture" src=${jpegUrl(base64)} alt="" />`;
 
+/** Shown in place of a picture, for a description. */
+export const wordsPicture = (text) => html`<q class="picture words" dir="auto">${text}</q>`;
+
 export const samplePicture = (id) =>
   html`<img key=${id} ref=${load} class="picture" data-sample=${id} alt="" decoding="async" />`;
 

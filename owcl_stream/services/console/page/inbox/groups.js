@@ -61,7 +61,8 @@ export function updateGroups() {
   }
   for (const [index, group] of displayed.entries()) {
     group.justMoved = justChanged(`${group.key} position`, index);
-    group.justChanged = justChanged(`${group.key} suggestions`, JSON.stringify(group.suggestions));
+    const names = JSON.stringify([group.suggestions, group.guesses]);
+    group.justChanged = justChanged(`${group.key} suggestions`, names);
   }
   return displayed;
 }

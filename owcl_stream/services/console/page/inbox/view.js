@@ -103,7 +103,7 @@ function tileView(view) {
 }
 
 function answersView(groups) {
-  const { suggestions } = groups[0];
+  const { suggestions, guesses } = groups[0];
   const justMoved = groups.some((group) => group.justMoved);
   const justChanged = justMoved || groups.some((group) => group.justChanged);
   const button = (type, shortcut, text, title, fields) => {
@@ -117,9 +117,17 @@ function answersView(groups) {
   };
   const suggestionButton = (label, index) =>
     button("teach", `Alt+${index + 1}`, userText(label), "Teach it as this", { label });
+  const guessButton = (label) => html`<span class="guess">
+    ${button("teach", null, userText(label), "A guess: teach it as this new class", { label })}
+  </span>`;
   const unknownTitle = "Go on calling it unknown, without asking";
   return html`<div class="answers">
     ${nameForm("What is it?", "Teach", (label) => state.answer(groups, "teach", { label }))}
+    ${guesses.length > 0 &&
+    html`<div class="row wrap guesses">
+      <span class="faint">New class? It looks like</span>
+      ${guesses.map(guessButton)}
+    </div>`}
     <div class="row wrap">
       <div class="row wrap grow suggestions">
         ${suggestions.length > 0 && html`<span class="faint">Is it</span>`}
