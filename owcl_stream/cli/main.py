@@ -18,6 +18,7 @@ from owcl_stream.cli.demo import demo
 from owcl_stream.cli.evaluate import eval
 from owcl_stream.cli.export import export
 from owcl_stream.cli.finetune import finetune
+from owcl_stream.cli.fit_head import fit_head
 from owcl_stream.cli.maintenance import backup, doctor, keygen, migrate, restore
 from owcl_stream.cli.replay import replay
 from owcl_stream.cli.run import run
@@ -43,7 +44,7 @@ _PANELS: dict[str, list[Command]] = {
     "Correct and improve": [teach.describe, undo, rename, merge, relabel, teach.adapt],
     "Inspect": [classify, console, listings.classes, listings.samples, listings.history],
     "Share and maintain": [share, import_, backup, restore, doctor, keygen],
-    "Models and measurements": [export, finetune, migrate, eval, replay, bench],
+    "Models and measurements": [export, finetune, fit_head, migrate, eval, replay, bench],
 }
 
 log = logging.getLogger(__name__)

@@ -15,6 +15,7 @@ from owcl_stream.head.ridge_head import RidgeHead
 from owcl_stream.head.statistics import ClassSums, Statistics
 from owcl_stream.head.threshold import plateau_middle
 
+_PENALTY = 0.02  # λ
 _PSEUDO_SAMPLES = 250  # known, and as many unknown
 _MAX_HELD_OUT = 768  # samples, in whole classes
 # A sighting is labelled because the head failed on it, so held-out sightings score too low. With
@@ -33,7 +34,8 @@ _PRIOR_VARIANCE, _PRIOR_WEIGHT, _MAX_WEIGHT = 0.5, 2, 9
 class CheckedHead(RidgeHead):
     kind: ClassVar[Kind] = "checked"
     scale: ClassVar[float] = 0.5
-    penalty: ClassVar[float] = 0.02
+
+    class_bias: Floats  # (K,) added to the score
 
     def score(self, outputs: Floats, variance: Floats) -> Floats:
         return _score(outputs, variance) + self.class_bias[outputs.argmax(axis=1)]
@@ -55,7 +57,7 @@ def fit(classes: Sequence[Examples], lookup: Lookup, statistics: Statistics) -> 
     statistics.update(classes, lookup)
     if not classes:
         return Head()
-    ridge = statistics.solve(CheckedHead.penalty)
+    ridge = statistics.solve(_PENALTY)
     pseudo = _pseudo_threshold(ridge, statistics)
     held_out = _held_out_threshold(ridge, statistics, classes)
     margin = _MARGIN / len(classes) if len(classes) > 1 else 0
@@ -68,6 +70,7 @@ def fit(classes: Sequence[Examples], lookup: Lookup, statistics: Statistics) -> 
         threshold=max(min(pseudo, held_out) - margin, _MIN_FRACTION * pseudo),
         weights=ridge.weights,
         factor=ridge.factor,
+        penalty=np.array(_PENALTY),
         class_bias=bias,
     )
 

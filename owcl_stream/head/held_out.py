@@ -35,8 +35,14 @@ class HeldOut:
 
     def by_fold(self) -> tuple[Floats, Floats]:
         """Hold out each sighting in turn; or each sample, if there is only one sighting."""
-        sizes = [len(sighting) for sighting in self._examples.sightings]
-        ends = np.cumsum(sizes if len(sizes) > 1 else [1] * sizes[0]).tolist()
+        is_one = len(self._examples.sightings) == 1
+        return self._in_turn([1] * len(self._outputs)) if is_one else self.by_sighting()
+
+    def by_sighting(self) -> tuple[Floats, Floats]:
+        return self._in_turn(list(map(len, self._examples.sightings)))
+
+    def _in_turn(self, sizes: list[int]) -> tuple[Floats, Floats]:
+        ends = np.cumsum(sizes).tolist()
         folds = (slice(start, end) for start, end in zip([0, *ends], ends, strict=False))
         outputs, variances = zip(*map(self._without, folds), strict=True)
         return np.concatenate(outputs), np.concatenate(variances)

@@ -5,7 +5,7 @@ from owcl_stream.domain.label_state import LabelState
 from owcl_stream.head import checked, published, weighed
 from owcl_stream.head.base import Head, Kind
 from owcl_stream.head.pro_kt import ProKtHead
-from owcl_stream.head.settings import HeadSettings
+from owcl_stream.head.settings import EncoderProfile
 from owcl_stream.head.statistics import Statistics
 
 HEADS: dict[Kind, type[Head]] = {
@@ -14,10 +14,12 @@ HEADS: dict[Kind, type[Head]] = {
 }
 
 
-def fit(kind: Kind, known: LabelState, lookup: Lookup, statistics: Statistics, settings: HeadSettings) -> Head:
+def fit(
+    kind: Kind, known: LabelState, lookup: Lookup, statistics: Statistics, profile: EncoderProfile
+) -> Head:
     match kind:
         case "weighed":
-            return weighed.fit(known.classes(), lookup, statistics, settings, known.scene)
+            return weighed.fit(known.classes(), lookup, statistics, profile, known.scene)
         case "checked":
             return checked.fit(known.classes(), lookup, statistics)
         case "published":

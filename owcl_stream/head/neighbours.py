@@ -55,6 +55,7 @@ class SampleIndex:
     sketches: Floats  # (samples, S), one class after another
     class_starts: Ints  # (K,)
     unrelated: Floats  # () 1 − the cosine of unrelated pictures
+    same_view: Floats  # () the distance within which a sample decides the verdict
     reach: Floats  # (K,) the distance beyond which a frame cannot be of the class
 
     def distances(self, embeddings: Floats) -> Floats:

@@ -2,37 +2,34 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar
 
 import numpy as np
 
 from owcl_stream.domain.arrays import Floats
 from owcl_stream.domain.examples import MAX_CLASS_WEIGHT, Examples
 from owcl_stream.head import scene
-from owcl_stream.head.base import Head, Verdict, log_odds
+from owcl_stream.head.base import Head, Verdict
 from owcl_stream.head.neighbours import SampleIndex, Sketches
 from owcl_stream.head.ridge import Ridge
+from owcl_stream.head.settings import EncoderProfile
 from owcl_stream.head.statistics import features
 
-# A frame this similar to a sample is the same view, unless another class is nearly as close.
-_SAME_VIEW, _CLEARLY_CLOSER = 0.97, 3
+# A frame is the same view as a sample within this many times the distance of a near copy, unless
+# another class is nearly as close.
+_SAME_VIEW, _CLEARLY_CLOSER = 1.5, 3
 _SAME_VIEW_LOG_ODDS = 5.0
-# Hundreds of ignored objects would match every new one too, so a frame must resemble one of them.
-_SAME_OBJECT = 0.75
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class RidgeHead(Head):
-    penalty: ClassVar[float]  # λ
-
+    penalty: Floats  # () λ
     factor: Floats  # see `Ridge`
-    class_bias: Floats  # (K,) added to the score
     directions: Floats | None = None  # (R, D) that the scene's whitening shrinks
     index: SampleIndex | None = None
 
     @property
     def ridge(self) -> Ridge:
-        return Ridge(self.weights, self.factor, self.penalty)
+        return Ridge(self.weights, self.factor, float(self.penalty))
 
     def rows(self, embeddings: Floats) -> Floats:
         """The regression's input: (N, D) → (N, M)."""
@@ -59,15 +56,15 @@ class RidgeHead(Head):
         rejected = np.minimum(scores, self.threshold - self.scale)
         scores = np.where(to_best > self.index.reach[best], rejected, scores)
         is_closer = to_best > _CLEARLY_CLOSER * to_nearest + 1e-6
-        decides = (to_nearest <= 1 - _SAME_VIEW) & (is_closer | (scores < self.threshold))
+        decides = (to_nearest <= self.index.same_view) & (is_closer | (scores < self.threshold))
         outputs = outputs.copy()
         outputs[rows[decides], nearest[decides]] = np.inf
-        certain = self.threshold + self.scale * (_SAME_VIEW_LOG_ODDS - log_odds(self.strictness))
-        return self._verdicts(outputs, np.where(decides, certain, scores))
+        scores = np.where(decides, self.score_at(_SAME_VIEW_LOG_ODDS), scores)
+        return self._verdicts(outputs, scores)
 
 
 def with_samples(
-    head: Head, classes: Sequence[Examples], sketches: Sketches, unrelated_cosine: float
+    head: Head, classes: Sequence[Examples], sketches: Sketches, profile: EncoderProfile
 ) -> Head:
     """The head with an index of all its samples, if it is of a kind that uses one."""
     if not isinstance(head, RidgeHead):
@@ -75,11 +72,14 @@ def with_samples(
     samples = {(examples.name, examples.role): sorted(examples.samples) for examples in classes}
     columns = [samples[key] for key in zip(head.names, head.roles, strict=True)]
     sizes = np.array(list(map(len, columns)))
+    limits = profile.settings.limits
+    # Hundreds of ignored objects would match every new one too, so a frame must resemble one.
     is_many_objects = (np.array(head.roles) != "named") & (sizes > MAX_CLASS_WEIGHT)
     index = SampleIndex(
         sketches.of([sample for column in columns for sample in column]),
         np.cumsum(sizes) - sizes,
-        np.array(1 - unrelated_cosine),
-        np.where(is_many_objects, 1 - _SAME_OBJECT, np.inf),
+        np.array(1 - profile.unrelated_cosine),
+        np.array(_SAME_VIEW * (1 - limits.view)),
+        np.where(is_many_objects, 1 - limits.track, np.inf),
     )
     return replace(head, index=index)

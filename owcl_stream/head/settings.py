@@ -1,5 +1,6 @@
 """The numbers that are fitted for each encoder by `owcl fit-head`, and kept in its bundle."""
 
+from dataclasses import dataclass
 from typing import Annotated
 
 import msgspec
@@ -11,23 +12,32 @@ _Similarity = Annotated[float, msgspec.Meta(gt=0, lt=1)]
 class Coefficients(msgspec.Struct, frozen=True):
     """The weight of each term in the weighed head's score. `docs/head.md` defines the terms."""
 
-    constant: float = 0.0
+    output: float
+    output_times_usual: float
+    other_outputs: float
+    variance: float
+    log_variance_per_class: float
+    constant: float
+    per_class: float
+    log_spread: float
+    log_separation: float
+    negatives: float
 
 
 class WordCoefficients(msgspec.Struct, frozen=True):
     """The weight of each term in the score of a class that is known only by its description."""
 
-    constant: float = 0.0
-    logit: float = 0.0
-    margin: float = 0.0
+    constant: float
+    logit: float
+    margin: float
 
 
 class SimilarityLimits(msgspec.Struct, frozen=True):
     """The lowest similarity at which two embeddings count as the same."""
 
-    view: _Similarity = 0.98  # two images are near copies, and count as one view
-    group: _Similarity = 0.92  # the means of two sightings show one object
-    track: _Similarity = 0.75  # two consecutive frames show one object
+    view: _Similarity  # two images are near copies, and count as one view
+    group: _Similarity  # the means of two sightings show one object
+    track: _Similarity  # two consecutive frames show one object
 
 
 class HeadSettings(msgspec.Struct, frozen=True):
@@ -39,3 +49,11 @@ class HeadSettings(msgspec.Struct, frozen=True):
     limits: SimilarityLimits
     words: WordCoefficients | None = None
     fitted_on: list[str] = []  # the names of the data sets
+
+
+@dataclass(frozen=True)
+class EncoderProfile:
+    """All that a head needs to know about its encoder."""
+
+    settings: HeadSettings
+    unrelated_cosine: float

@@ -94,7 +94,6 @@ class Statistics:
     """A cache: `update` gives the same sums whatever it was given before."""
 
     def __init__(self) -> None:
-        self._gram = np.zeros((WIDTH, WIDTH), order="F")  # only its lower half is used
         self._scene: SceneViews | None = None
         self._scene_rows = np.zeros((0, WIDTH))  # scaled by the root of their weight
         self.directions: Floats | None = None  # those that whitening shrinks
@@ -106,7 +105,7 @@ class Statistics:
         self._embeddings: dict[str, Floats] = {}  # kept, as a purged one can no longer be looked up
         self._roots: dict[float, ridge.Root] = {}  # by λ
         self._rows: dict[ridge.Key, Floats] = {}  # of the samples that were last held out
-        self._gram[:] = self._scene_rows.T @ self._scene_rows if self._scene else 0
+        self._gram: Floats | None = None  # its lower half; None until there are many samples
 
     def update(
         self, classes: Sequence[Examples], lookup: Lookup, views: SceneViews | None = None
@@ -117,6 +116,9 @@ class Statistics:
             self._set_scene(views, lookup)
         elif len(self._terms) > 2 * total:  # adding the rest is less work than removing so many
             self._clear()
+        if total > _FEW and self._gram is None:
+            self._clear()
+            self._gram = np.asfortranarray(self._scene_rows.T @ self._scene_rows)
         try:
             self._update(list(keys), lookup, total)
         except BaseException:  # the sums are half changed
@@ -159,7 +161,7 @@ class Statistics:
         self._rows = {key: rows for key, rows in self._rows.items() if self._holds(key)}
 
     def solve(self, penalty: float) -> ridge.Ridge:
-        if len(self._terms) <= _FEW:
+        if self._gram is None or len(self._terms) <= _FEW:
             rows = np.concatenate(list(self._keep_rows(list(self.classes)).values()))
             targets = np.repeat(np.eye(len(self.classes)), list(map(len, self.classes)), axis=0)
             scale = np.sqrt(self._weights([s for key in self.classes for s in key]))[:, None]
@@ -220,7 +222,7 @@ class Statistics:
             sums.add(whitened[own], rows[own], weights[own], counts[own])
         net = np.sum([weights for weights, _ in changes.values()], axis=0)
         for sign in (+1, -1):
-            if (chosen := sign * net > 0).any():
+            if self._gram is not None and (chosen := sign * net > 0).any():
                 scaled = rows[chosen] * np.sqrt(sign * net[chosen])[:, None]
                 scipy.linalg.blas.dsyrk(sign, scaled.T, 1, self._gram, lower=True, overwrite_c=True)
                 for root in self._roots.values():

@@ -13,7 +13,7 @@ from platformdirs import user_cache_path
 
 from owcl_stream.domain.arrays import Floats, Image, unit
 from owcl_stream.domain.errors import OwclError
-from owcl_stream.head.settings import HeadSettings, SimilarityLimits
+from owcl_stream.head.settings import EncoderProfile, HeadSettings, SimilarityLimits
 from owcl_stream.head.words import Vocabulary
 from owcl_stream.runtime import shipped
 
@@ -121,6 +121,10 @@ class Bundle:
     @property
     def settings(self) -> HeadSettings:
         return self.manifest.head or shipped.settings_for(self.manifest.fingerprint)
+
+    @property
+    def profile(self) -> EncoderProfile:
+        return EncoderProfile(self.settings, self.manifest.unrelated_cosine)
 
     @property
     def limits(self) -> SimilarityLimits:

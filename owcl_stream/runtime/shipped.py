@@ -19,5 +19,9 @@ def _load() -> ShippedSettings:
     return msgspec.json.decode(text, type=ShippedSettings)
 
 
+def general() -> HeadSettings:
+    return _load().general
+
+
 def settings_for(fingerprint: str) -> HeadSettings:
-    return _load().by_fingerprint.get(fingerprint, _load().general)
+    return _load().by_fingerprint.get(fingerprint, general())

@@ -1,4 +1,4 @@
-"""The jobs that `owcl eval` and `owcl finetune` give the calibration package, and its reports."""
+"""The jobs that `eval`, `finetune` and `fit-head` give the calibration package, and its reports."""
 
 import importlib.util
 from pathlib import Path
@@ -7,6 +7,7 @@ from typing import Literal
 import msgspec
 
 from owcl_stream.domain.errors import OwclError
+from owcl_stream.head.settings import HeadSettings
 from owcl_stream.runtime.bundle import Precision
 from owcl_stream.runtime.selection import Device
 from owcl_stream.sources.frame import printable
@@ -98,6 +99,29 @@ class FinetuneReport(msgspec.Struct, frozen=True, kw_only=True):
     own_classifier: Figures | None
     worse_on: list[str]
     skipped: list[str]
+
+
+class HeadFittingJob(msgspec.Struct, frozen=True, kw_only=True):
+    data: list[str]
+    bundle: str
+    device: Device
+    max_classes: int | None
+    max_images: int | None  # of a class
+
+
+class LeftOutFigures(msgspec.Struct, frozen=True):
+    """How a data set is classified with coefficients that were fitted on the other sets."""
+
+    data: str
+    recall: float
+    rejected: float
+    calibration_error: float
+
+
+class HeadFittingReport(msgspec.Struct, frozen=True):
+    bundle: str
+    settings: HeadSettings
+    left_out: list[LeftOutFigures]
 
 
 def check_installed() -> None:

@@ -7,9 +7,9 @@ import PIL.Image
 import pytest
 import torch
 import transformers
+from owcl_calibration.export.tracing import trace
 
 from owcl_calibration.export import precisions
-from owcl_calibration.export.tracing import trace
 from owcl_stream import Recognizer
 from owcl_stream.domain.arrays import unit
 from owcl_stream.perception.crops import crop

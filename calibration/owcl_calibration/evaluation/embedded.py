@@ -14,6 +14,7 @@ from owcl_stream.domain.arrays import Floats, Image, Ints
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.domain.lessons import Sample
 from owcl_stream.head.neighbours import Sketches
+from owcl_stream.head.settings import EncoderProfile
 from owcl_stream.perception.crops import crop
 from owcl_stream.perception.encoder import Encoder
 from owcl_stream.tools import output
@@ -30,7 +31,7 @@ class EmbeddedDataset:
     name: str
     pictures: list[Picture]
     embeddings: Floats  # (N, D)
-    unrelated_cosine: float = 0.0  # the bundle's
+    profile: EncoderProfile
 
     @cached_property
     def names(self) -> list[str]:
@@ -73,7 +74,7 @@ def join(sets: Sequence[EmbeddedDataset]) -> EmbeddedDataset:
     ]
     embeddings = np.concatenate([data.embeddings for data in sets])
     name = " + ".join(data.name for data in sets)
-    return EmbeddedDataset(name, pictures, embeddings, sets[0].unrelated_cosine)
+    return EmbeddedDataset(name, pictures, embeddings, sets[0].profile)
 
 
 def embed(
@@ -88,8 +89,8 @@ def embed(
         raise OwclError(f"no image of {name} can be read", "check the files", "damaged")
     kept = sorted(found)
     embeddings = np.stack([found[index] for index in kept])
-    floor = encoder.bundle.manifest.unrelated_cosine
-    return EmbeddedDataset(name, [pictures[index] for index in kept], embeddings, floor), skipped
+    pictures = [pictures[index] for index in kept]
+    return EmbeddedDataset(name, pictures, embeddings, encoder.bundle.profile), skipped
 
 
 def _embed(

@@ -27,9 +27,10 @@ _BLOCK = 2048  # pictures classified at a time, to bound memory
 def ask(head: Head, data: EmbeddedDataset, asked: Ints) -> Answers:
     blocks = np.array_split(asked, len(asked) // _BLOCK + 1)
     verdicts = [verdict for block in blocks for verdict in head.classify(data.embeddings[block])]
-    names = [*data.names, *head.names]
+    taught = [*head.names, *(head.words.names if head.words else ())]
+    names = [*data.names, *taught]
     keys = [labels.key(name) for name in names]
-    indices = {name: keys.index(labels.key(name)) for name in head.names}
+    indices = {name: keys.index(labels.key(name)) for name in taught}
     scores = np.array([verdict.score for verdict in verdicts])
     # An ignored picture's score is mirrored at the threshold, as a confirmed unknown's is.
     ignored = [verdict.status == "ignored" for verdict in verdicts]
@@ -39,16 +40,22 @@ def ask(head: Head, data: EmbeddedDataset, asked: Ints) -> Answers:
         np.array([verdict.status == "known" for verdict in verdicts]),
         head.threshold,
         names,
+        confidences=np.array([verdict.confidence for verdict in verdicts]),
     )
 
 
 def _head(fit: Callable[[Trial, Statistics], Head]) -> Method:
     def answer(trial: Trial, statistics: Statistics) -> Answers:
         data, head = trial.data, fit(trial, statistics)
-        head = with_samples(head, trial.classes, data.sketches, data.unrelated_cosine)
+        head = with_samples(head, trial.classes, data.sketches, data.profile)
         return ask(head, data, trial.task.asked)
 
     return answer
+
+
+def _adapted(trial: Trial, statistics: Statistics) -> Head:
+    data = trial.data
+    return weighed.fit(trial.classes, data.lookup, statistics, data.profile, trial.scene)
 
 
 def _published(**changes: Any) -> Method:
@@ -87,8 +94,8 @@ def _calibrated(trial: Trial, score: Callable[[FitSplit], Scored]) -> Answers:
 
 
 METHODS: dict[str, Method] = {
-    "weighed": _head(lambda t, sums: weighed.fit(t.classes, t.data.lookup, sums)),
-    "adapted": _head(lambda t, sums: weighed.fit(t.classes, t.data.lookup, sums, t.scene)),
+    "weighed": _head(lambda t, sums: weighed.fit(t.classes, t.data.lookup, sums, t.data.profile)),
+    "adapted": _head(_adapted),
     "checked": _head(lambda t, sums: checked.fit(t.classes, t.data.lookup, sums)),
     "published": _published(),
     "nearest-mean": _baseline(baselines.nearest_mean),

@@ -49,6 +49,7 @@ def figures(so_far: Sequence[Outcome]) -> dict[str, float]:
         "auroc": float(auc(*roc)) if roc else math.nan,
         "unknowns_accepted": 1 - rejected,
         "fpr_at_95_tpr": float(roc[0][np.argmax(roc[1] >= 0.95)]) if roc else math.nan,
+        "calibration_error": _calibration_error(now) if roc else math.nan,
         "closed_set_accuracy": _fraction(now.right[known]),
         "final_accuracy": mean(_closed_set(now, task) for task in so_far),
         "forgetting": _forgetting(so_far),
@@ -84,6 +85,23 @@ def _hindsight(outcome: Outcome) -> float:
     gains = outcome.right / outcome.known.sum() - ~outcome.known / (~outcome.known).sum()
     _, level = np.unique(-outcome.answers.scores, return_inverse=True)
     return (1 + max(float(np.cumsum(np.bincount(level, gains)).max()), 0)) / 2
+
+
+def _calibration_error(outcome: Outcome) -> float:
+    if (confidences := outcome.answers.confidences) is None:
+        return math.nan
+    return calibration_error(confidences, outcome.right, balancing_weights(outcome.known))
+
+
+def balancing_weights(known: Flags) -> Floats:
+    """Weights with which the knowns and the unknowns each sum to a half."""
+    return np.where(known, 0.5 / max(known.sum(), 1), 0.5 / max((~known).sum(), 1))
+
+
+def calibration_error(confidences: Floats, right: Flags, weights: Floats) -> float:
+    """The expected calibration error, over ten bins of equal width."""
+    bins = np.minimum(confidences * 10, 9).astype(int)
+    return float(np.abs(np.bincount(bins, weights * (confidences - right))).sum() / weights.sum())
 
 
 def _forgetting(so_far: Sequence[Outcome]) -> float:

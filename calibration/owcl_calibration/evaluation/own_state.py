@@ -27,9 +27,9 @@ class StateEvaluation:
     def __init__(self, state: State) -> None:
         with closing(Store(state.store)) as store:
             setup = store.setup()
-            classes = LabelState(store.lessons(), store.set_aside()).classes()
-            self._named = [examples for examples in classes if examples.role == "named"]
-            samples = [sample for examples in self._named for sample in examples.samples]
+            known = LabelState(store.lessons(), store.set_aside())
+            self._named = [name for name in known.names.values() if name]
+            samples = [sample for sample in known.owners if known.name_of(sample)]
             self._sketches = Sketches(store.embeddings).of(samples)
         if not setup or not self._named:
             raise OwclError(f"{state.folder} has been taught nothing", "teach first", "not_found")
@@ -42,7 +42,7 @@ class StateEvaluation:
     def run(self, data: EmbeddedDataset) -> ExperimentResult:
         if not len(data.test):
             raise OwclError(f"{data.name} has no readable test image", "check the files", "damaged")
-        names = {labels.key(examples.name) for examples in self._named}
+        names = set(map(labels.key, self._named))
         taught = np.flatnonzero([labels.key(name) in names for name in data.names])
         _, cosines = nearest(sketch(data.embeddings[data.test]), self._sketches)
         if repeats := int(np.sum(cosines >= _SAME_PICTURE_COSINE)):

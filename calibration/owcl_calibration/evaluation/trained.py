@@ -12,6 +12,7 @@ from owcl_calibration.evaluation.trial import Answers, Trial
 from owcl_calibration.training import bank, first_task, loop
 from owcl_calibration.training.torch_encoder import TorchEncoder
 from owcl_stream.domain.arrays import Floats, Ints
+from owcl_stream.runtime import shipped
 from owcl_stream.runtime.bundle import Bundle
 from owcl_stream.tools.jobs import Adapter, EvaluationJob
 
@@ -54,9 +55,9 @@ class Trainer:
         pictures = [data.pictures[index] for index in first.task.new]
         encoder, _ = first_task.finetune(self._encoder, method, pictures, self._run)
         found = loop.embed(lambda crops, _: encoder(crops), data.pictures, encoder.size, self._run)
-        return chain(
-            replace(data, embeddings=found), [trial.task for trial in trials], first.unlabelled
-        )
+        profile = replace(data.profile, settings=shipped.general())  # as a tuned bundle gets
+        tuned = replace(data, embeddings=found, profile=profile)
+        return chain(tuned, [trial.task for trial in trials], first.unlabelled)
 
     def _method(self, rule: _ThresholdRule, has_prompts: bool = True) -> Method:
         def answer(trial: Trial, _: object) -> Answers | None:

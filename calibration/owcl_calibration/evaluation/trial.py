@@ -26,6 +26,7 @@ class Answers:
     threshold: float
     names: Sequence[str]  # the data's classes, and then any others that the method knows
     keys: Floats | None = None  # (tasks, prompts, D) of a method that has a prompt bank
+    confidences: Floats | None = None  # (N,) of a method that gives them
 
 
 @dataclass(frozen=True, eq=False)

@@ -91,7 +91,10 @@ def _tokenizer(source: Checkpoint, encoder: Transformer) -> Tokenizer:
         raise OwclError(cause, "download it again", "damaged") from None
     steps = [normalizers.Lowercase(), *filter(None, [tokenizer.normalizer])]
     tokenizer.normalizer = normalizers.Sequence(steps)
-    pad, length = source.json("tokenizer_config.json")["pad_token"], encoder.tensors["offset"].shape[1]
+    pad, length = (
+        source.json("tokenizer_config.json")["pad_token"],
+        encoder.tensors["offset"].shape[1],
+    )
     tokenizer.enable_padding(pad_id=tokenizer.token_to_id(pad), pad_token=pad, length=length)
     tokenizer.enable_truncation(length)
     return tokenizer

@@ -33,7 +33,9 @@ def contradicted(views: Floats, class_id: str, learner: Learner) -> list[str]:
         queries, before = sketch(views), len(found)
         for key, samples in list(taught.items()):
             cosines = nearest(learner.sketches.of(samples), queries)[1][:, 0]
-            if 1 - bundle.as_similarity(cosines.max()) > 1.5 * _MAX_MATCH * (1 - bundle.limits.track):
+            if 1 - bundle.as_similarity(cosines.max()) > 1.5 * _MAX_MATCH * (
+                1 - bundle.limits.track
+            ):
                 continue
             samples = [samples[at] for at in sorted(np.argsort(-cosines)[:_MAX_SAMPLES])]
             sightings = [repr(known.sighting_of(sample)) for sample in samples]

@@ -212,7 +212,7 @@ class RequestHandler:
     def _status(self, strictness: float | None) -> replies.LearnerStatus:
         setup, head = self.learner.setup, self.learner.head.at(strictness)
         classes = listings.classes(self.learner).classes
-        expected = self.learner.expectations().at(head.strictness)
+        recall, false_names = self.learner.expected(strictness)
         is_former_default = setup.manifest.origin == PAPER_MODEL and not setup.manifest.tuning
         return replies.LearnerStatus(
             bundle=setup.bundle_folder,
@@ -222,7 +222,7 @@ class RequestHandler:
             head_version=head.version,
             threshold=head.threshold,
             strictness=head.strictness,
-            expected_recognised=expected.recall,
+            expected_recognised=recall,
             classes=len(classes),
             samples=sum(info.samples for info in classes),
             scene_samples=len(self.learner.label_state.scene),
@@ -231,7 +231,7 @@ class RequestHandler:
             set_aside=len(self.learner.label_state.set_aside),
             robot=setup.robot,
             fleet=self.replication.report,
-            expected_false_names=expected.false_names,
+            expected_false_names=false_names,
             better_model=DEFAULT_MODEL if is_former_default else None,
         )
 

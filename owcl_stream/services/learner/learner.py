@@ -11,10 +11,11 @@ import msgspec
 from owcl_stream.domain.errors import DiskFull, OwclError
 from owcl_stream.domain.examples import Examples
 from owcl_stream.domain.label_state import LabelState
-from owcl_stream.domain.lessons import NO_EMBEDDING, Action, Lesson, PurgeAction, Sample
-from owcl_stream.head import kinds, ridge_head, statistics
+from owcl_stream.domain.lessons import NO_EMBEDDING, RESERVED, Action, Lesson, PurgeAction, Sample
+from owcl_stream.head import kinds, ridge_head, statistics, words
 from owcl_stream.head.base import Head
 from owcl_stream.head.neighbours import Sketches
+from owcl_stream.head.review import HeldOutScores, Reviewer, fraction_accepted
 from owcl_stream.head.statistics import Statistics
 from owcl_stream.head.weighed import WeighedHead
 from owcl_stream.runtime.bundle import CLASSIFIER, Bundle
@@ -33,6 +34,8 @@ class Learner:
         self.store.upgrade()
         self.label_state = LabelState([])
         self.head = self._weighed = Head(version=-1)
+        self._bundle = self.setup.bundle
+        self._held_out: tuple[int, list[HeldOutScores]] = -1, []  # with its version
         self.statistics, self.sketches = Statistics(), Sketches(self.store.embeddings)
         self.is_log_clear = False  # whether SQLite's write-ahead log is free of purged samples
         self._head_path = state.head
@@ -68,7 +71,30 @@ class Learner:
             statistics.prepare(self.setup.manifest.embedding_size)
             self._fit(self.label_state, self.setup)
 
-    def weighed_head(self) -> WeighedHead:
+    @property
+    def bundle(self) -> Bundle:
+        """The state's bundle. The same object is kept, as it caches its vocabulary."""
+        if self._bundle != self.setup.bundle:
+            self._bundle = self.setup.bundle
+        return self._bundle
+
+    def reviewer(self) -> Reviewer:
+        return Reviewer(self._weighed_head(), self.store.embeddings, self.bundle.profile)
+
+    def expected(self, strictness: float | None) -> tuple[float | None, float | None]:
+        """The recall and the rate of false names on held-out sessions, if they can be estimated."""
+        known, head = self.label_state, self.head.at(strictness)
+        if not isinstance(head, WeighedHead) or head.version != self._version:
+            return None, None
+        if self._held_out[0] != self._version:
+            named = (known.sessions(id) for id in known.names if id not in RESERVED)
+            scores = self.reviewer().all_scores([own for own in named if own.samples])
+            self._held_out = self._version, scores
+        classes = self._held_out[1]
+        recall = fraction_accepted((scores.own for scores in classes), head.threshold)
+        return recall, fraction_accepted((scores.as_unknown for scores in classes), head.threshold)
+
+    def _weighed_head(self) -> WeighedHead:
         """The head, or a weighed one for the same lessons, to review a class with."""
         for head in (self.head, self._weighed):
             if isinstance(head, WeighedHead) and head.version == self._version:
@@ -79,8 +105,7 @@ class Learner:
         return cast(WeighedHead, self._weighed)
 
     def with_samples(self, head: Head, classes: list[Examples]) -> Head:
-        unrelated_cosine = self.setup.manifest.unrelated_cosine
-        return ridge_head.with_samples(head, classes, self.sketches, unrelated_cosine)
+        return ridge_head.with_samples(head, classes, self.sketches, self.bundle.profile)
 
     def new_lesson(self, id: str, action: Action, summary: str, digest: str = "") -> Lesson:
         """Create a lesson of this robot with the current time, without storing it."""
@@ -145,6 +170,7 @@ class Learner:
             or self._head_mark != head_file.mark(self._head_path)
             or (before.members, before.scene) != (after.members, after.scene)
             or setup.head == "pro-kt"
+            or self.head.words
             or (setup.head == "published" and before.newest_task() != after.newest_task())
         ):
             return None
@@ -156,9 +182,19 @@ class Learner:
         if setup.head == "pro-kt":
             head = own_classifier(setup.bundle)
         else:
-            head = kinds.fit(setup.head, label_state, self.store.embeddings, self.statistics)
+            lookup, profile = self.store.embeddings, self.bundle.profile
+            head = kinds.fit(setup.head, label_state, lookup, self.statistics, profile)
+            head = self._with_descriptions(head, label_state.descriptions())
         head = self.with_samples(head, label_state.classes())
         return replace(head, version=setup.head_version).at(setup.strictness)
+
+    def _with_descriptions(self, head: Head, names: dict[str, str]) -> Head:
+        coefficients = self.bundle.settings.words
+        if not (names and coefficients and self.bundle.manifest.text):
+            return head
+        embeddings = self.store.embeddings(list(names))
+        classifier = words.fit([*names.values()], embeddings, self.bundle.vocabulary, coefficients)
+        return replace(head, words=classifier, threshold=head.threshold if head.names else 0.0)
 
 
 def fit_head(state: State) -> None:

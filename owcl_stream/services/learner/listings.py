@@ -54,7 +54,12 @@ def review(label: str, learner: Learner) -> replies.ClassReview:
     found = learner.reviewer().review(examples, known.sessions(id))
     suspects = [replies.Suspect(*suspect) for suspect in found.suspects]
     return replies.ClassReview(
-        found.readiness, found.held_out, found.recognised, found.confused_with, suspects, found.views
+        found.readiness,
+        found.held_out,
+        found.recognised,
+        found.confused_with,
+        suspects,
+        found.views,
     )
 
 
@@ -66,7 +71,9 @@ def similar(to: str | list[float], learner: Learner) -> replies.Similar:
     else:
         (query,) = batches.samples([requests.View(to)], learner.setup)
     known = learner.label_state
-    if not (ids := [sample for sample in known.owners if sample != to and not is_description(sample)]):
+    if not (
+        ids := [sample for sample in known.owners if sample != to and not is_description(sample)]
+    ):
         return replies.Similar([])
     (places,), _ = nearest(sketch(query.embedding[None]), learner.sketches.of(ids), _CANDIDATES)
     ids = [ids[at] for at in places]

@@ -175,7 +175,7 @@ def _recognised(
     ]
     classes += [Examples(id, "named", tuple(zip(own))) for id, own in erased_classes.items() if own]
     classes = [examples for examples in classes if examples.sightings]
-    head = weighed.fit(classes, lookup, learner.statistics, learner.bundle.settings, known.scene)
+    head = weighed.fit(classes, lookup, learner.statistics, learner.bundle.profile, known.scene)
     head = learner.with_samples(head, classes)
     head = head.at(min(learner.setup.strictness, DEFAULT_STRICTNESS))
     for block in _blocks(views):

@@ -76,7 +76,10 @@ class InboxScorer:
     def load(self, sightings: list[SightingInfo], answers: Mapping[str, list[Answer]]) -> None:
         """Replace all entries, and keep the verdicts that still hold."""
         old, new = self.head, self._learner.head
-        has_same_verdicts = old.weights is new.weights and (old.names, old.words) == (new.names, new.words)
+        has_same_verdicts = old.weights is new.weights and (old.names, old.words) == (
+            new.names,
+            new.words,
+        )
         earlier = self.entries if has_same_verdicts else {}
         self.head, self.label_state, self._answers = new, self._learner.label_state, answers
         self.entries, self.unsettled = {}, {}

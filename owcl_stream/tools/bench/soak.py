@@ -3,9 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from owcl_stream.domain.errors import OwclError
 from owcl_stream.protocol import process
-from owcl_stream.runtime import locate
 from owcl_stream.runtime.bundle import Bundle
 from owcl_stream.tools.bench.figure import Figure
 from owcl_stream.tools.bench.harness import BenchmarkHarness

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from owcl_stream.protocol import process
-from owcl_stream.runtime import locate
 from owcl_stream.tools.bench.figure import Figure
 from owcl_stream.tools.bench.harness import LIVE, BenchmarkHarness
 from owcl_stream.tools.bench.peers import PeerJob
