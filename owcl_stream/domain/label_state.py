@@ -150,7 +150,7 @@ class LabelState:
 
     def descriptions(self) -> dict[str, str]:
         """The class name of each description in use: those of classes with few pictures."""
-        found = {}
+        found: dict[str, str] = {}
         for class_id, members in self.members.items():
             own = list(filter(is_description, members))
             if len(members) - len(own) < MIN_VIEWS and class_id not in RESERVED:

@@ -73,7 +73,7 @@ class Head:
         return replace(self, threshold=self.threshold + self.scale * shift, strictness=strictness)
 
     def with_words(self, verdicts: list[Verdict], embeddings: Floats) -> list[Verdict]:
-        """Let the descriptions judge what the pictures leave unknown, if they are more confident."""
+        """Let a description judge what the pictures leave unknown, if it is more confident."""
         if not self.words:
             return verdicts
         verdicts = list(verdicts)

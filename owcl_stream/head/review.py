@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from owcl_stream.domain.arrays import Floats, unit
+from owcl_stream.domain.arrays import Flags, Floats, unit
 from owcl_stream.domain.examples import (
     MIN_VIEWS,
     Examples,
@@ -101,7 +101,7 @@ class Reviewer:
         return HeldOutScores(own, as_unknown[distinct])
 
     def all_scores(self, classes: list[Examples]) -> list[HeldOutScores]:
-        """Scores of the named classes, given by session. There are none if too few can be tested."""
+        """Scores of the named classes, given by session; or none, if too few can be tested."""
         found, work, tried = [], 0, 0
         for sessions in sorted(classes, key=lambda sessions: min(sessions.samples)):
             if work < _MAX_SAMPLES:
@@ -135,7 +135,7 @@ class Reviewer:
         weights = sample_weights(part.samples, len(whole.samples))
         return HeldOut(ridge, part, column, rows, ridge.covariance(rows), weights)
 
-    def _copies(self, part: Examples) -> Floats:
+    def _copies(self, part: Examples) -> Flags:
         """(N, N) whether two samples are near copies."""
         embeddings = unit(self._lookup(part.samples))
         return embeddings @ embeddings.T >= self._copy_cosine

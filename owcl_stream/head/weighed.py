@@ -10,7 +10,7 @@ from typing import ClassVar
 import msgspec
 import numpy as np
 
-from owcl_stream.domain.arrays import Floats
+from owcl_stream.domain.arrays import Flags, Floats
 from owcl_stream.domain.examples import MAX_CLASS_WEIGHT, Examples, Lookup, canonical, to_hold_out
 from owcl_stream.head import scene
 from owcl_stream.head.base import Head, Kind
@@ -95,7 +95,7 @@ def fit(
     )
 
 
-def _log_spread(classes: list[ClassSums], named: Floats, unrelated: float) -> Floats:
+def _log_spread(classes: list[ClassSums], named: Flags, unrelated: float) -> Floats:
     """(K,) the log of each class's variance around its prototype.
 
     An object that looks the same from every side needs a closer match than one that does not. The

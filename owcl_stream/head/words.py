@@ -11,9 +11,8 @@ from functools import cached_property
 import msgspec
 import numpy as np
 import scipy
-from numpy.typing import NDArray
 
-from owcl_stream.domain.arrays import Floats, unit
+from owcl_stream.domain.arrays import Flags, Floats, unit
 from owcl_stream.head.settings import WordCoefficients
 
 _SYNONYM_COSINE = 0.9  # a name this close to a description does not compete with it
@@ -35,7 +34,7 @@ class Vocabulary:
 class WordClassifier:
     names: tuple[str, ...]  # (T,) the class of each description
     texts: Floats  # (T + V, W) the descriptions and then the vocabulary, times the logit scale
-    is_rival: NDArray[np.bool_]  # (T, T + V) which texts compete with each description
+    is_rival: Flags  # (T, T + V) which texts compete with each description
     bias: Floats  # () of a logit
     coefficients: Floats  # (3,)
 

@@ -25,7 +25,7 @@ class TextEncoder:
         return cls(bundle.checked_text_file(TEXT_MODEL), bundle.checked_text_file(TOKENIZER))
 
     def embed(self, text: str, size: int | None = None) -> Floats:
-        """(W,) at unit length. With `size`, it is padded to be aligned with an image's embedding."""
+        """(W,) at unit length. With `size`, it is padded to align with an image's embedding."""
         ((row,),) = self._session.run(None, {TEXT_INPUT: token_ids(self._tokenizer, [text])})
         return np.pad(row, ((size or len(row)) - len(row), 0))
 

@@ -12,7 +12,8 @@ from owcl_calibration.evaluation import methods, protocols
 from owcl_calibration.evaluation.embedded import EmbeddedDataset
 from owcl_calibration.evaluation.metrics import Outcome
 from owcl_calibration.evaluation.protocols import FewShotCase, Task
-from owcl_calibration.evaluation.trial import Answers, Flags, Trial
+from owcl_calibration.evaluation.trial import Answers, Trial
+from owcl_stream.domain.arrays import Flags
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.domain.words import count
 from owcl_stream.head.statistics import Statistics

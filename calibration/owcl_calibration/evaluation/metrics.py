@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.metrics import auc, roc_curve
 
-from owcl_calibration.evaluation.trial import Answers, Flags
-from owcl_stream.domain.arrays import Floats, Ints
+from owcl_calibration.evaluation.trial import Answers
+from owcl_stream.domain.arrays import Flags, Floats, Ints
 
 
 @dataclass(frozen=True)

@@ -5,15 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
 from owcl_calibration.evaluation.baselines import FitSplit
 from owcl_calibration.evaluation.embedded import EmbeddedDataset
 from owcl_calibration.evaluation.protocols import Task
-from owcl_stream.domain.arrays import Floats, Ints
+from owcl_stream.domain.arrays import Flags, Floats, Ints
 from owcl_stream.domain.examples import Examples
-
-Flags = NDArray[np.bool_]
 
 _FOLDS = 5
 

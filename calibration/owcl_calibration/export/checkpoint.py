@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ import cv2
 import huggingface_hub
 import numpy as np
 import onnx  # noqa: F401  (it registers bfloat16 with NumPy)
+from huggingface_hub.utils.tqdm import disable_progress_bars
 from safetensors import SafetensorError, safe_open
 
 from owcl_calibration.export.transformer import Transformer, scale_outputs
@@ -57,7 +59,7 @@ class Checkpoint:
         self.model = model
         self.folder = self._fetch("*config.json")
         self._config = self.json("config.json")
-        self.kind = self._config.get("model_type")
+        self.kind = str(self._config.get("model_type"))
         vision = self._config.get("vision_config", self._config)
         is_gelu = vision.get("hidden_act", "gelu") in ("gelu", "gelu_pytorch_tanh")
         if self.kind not in _DEFAULTS or not is_gelu or vision.get("use_swiglu_ffn"):
@@ -120,6 +122,8 @@ class Checkpoint:
     def _fetch(self, *patterns: str) -> Path:
         if Path(self.model).is_dir():
             return Path(self.model)
+        if not sys.stderr.isatty():
+            disable_progress_bars()
         try:
             return Path(huggingface_hub.snapshot_download(self.model, allow_patterns=[*patterns]))
         except Exception as error:  # the hub's and its HTTP client's have no common base

@@ -38,7 +38,8 @@ class EncoderGraph(Graph):
     def of_text(self) -> onnx.ModelProto:
         """Token ids (batch, length) → embeddings of unit length, read at the last token."""
         depth, offset = self._transformer.depth, self._tensors["offset"]
-        tokens = self.op("Gather", self._stored("words"), TEXT_INPUT)
+        words = self.constant("words", self._tensors["words"].astype(np.float16))  # half the size
+        tokens = self.op("Cast", self.op("Gather", words, TEXT_INPUT), to=TensorProto.FLOAT)
         tokens = self.op("Add", tokens, offset)
         for index in range(depth):
             tokens = self._block(f"blocks.{index}", tokens, -1 if index == depth - 1 else None)

@@ -38,10 +38,11 @@ class Graph:
         return results[output]
 
     def constant(self, name: str, value: ArrayLike) -> Value:
-        """A float32 or int64 constant. It is stored once, however often its name is used."""
+        """A float or int64 constant. It is stored once, however often its name is used."""
         if name not in self._constants:
             array = np.asarray(value)
-            array = array.astype(np.float32 if array.dtype.kind == "f" else np.int64, copy=False)
+            if array.dtype != np.float16:
+                array = array.astype(np.float32 if array.dtype.kind == "f" else np.int64)
             self._model.graph.initializer.append(numpy_helper.from_array(array, name))
             self._constants.add(name)
         return name

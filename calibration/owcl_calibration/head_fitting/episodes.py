@@ -5,6 +5,7 @@ order, which separates sessions, and once by appearance, which imitates new ligh
 """
 
 import random
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeVar
@@ -27,14 +28,13 @@ _CASES = (
     *((5, 3), (5, 10), (10, 2), (10, 10), (0, 2), (0, 5), (0, 30)),
 )
 _DRAWS: dict[Condition, int] = {"plain": 2, "marked": 1, "adapted": 1}  # of a case, for each cut
-_MAX_TAUGHT_CLASSES = 50
+_MAX_TAUGHT_CLASSES, _MAX_MARKED_CLASSES = 50, 8
 _KNOWN_QUERIES, _UNKNOWN_QUERIES = 60, 100
 _MIN_CLASSES, _MIN_IMAGES = 4, 4
 
 
 @dataclass(frozen=True)
 class Episode:
-    condition: Condition
     classes: list[Examples]
     views: list[str]  # of the scene
     asked: Ints
@@ -67,31 +67,32 @@ def draw(data: EmbeddedDataset, condition: Condition) -> Iterator[Episode]:
         if condition == "adapted":  # half of the classes are in the scene, and half are new to it
             seen = [index for own in rng.sample(teachable, len(teachable) // 2) for index in own]
             size = scene.MAX_SAMPLES // (1, 1, 1, 4)[number]
-            views = [data.ids[index] for index in rng.sample(seen, min(size, len(seen)))]
+            views = [data.ids[index] for index in _sample(seen, size, rng)]
         for count, images in _CASES * _DRAWS[condition]:
             count = min(count or len(teachable) // 2, len(teachable) - 2, _MAX_TAUGHT_CLASSES)
             order = rng.sample(range(len(teachable)), len(teachable))
             taught, others = order[:count], order[count:]
+            marked = others[: rng.randint(1, min(_MAX_MARKED_CLASSES, len(others) // 2))]
+            names = {}  # by sample, so that a repeated picture has one class; "" if marked
+            for label in [*taught, *(marked if condition == "marked" else ())]:
+                for index in _sample(teachable[label], images, rng):
+                    names[data.ids[index]] = data.names[label] if label in taught else ""
+            asked = [
+                *_sample([i for label in taught for i in askable[label]], _KNOWN_QUERIES, rng),
+                *_sample([i for label in others for i in askable[label]], _UNKNOWN_QUERIES, rng),
+            ]
+            yield Episode(_classes(names), views, np.array(asked))
 
-            def samples(
-                label: int, pool: list[list[int]] = teachable, n: int = images
-            ) -> list[str]:
-                return [data.ids[i] for i in rng.sample(pool[label], min(n, len(pool[label])))]
 
-            chosen = {(data.names[label], "named"): samples(label) for label in taught}
-            if condition == "marked":
-                marked = others[: rng.randint(1, min(8, len(others) // 2))]
-                chosen["", "unknown"] = [id for label in marked for id in samples(label)]
-            asked = []
-            for labels, limit in ((taught, _KNOWN_QUERIES), (others, _UNKNOWN_QUERIES)):
-                queries = [index for label in labels for index in askable[label]]
-                asked += rng.sample(queries, min(limit, len(queries)))
-            owners = {id: key for key, ids in chosen.items() for id in ids}  # a copy counts once
-            sightings = (
-                (key, tuple((id,) for id in owners if owners[id] == key)) for key in chosen
-            )
-            classes = [Examples(*key, own) for key, own in sightings if own]  # type: ignore[call-arg]
-            yield Episode(condition, classes, views, np.array(asked))
+def _sample(items: list[int], limit: int, rng: random.Random) -> list[int]:
+    return rng.sample(items, min(limit, len(items)))
+
+
+def _classes(names: dict[str, str]) -> list[Examples]:
+    samples = defaultdict(list)
+    for id, name in names.items():
+        samples[name].append((id,))
+    return [Examples(n, "named" if n else "unknown", tuple(own)) for n, own in samples.items()]
 
 
 def _cuts(data: EmbeddedDataset) -> Iterator[tuple[list[list[int]], list[list[int]]]]:

@@ -43,7 +43,7 @@ def load(
     bundle = encoder.bundle
     text = TextEncoder.of(bundle) if bundle.manifest.text else None
     sets = (embedded.embed(path.name, own, encoder)[0] for path, own in chosen.items())
-    return [TrainingSet(data, text and words.rows(data, bundle, text)) for data in sets]
+    return [TrainingSet(data, words.rows(data, bundle, text) if text else None) for data in sets]
 
 
 class HeadFit:
@@ -53,10 +53,9 @@ class HeadFit:
         self._sets, start = sets, sets[0].data.profile.settings
         log.info("choosing λ")
         candidates = [msgspec.structs.replace(start, penalty=penalty) for penalty in _PENALTIES]
-        start, plain = self._best(candidates, "plain", _fit_plain)
-        self.plain_rows = plain
+        start, self._plain = self._best(candidates, "plain", _fit_plain)
         marked = [pictures.rows(own.data, start, "marked") for own in sets]
-        self._coefficients = _fit_plain(regression.join([*plain, *marked]))
+        self._coefficients = _fit_plain(regression.join([*self._plain, *marked]))
         log.info("choosing how to adapt to a scene")
         candidates = [
             msgspec.structs.replace(start, shrinkage=shrinkage, unlabelled_weight=weight)
@@ -80,8 +79,8 @@ class HeadFit:
 
     def left_out(self, index: int) -> tuple[float, float, float]:
         """A set's recall, unknowns rejected and calibration error, by the others' coefficients."""
-        others = (rows for number, rows in enumerate(self.plain_rows) if number != index)
-        return self.plain_rows[index].figures(_fit_plain(regression.join(others)))
+        others = (rows for number, rows in enumerate(self._plain) if number != index)
+        return self._plain[index].figures(_fit_plain(regression.join(others)))
 
     def _best(
         self, candidates: list[HeadSettings], condition: Condition, fit: Callable[[Rows], Floats]

@@ -7,8 +7,7 @@ import numpy as np
 import scipy
 
 from owcl_calibration.evaluation import metrics
-from owcl_calibration.evaluation.trial import Flags
-from owcl_stream.domain.arrays import Floats
+from owcl_stream.domain.arrays import Flags, Floats
 
 _NEWTON_STEPS = 15
 _L2 = 1e-5  # relative to the total weight; it only keeps an undetermined coefficient finite

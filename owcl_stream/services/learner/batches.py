@@ -82,8 +82,8 @@ class Embedder:
             self._embed_images(request, embedded)
         if isinstance(request, requests.Describe):
             for text in descriptions(request).values():
-                sample = Sample(self.embed_text(text), None, text, description_id(text))
-                embedded.samples.append(sample)
+                id = description_id(text)
+                embedded.samples.append(Sample(self.embed_text(text), None, text, id))
         for sample in _shared(request):
             self._take_shared(sample, embedded)
         return embedded
