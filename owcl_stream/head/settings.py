@@ -28,7 +28,6 @@ class WordCoefficients(msgspec.Struct, frozen=True):
     """The weight of each term in the score of a class that is known only by its description."""
 
     constant: float
-    logit: float
     margin: float
 
 

@@ -15,15 +15,14 @@ import scipy
 from owcl_stream.domain.arrays import Flags, Floats, unit
 from owcl_stream.head.settings import WordCoefficients
 
-_SYNONYM_COSINE = 0.9  # a name this close to a description does not compete with it
+_SYNONYM_COSINE = 0.88  # a name this close to a description does not compete with it
 
 
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
     names: Sequence[str]
     embeddings: Floats  # (V, W) at unit length
-    scale: float  # a logit is the cosine times this, plus the bias
-    bias: float
+    scale: float  # a logit is the cosine times this
 
     def cosines(self, embeddings: Floats) -> Floats:
         """(N, D) → (N, V)."""
@@ -35,17 +34,15 @@ class WordClassifier:
     names: tuple[str, ...]  # (T,) the class of each description
     texts: Floats  # (T + V, W) the descriptions and then the vocabulary, times the logit scale
     is_rival: Flags  # (T, T + V) which texts compete with each description
-    bias: Floats  # () of a logit
-    coefficients: Floats  # (3,)
+    coefficients: Floats  # (2,)
 
     def evidence(self, embeddings: Floats) -> tuple[Floats, Floats]:
-        """(N, D) → the logit of each description (N, T), and the terms of the best one (N, 3)."""
-        logits = _text_part(embeddings, self.texts) @ self._texts.T + self.bias
+        """(N, D) → the logit of each description (N, T), and the terms of the best one (N, 2)."""
+        logits = _text_part(embeddings, self.texts) @ self._texts.T
         own = logits[:, : len(self.names)]
         rivals = np.where(self.is_rival[own.argmax(axis=1)], logits, -np.inf)
-        best = own.max(axis=1)
-        margin = best - scipy.special.logsumexp(rivals, axis=1)
-        return own, np.stack([np.ones(len(own)), best, margin], axis=1)
+        margin = own.max(axis=1) - scipy.special.logsumexp(rivals, axis=1)
+        return own, np.stack([np.ones(len(own)), margin], axis=1)
 
     def classify(self, embeddings: Floats) -> list[tuple[str, float]]:
         """The nearest class of each embedding, and the log odds that it is the right name."""
@@ -71,7 +68,6 @@ def fit(
         tuple(names),
         (np.vstack([own, vocabulary.embeddings]) * vocabulary.scale).astype(np.float16),
         np.hstack([other_class, own @ vocabulary.embeddings.T < _SYNONYM_COSINE]),
-        np.array(vocabulary.bias),
         np.array(msgspec.structs.astuple(coefficients)),
     )
 

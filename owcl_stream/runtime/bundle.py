@@ -49,8 +49,7 @@ class ModelFile(msgspec.Struct, frozen=True):
 class TextModel(msgspec.Struct, frozen=True):
     sha256: dict[str, str]  # by file
     agreement: _Cosine
-    logit_scale: float  # an image's logit for a text is their cosine times this, plus the bias
-    logit_bias: float
+    logit_scale: float  # an image's logit for a text is their cosine times this
 
 
 class Manifest(msgspec.Struct, frozen=True):
@@ -148,7 +147,7 @@ class Bundle:
         text = self.text_model()
         with np.load(self.checked_text_file(VOCABULARY)) as archive:
             names, embeddings = archive["names"].tolist(), archive["embeddings"].astype(np.float32)
-        return Vocabulary(names, embeddings, text.logit_scale, text.logit_bias)
+        return Vocabulary(names, embeddings, text.logit_scale)
 
     def reference(self) -> Reference:
         try:

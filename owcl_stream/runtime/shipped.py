@@ -9,7 +9,7 @@ from owcl_stream.head.settings import HeadSettings
 
 
 class ShippedSettings(msgspec.Struct, frozen=True):
-    general: HeadSettings  # fitted to all the named encoders together, for any other encoder
+    general: HeadSettings  # the mean of the others, for any encoder that they do not cover
     by_fingerprint: dict[str, HeadSettings]
 
 

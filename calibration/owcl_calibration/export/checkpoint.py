@@ -101,9 +101,8 @@ class Checkpoint:
     def has_text_encoder(self) -> bool:
         return self.kind == "siglip" and (self.folder / "tokenizer.json").exists()
 
-    def logit_scale_and_bias(self) -> tuple[float, float]:
-        tensors = self._tensors(re.compile("logit_(scale|bias)"))
-        return np.exp(tensors["scale"]).item(), tensors["bias"].item()
+    def logit_scale(self) -> float:
+        return np.exp(self._tensors(re.compile("(logit_scale)"))["logit_scale"]).item()
 
     def text_encoder(self) -> Transformer:
         return self._transformer(self._tensors(_TEXT_TENSOR), self._config.get("text_config", {}))

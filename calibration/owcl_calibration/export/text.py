@@ -79,7 +79,7 @@ def write(source: Checkpoint, names: Sequence[str], folder: Path) -> TextModel:
         rows = list(bar.track(pool.map(embed, names), len(names), description="vocabulary"))
     np.savez(folder / bundle.VOCABULARY, names=names, embeddings=np.stack(rows).astype(np.float16))
     checksums = {name: bundle.sha256(folder / name) for name in bundle.TEXT_FILES}
-    return TextModel(checksums, round(agreement, 6), *source.logit_scale_and_bias())
+    return TextModel(checksums, round(agreement, 6), source.logit_scale())
 
 
 def _tokenizer(source: Checkpoint, encoder: Transformer) -> Tokenizer:

@@ -1,4 +1,4 @@
-"""Fitting all the settings of one encoder, or of several together."""
+"""Fitting all the settings of one encoder."""
 
 import itertools
 import logging

@@ -9,14 +9,13 @@ from owcl_stream.domain.arrays import Floats, Ints, unit
 from owcl_stream.head.settings import SimilarityLimits
 
 _MAX_IMAGES = 20  # of a class, so that a limit does not depend on a set's size
-_COPY_PERCENTILE, _TRACK_PERCENTILE = 1, 97
-_COPY_RANGE, _TRACK_RANGE = (0.005, 0.03), (0.1, 0.5)  # distances
-_GROUP_DISTANCES = np.arange(0.02, 0.2, 0.002)
+_COPY_PERCENTILE, _GROUP_PERCENTILE, _TRACK_PERCENTILE = 1, 33, 80
+_RANGES = (0.005, 0.02, 0.1), (0.03, 0.15, 0.4)  # the least and greatest distance of each limit
 
 
 def fit(sets: Sequence[EmbeddedDataset]) -> SimilarityLimits:
     """A distance is 1 − the similarity. `docs/head.md` gives the rule for each limit."""
-    copies, steps, gains = [], [], []
+    copies, steps, groups = [], [], []
     for data in sets:
         classes = [np.flatnonzero(data.labels == label) for label in range(len(data.names))]
         classes = [own[:: -(-len(own) // _MAX_IMAGES)] for own in classes]
@@ -26,13 +25,10 @@ def fit(sets: Sequence[EmbeddedDataset]) -> SimilarityLimits:
         copies.append(np.percentile(other, _COPY_PERCENTILE))
         steps.append(np.percentile(own, _TRACK_PERCENTILE))
         means = [points[half].mean(axis=0) for own in classes for half in np.array_split(own, 2)]
-        own, other = _nearest(unit(np.stack(means)), np.arange(len(means)) // 2, scale)
-        gains.append(
-            [np.mean(own <= limit) - np.mean(other <= limit) for limit in _GROUP_DISTANCES]
-        )
-    view, track = np.clip(min(copies), *_COPY_RANGE), np.clip(np.median(steps), *_TRACK_RANGE)
-    group = _GROUP_DISTANCES[np.mean(gains, axis=0).argmax()]
-    return SimilarityLimits(*(round(1 - float(distance), 3) for distance in (view, group, track)))
+        _, other = _nearest(unit(np.stack(means)), np.arange(len(means)) // 2, scale)
+        groups.append(np.percentile(other, _GROUP_PERCENTILE))
+    distances = np.clip([min(copies), min(groups), np.median(steps)], *_RANGES)
+    return SimilarityLimits(*(1 - distances).round(3).tolist())
 
 
 def _nearest(points: Floats, labels: Ints, scale: float) -> tuple[Floats, Floats]:

@@ -32,7 +32,7 @@ def rows(data: EmbeddedDataset, bundle: Bundle, encoder: TextEncoder) -> Rows | 
     for fraction in _FRACTIONS if len(texts) > 1 else ():
         names = rng.sample(list(texts), max(int(fraction * len(texts)), 1))
         described = np.stack([texts[name] for name in names])
-        classifier = words.fit(names, described, bundle.vocabulary, WordCoefficients(0, 0, 0))
+        classifier = words.fit(names, described, bundle.vocabulary, WordCoefficients(0, 0))
         logits, terms = classifier.evidence(data.embeddings[asked])
         known, right = np.isin(truth, names), np.array(names)[logits.argmax(axis=1)] == truth
         found.append(Rows(terms, np.ones_like(known), known, right, balancing_weights(known)))
