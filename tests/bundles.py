@@ -7,6 +7,7 @@ from pathlib import Path
 from owcl_stream.runtime import locate
 from owcl_stream.runtime.bundle import Bundle, ExportJob
 from tests import tiny
+from tests.things import COLOURS
 
 
 def handed_over(name):
@@ -18,6 +19,12 @@ def of_vit(vit, out):
     return locate.export(ExportJob(str(vit), str(out)))
 
 
+def of_siglip(siglip, folder):
+    """With the colours added to its vocabulary."""
+    (names := folder / "names.txt").write_text("\n".join(COLOURS))
+    return locate.export(ExportJob(str(siglip), str(folder / "words"), vocabulary=str(names)))
+
+
 def of_onnx(folder):
     model, out = tiny.save_onnx(folder / "own.onnx"), folder / "bundle"
     return locate.export(ExportJob(str(model), str(out), mean=(0.5,) * 3, std=(0.5,) * 3))
@@ -26,4 +33,5 @@ def of_onnx(folder):
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     of_vit(tiny.save_vit(folder / "vit"), folder / "tiny")
+    of_siglip(tiny.save_siglip(folder / "siglip"), folder)
     of_onnx(folder).folder.rename(folder / "other")

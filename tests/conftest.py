@@ -49,8 +49,21 @@ def other_bundle(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def tiny_siglip(tmp_path_factory):
+    return tiny.save_siglip(tmp_path_factory.mktemp("siglip"))
+
+
+@pytest.fixture(scope="session")
+def word_bundle(request, tmp_path_factory):
+    """A bundle with a text encoder, which knows the names of the colours."""
+    return bundles.handed_over("words") or bundles.of_siglip(
+        request.getfixturevalue("tiny_siglip"), tmp_path_factory.mktemp("words")
+    )
+
+
+@pytest.fixture(scope="session")
 def default_bundle():
-    """The real ViT-B/16. It is downloaded and exported once, into the user's cache."""
+    """The real model. It is downloaded and exported once, into the user's cache."""
     return locate.bundle(DEFAULT_MODEL)
 
 

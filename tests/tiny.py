@@ -4,6 +4,9 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from tests.things import COLOURS, view
+
+TEXT_LENGTH = 16
 SIZE, WIDTH = 32, 64  # the embedding joins two blocks of half that
 _SHAPE = {
     "hidden_size": WIDTH // 2,
@@ -44,6 +47,49 @@ def save_dinov2(folder):
         folder
     )
     return folder
+
+
+def save_siglip(folder):
+    """Its text encoder is fitted so that each colour's name matches that colour's pictures."""
+    import tokenizers
+    import torch
+    import transformers
+
+    torch.manual_seed(0)
+    words = ["<pad>", "<unk>", *COLOURS]
+    tokenizer = tokenizers.Tokenizer(
+        tokenizers.models.WordLevel({word: id for id, word in enumerate(words)}, "<unk>")
+    )
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    shape = {**_SHAPE, "intermediate_size": 128}
+    text = {**shape, "vocab_size": len(words), "max_position_embeddings": TEXT_LENGTH}
+    text |= {"bos_token_id": None, "eos_token_id": None, "pad_token_id": 0}
+    config = transformers.SiglipConfig(text_config=text, vision_config=shape | {"image_size": SIZE})
+    model = transformers.SiglipModel(config).eval()
+    with torch.no_grad():
+        for name, weights in model.named_parameters():
+            if name.endswith("bias"):
+                weights.normal_(0, 0.02)
+        model.logit_scale.fill_(np.log(100))
+        images = torch.tensor(np.stack([view(name)[::2, ::2] for name in COLOURS])) / 127.5 - 1
+        pooled = model.vision_model(images.permute(0, 3, 1, 2)).pooler_output
+        targets = torch.nn.functional.normalize(torch.cat([pooled, pooled.mean(0, keepdim=True)]))
+        targets[-1] *= 0.9  # any other words describe the average picture, though not exactly
+        targets[-1] += 0.4 * torch.linalg.svd(targets).Vh[-1]
+        prompts = [prompt_ids(tokenizer, name) for name in (*COLOURS, "thing")]
+        last = model.text_model(torch.tensor(prompts)).last_hidden_state[:, -1]
+        model.text_model.head.weight.copy_((torch.linalg.pinv(last) @ targets).T)
+        model.text_model.head.bias.zero_()
+    model.save_pretrained(folder)
+    transformers.SiglipImageProcessor(size={"height": SIZE, "width": SIZE}).save_pretrained(folder)
+    tokenizer.save(str(folder / "tokenizer.json"))
+    (folder / "tokenizer_config.json").write_text('{"pad_token": "<pad>"}')
+    return folder
+
+
+def prompt_ids(tokenizer, name):
+    ids = tokenizer.encode(f"this is a photo of a {name}.").ids
+    return ids + [0] * (TEXT_LENGTH - len(ids))
 
 
 ONNX_WEIGHTS = np.random.default_rng(0).normal(size=(3 * 16 * 16, 24)).astype(np.float32)

@@ -19,7 +19,9 @@ from owcl_calibration.evaluation.protocols import FewShotCase
 from owcl_calibration.evaluation.trial import Answers, Trial
 from owcl_stream import OwclError
 from owcl_stream.head import published
+from owcl_stream.head.settings import EncoderProfile
 from owcl_stream.head.statistics import Statistics
+from owcl_stream.runtime import shipped
 
 
 def made_up(classes, train=8, test=3, sessions=(), size=24):
@@ -33,7 +35,8 @@ def made_up(classes, train=8, test=3, sessions=(), size=24):
     rng = np.random.default_rng(0)
     centres = rng.normal(size=(classes, size)).repeat(len(pictures) // classes, axis=0)
     embeddings = centres + rng.normal(0, 0.4, centres.shape)
-    return EmbeddedDataset("made-up", pictures, embeddings.astype(np.float32))
+    profile = EncoderProfile(shipped.general(), 0.0)
+    return EmbeddedDataset("made-up", pictures, embeddings.astype(np.float32), profile)
 
 
 def classes_of(data, pictures):

@@ -5,15 +5,17 @@ import onnx
 import onnxruntime
 import PIL.Image
 import pytest
+import tokenizers
 import torch
 import transformers
-from owcl_calibration.export.tracing import trace
 
-from owcl_calibration.export import precisions
-from owcl_stream import Recognizer
+from owcl_calibration.export import precisions, text
+from owcl_calibration.export.graph import Graph, images
+from owcl_stream import OwclError, Recognizer
 from owcl_stream.domain.arrays import unit
 from owcl_stream.perception.crops import crop
 from owcl_stream.perception.encoder import Encoder
+from owcl_stream.perception.text_encoder import TextEncoder
 from owcl_stream.runtime.bundle import Bundle, cache_folder
 from owcl_stream.sources import photos
 from tests import tiny
@@ -30,9 +32,13 @@ def assert_agrees(model, bundle, blocks=(1, 2), crops=CROPS, **options):
     inputs = processor([PIL.Image.fromarray(image) for image in crops], return_tensors="pt")
     with torch.no_grad():
         network = transformers.AutoModel.from_pretrained(model)
+        network = getattr(network, "vision_model", network)
         result = network(**inputs, output_hidden_states=True, **options)
-        tokens = {1: network.layernorm(result.hidden_states[1]), 2: result.last_hidden_state}
-    expected = np.hstack([unit(tokens[block][:, 0].numpy()) for block in blocks])
+        if hasattr(network, "post_layernorm"):  # a SigLIP
+            parts = network.post_layernorm(result.hidden_states[1]).mean(1), result.pooler_output
+        else:
+            parts = network.layernorm(result.hidden_states[1])[:, 0], result.last_hidden_state[:, 0]
+    expected = np.hstack([unit(parts[block - 1].numpy()) for block in blocks])
     for precision, least in {"fp32": 0.99999, "fp16": 0.999, "int8": 0.99}.items():
         path = bundle.folder / f"{precision}.onnx"
         session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
@@ -49,6 +55,39 @@ def test_a_dinov2_agrees_with_transformers_in_every_precision(owcl, tmp_path):
     (report,) = owcl("export", model, "--out", tmp_path / "out")
     assert list(report["models"]) == ["fp32", "fp16", "int8"]
     assert_agrees(model, Bundle.open(tmp_path / "out"))
+
+
+def test_a_siglip_agrees_with_transformers_in_every_precision(
+    owcl, tiny_siglip, word_bundle, tmp_path
+):
+    assert_agrees(tiny_siglip, word_bundle, blocks=[2])
+    owcl("export", tiny_siglip, "--block", 1, "--block", 2, "--fast", "--out", tmp_path / "out")
+    crops = np.stack([crop(image, 24) for image in CROPS])
+    options = {"crops": crops, "interpolate_pos_encoding": True}
+    assert_agrees(tiny_siglip, Bundle.open(tmp_path / "out"), **options)
+
+
+def test_the_text_encoder_agrees_with_transformers_whatever_the_case(tiny_siglip, word_bundle):
+    tokenizer = tokenizers.Tokenizer.from_file(str(tiny_siglip / "tokenizer.json"))
+    ids = torch.tensor([tiny.prompt_ids(tokenizer, name) for name in ("red", "blue")])
+    with torch.no_grad():
+        expected = transformers.AutoModel.from_pretrained(tiny_siglip).text_model(ids).pooler_output
+    found = np.stack(list(map(TextEncoder.of(word_bundle).embed, ("Red", "BLUE"))))
+    assert np.sum(found * unit(expected.numpy()), axis=1).min() > 0.97
+
+
+def test_a_vocabulary_is_read_as_people_save_it(tmp_path):
+    (file := tmp_path / "names.txt").write_bytes(
+        "\ufeff# ours\r\n M8  Schraube \r\n\r\nHAMMER\r\nGrün".encode()
+    )
+    names = text.vocabulary(file)
+    assert names[:3] == ["M8 Schraube", "HAMMER", "Grün"]
+    assert "hammer" not in names
+    assert len(names) > 2000
+    for content, cause in (("Grün".encode("utf-16"), "not UTF-8"), (b"a\nb\x00c", "line 2")):
+        file.write_bytes(content)
+        with pytest.raises(OwclError, match=cause):
+            text.vocabulary(file)
 
 
 def test_int8_has_its_attention_fused(bundle):
@@ -98,6 +137,23 @@ def test_a_users_own_encoder_is_wrapped(owcl, tmp_path, shape):
     np.testing.assert_allclose(found, pixels.reshape(3, -1) @ tiny.ONNX_WEIGHTS, atol=0.05)
 
 
+def test_a_users_own_encoder_that_gives_tokens_needs_its_pooling_stated(owcl, tmp_path):
+    model = onnx.load(tiny.save_onnx(path := tmp_path / "own.onnx"))
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.array([-1, 4, 6]), "shape"))
+    model.graph.node.append(onnx.helper.make_node("Reshape", ["y", "shape"], ["tokens"]))
+    model.graph.output[0].CopyFrom(onnx.helper.make_tensor_value_info("tokens", 1, ["n", 4, 6]))
+    onnx.save(model, path)
+    command = "export", path, "--mean", "0,0,0", "--std", "1,1,1", "--out", tmp_path / "out"
+    assert "4 tokens" in owcl.refuses(*command)
+    crops, fingerprints = CROPS[:, ::2, ::2], set()
+    tokens = (crops.transpose(0, 3, 1, 2).reshape(3, -1) / 255 @ tiny.ONNX_WEIGHTS).reshape(3, 4, 6)
+    for pooling, expected in (("first", tokens[:, 0]), ("mean", tokens.mean(axis=1))):
+        fingerprints.add(owcl(*command, "--pooling", pooling)[0]["fingerprint"])
+        found = Encoder(Bundle.open(tmp_path / "out")).embed(crops)
+        np.testing.assert_allclose(unit(found), unit(expected), atol=1e-4)
+    assert len(fingerprints) == 2
+
+
 def test_invalid_input_gives_a_one_line_error(owcl, tmp_path):
     model, out = tiny.save_onnx(tmp_path / "own.onnx"), tmp_path / "out"
     assert "--mean and --std" in owcl.refuses("export", model, "--out", out)
@@ -108,16 +164,11 @@ def test_invalid_input_gives_a_one_line_error(owcl, tmp_path):
 
 
 def test_int8_rounds_weights_that_are_used_twice_and_keeps_one_copy(tmp_path):
-    class Twice(torch.nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.layer = torch.nn.Linear(768, 768)
-
-        def forward(self, images):
-            return self.layer(self.layer(images.float().reshape(-1, 1, 768)).relu())
-
-    graph, path = trace(Twice(), 16), tmp_path / "int8.onnx"
-    precisions.write(graph, "int8", path)
+    graph, path = Graph(), tmp_path / "int8.onnx"
+    weights = graph.constant("weights", np.random.default_rng(0).normal(size=(768, 768)))
+    rows = graph.op("Flatten", graph.op("Cast", "images", to=onnx.TensorProto.FLOAT))
+    rows = graph.op("MatMul", graph.op("Relu", graph.op("MatMul", rows, weights)), weights)
+    precisions.write(graph.finish(images(16), rows, 768), "int8", path)
     assert path.stat().st_size == pytest.approx(768**2, rel=0.1)
 
 

@@ -11,8 +11,9 @@ import pytest
 import torch
 
 from owcl_calibration.datasets.picture import Picture
-from owcl_calibration.export import from_transformers, writer
+from owcl_calibration.export import writer
 from owcl_calibration.training import adapters, bank, bundling, first_task, loop
+from owcl_calibration.training.torch_encoder import TorchEncoder
 from owcl_stream import OwclError
 from owcl_stream.domain.arrays import unit
 from owcl_stream.perception.crops import crop
@@ -45,7 +46,7 @@ UNSEEN = loop.crops(video_frames("astronaut", "cat", "page", seed=1), tiny.SIZE,
 
 @pytest.fixture(scope="module")
 def frozen(bundle):
-    return from_transformers.encoder(bundle)
+    return TorchEncoder.of(bundle)
 
 
 @pytest.fixture(scope="module")
@@ -95,9 +96,9 @@ def test_a_method_trains_only_what_it_adds_and_exports_it(frozen, bundle, method
     start = dict(adapters.attach(frozen, method).named_parameters())
     moved = {n: p for n, p in tuned.named_parameters() if not torch.equal(p, start[n])}
     parts, count = ADDED[method]
-    assert all(parts.intersection(name.split(".")) for name in moved)
+    assert all(parts.intersection(name.split("/")) for name in moved)
     assert sum(parameter.numel() for parameter in moved.values()) == count
-    assert_equal(frozen.parameters(), from_transformers.encoder(bundle).parameters())
+    assert_equal(frozen.parameters(), TorchEncoder.of(bundle).parameters())
     for name, parameter in moved.items():  # enlarged, as a few steps change too little to show
         parameter.data += 0.3 * (change := parameter.data - start[name].data) / change.abs().max()
     assert_exports_faithfully(tuned, bundle, tmp_path / "out")
@@ -108,13 +109,24 @@ def test_a_method_trains_only_what_it_adds_and_exports_it(frozen, bundle, method
         assert len(new.node) <= len(old.node) + 1
 
 
+@pytest.mark.parametrize("method", ADDED)
+def test_a_method_trains_a_siglip_and_exports_it(word_bundle, method, tmp_path):
+    frozen = TorchEncoder.of(word_bundle)
+    tuned, losses = first_task.finetune(frozen, method, TASKS[0], RUN)
+    assert losses[-1] < 0.7 * losses[0]
+    for parameter in tuned.parameters():
+        parameter.data += 0.1 * torch.randn_like(parameter) * parameter.requires_grad
+    assert_exports_faithfully(tuned, word_bundle, tmp_path / "out")
+    assert Bundle.open(tmp_path / "out").manifest.text is None  # tuning leaves the text's space
+
+
 def test_a_task_leaves_the_model_and_the_earlier_tasks_bit_for_bit(frozen, bundle, banks):
     _, first, second = banks
     assert second.prompts.shape == (50, 5, 32)
     assert_equal((second.prompts[:25], second.keys[:25]), (first.prompts, first.keys))
     assert_equal((second.weights[:3], second.bias[:3]), (first.weights, first.bias))
     assert second.thresholds[:1] == first.thresholds
-    assert_equal(frozen.parameters(), from_transformers.encoder(bundle).parameters())
+    assert_equal(frozen.parameters(), TorchEncoder.of(bundle).parameters())
     assert all(losses[-1] < 0.7 * losses[0] for losses in second.losses)
 
 

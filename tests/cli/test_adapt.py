@@ -52,8 +52,7 @@ def test_strictness_changes_verdicts_without_a_lesson(owcl, taught, state, tmp_p
     folder = save_folder(tmp_path / "new", views("red", 3, first=50))
     assert {one["label"] for one in owcl("classify", folder, "--strictness", 1)} == {None}
     (preview,), (own,) = owcl("status", "--strictness", 1), owcl("status")
-    assert (preview["strictness"], preview["expected_recognised"]) == (1, 0)
-    assert (own["strictness"], own["expected_recognised"]) == (0.5, 1)
+    assert (preview["strictness"], own["strictness"]) == (1, 0.5)
     predictions = owcl("run", "--source", folder, "--strictness", 1, "--no-console")
     assert {one["label"] for one in predictions} == {None}
     assert (taught.status().strictness, len(taught.history())) == (1, 2)

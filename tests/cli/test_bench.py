@@ -1,11 +1,11 @@
 """The benchmark runs, and its figures are consistent. Its speed targets are not tested."""
 
 import sys
+from importlib.util import find_spec
 
 import psutil
 import pytest
 
-from owcl_stream.runtime import locate
 from owcl_stream.tools.bench.harness import BenchmarkHarness
 from tests.things import save_video, views
 
@@ -18,7 +18,7 @@ def figures(owcl, *parts):
 
 def test_the_pipeline_is_compared_with_each_baseline(owcl):
     found = figures(owcl, "speed", "latency")
-    for peer in ("session", "onnxruntime", *["transformers"] * locate.has_calibration()):
+    for peer in ("session", "onnxruntime", *filter(find_spec, ["transformers"])):
         ratio = found[f"against_{peer}"]
         assert ratio["value"] == found["owcl_fps"]["value"] / found[f"{peer}_fps"]["value"]
         assert ratio["met"] == (ratio["value"] >= ratio["least"])

@@ -118,3 +118,22 @@ def test_the_history_names_the_robots_once_there_are_two(owcl, visit, bundle, st
         meet(here, there)
         expect(lessons.filter(has_text="mug")).to_contain_text("from here")
         expect(lessons.filter(has_text="pen")).to_contain_text("from <b>there</b>")
+
+
+def test_describe_a_class_and_teach_another_by_its_guessed_name(
+    owcl, word_bundle, camera, client, visit
+):
+    command = "run", "--source", camera.address, "--port", 0, "--model", word_bundle.folder
+    with owcl.serving(*command) as pipeline:
+        page = visit(pipeline.address)
+        page.locator(".guesses").get_by_role("button", name="red", exact=True).click(delay=500)
+        expect(page.locator(".verdict")).to_have_text("red")
+        page.get_by_role("link", name="Classes").click()
+        button(page, "Describe").click()
+        page.get_by_label("What it looks like").fill("blue")
+        name_it(page.get_by_role("dialog"), MARKUP)
+        card = page.locator(".class", has_text=MARKUP)
+        expect(card).to_contain_text("From words only")
+        expect(card.locator("q")).to_have_text("blue")
+        camera.sees = "blue"
+        expect(page.locator(".verdict")).to_have_text(MARKUP)

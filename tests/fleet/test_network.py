@@ -140,7 +140,7 @@ def test_three_robots_converge_through_partitions_restarts_and_kills(robot, stac
     ours, *theirs = (head_file.read(one.folder / "head.npz") for one in fleet)
     for head in theirs:
         assert (head.names, head.threshold) == (ours.names, ours.threshold)
-        for name in ("weights", "factor", "class_bias", "gains", "held_out"):
+        for name in ("weights", "factor", "class_terms", "coefficients", "usual_output"):
             np.testing.assert_allclose(getattr(head, name), getattr(ours, name), atol=1e-6)
 
 

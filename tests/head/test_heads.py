@@ -7,9 +7,12 @@ from numpy.testing import assert_allclose
 from owcl_stream.domain.examples import Examples
 from owcl_stream.head import checked, projection, published, weighed
 from owcl_stream.head.base import Head
+from owcl_stream.head.settings import EncoderProfile
 from owcl_stream.head.statistics import WIDTH, Statistics
+from owcl_stream.runtime import shipped
 
 SIZE = 96
+PROFILE = EncoderProfile(shipped.general(), unrelated_cosine=1 / 2.25)  # that of `embed`
 
 
 def embed(ids):
@@ -32,7 +35,8 @@ def photos(name, count):
 @pytest.fixture(params=[weighed, checked], ids=["weighed", "checked"])
 def fit(request):
     def fit(*classes, statistics=None, lookup=embed):
-        return request.param.fit(classes, lookup, statistics or Statistics())
+        profile = [PROFILE] if request.param is weighed else []
+        return request.param.fit(classes, lookup, statistics or Statistics(), *profile)
 
     return fit
 
@@ -62,9 +66,9 @@ def test_a_class_that_varies_little_is_held_closer_than_one_that_varies_much(fit
 
     classes = [photos("cow", 10), photos("tomato", 10), Examples("", "ignored", (ids("wall", 9),))]
     head = fit(*classes, lookup=lookup)
-    leeway = dict(zip(head.names, head.class_bias, strict=True))
-    assert leeway["tomato"] < leeway[""] < leeway["cow"]
-    assert head.kind == "weighed" or leeway[""] == 0
+    scores = dict(zip(head.names, head.score(0.8 * np.eye(3), np.full(3, 0.1)), strict=True))
+    assert scores["tomato"] < scores["cow"]
+    assert scores[""] < scores["cow"]
 
 
 def test_a_long_video_does_not_drown_five_photos(fit):
@@ -103,7 +107,6 @@ def test_many_small_lessons_and_their_undoing_leave_no_trace(fit):
     stepwise, fresh = fit(*classes, statistics=used), fit(*classes)
     assert np.triu(stepwise.factor, 1).any()  # a fresh one is triangular
     assert stepwise.threshold == pytest.approx(fresh.threshold, abs=1e-6)
-    assert_allclose(*(getattr(one, "held_out", 0) for one in (stepwise, fresh)), atol=1e-6)
     probes = embed(ids("passing0", 5) + ids("c0", 5) + ids("c1", 5, 500))
     scores = ([one.score for one in head.classify(probes)] for head in (stepwise, fresh))
     assert_allclose(*scores, atol=1e-6)
@@ -123,7 +126,7 @@ def in_a_scene(samples):
 
 def test_adapting_to_a_scene_parts_a_taught_thing_from_others():
     def misordered(views):
-        head = weighed.fit([photos("a", 5)], in_a_scene, Statistics(), views)
+        head = weighed.fit([photos("a", 5)], in_a_scene, Statistics(), PROFILE, views)
         strangers = [id for number in range(10) for id in ids(f"stranger{number}", 5)]
         own, others = (head.classify(in_a_scene(one)) for one in (ids("a", 50, 99), strangers))
         return np.mean([ours.score < theirs.score for ours in own for theirs in others])
@@ -132,14 +135,16 @@ def test_adapting_to_a_scene_parts_a_taught_thing_from_others():
     assert misordered(scene) < misordered([]) - 0.03
 
 
-def test_strictness_moves_the_threshold_and_the_share_that_is_expected():
-    head = weighed.fit([photos("a", 30), photos("b", 30)], embed, Statistics())
+def test_strictness_is_the_lowest_confidence_that_gets_a_name():
+    head = weighed.fit([photos("a", 30), photos("b", 30)], embed, Statistics(), PROFILE)
     assert (head.at(0.5).threshold, head.at(0.9).threshold) == (0, pytest.approx(np.log(9)))
     assert head.at(0.9).at(0.2).threshold == pytest.approx(head.at(0.2).threshold)
-    middling = head.at(1 / (1 + np.exp(-np.median(head.held_out))))
-    found = (share(middling, "a", "a") + share(middling, "b", "b")) / 2
-    assert middling.expected_recognised == 0.5 == pytest.approx(found, abs=0.15)
-    assert (head.at(0).expected_recognised, head.at(1).expected_recognised) == (1, 0)
+    probes = embed(ids("a", 20, 100) + ids("other", 20))
+    confidences = np.array([verdict.confidence for verdict in head.classify(probes)])
+    for strictness in np.quantile(confidences, [0.25, 0.5, 0.75]):
+        verdicts = head.at(strictness).classify(probes)
+        assert_allclose([verdict.confidence for verdict in verdicts], confidences)
+        assert [v.status == "known" for v in verdicts] == list(confidences >= strictness)
 
 
 def test_the_published_head_scores_by_its_greatest_output_within_the_training_range():

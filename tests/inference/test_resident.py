@@ -37,10 +37,10 @@ def heads(bundle):
     sums = Statistics()
     return [
         Head(),
-        weighed.fit(classes(1, 1), lookup, sums),
-        weighed.fit(classes(3, 99), lookup, sums),
-        weighed.fit(classes(4, 99), lookup, sums),
-        weighed.fit(classes(2, 10), lookup, sums, list(embeddings)[::9]),
+        weighed.fit(classes(1, 1), lookup, sums, bundle.profile),
+        weighed.fit(classes(3, 99), lookup, sums, bundle.profile),
+        weighed.fit(classes(4, 99), lookup, sums, bundle.profile),
+        weighed.fit(classes(2, 10), lookup, sums, bundle.profile, list(embeddings)[::9]),
         checked.fit(classes(3, 10), lookup, sums),
         published.fit(classes(2, 5), lookup, []),
     ]

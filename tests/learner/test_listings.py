@@ -1,18 +1,20 @@
+import time
+
 import numpy as np
 import pytest
 
 from owcl_stream import OwclError
 from owcl_stream.protocol import requests
-from owcl_stream.services.learner import binding
+from owcl_stream.services.learner import binding, learner
 from owcl_stream.services.learner.handler import RequestHandler
 from owcl_stream.storage.state import State
 from tests.things import save, view
 from tests.tiny import WIDTH
 
 
-def rows(thing, count, seed=0):
+def rows(thing, count, seed=0, noise=0.3):
     centre = np.random.default_rng(thing).normal(size=WIDTH)
-    return (centre + np.random.default_rng([thing, seed]).normal(0, 0.2, (count, WIDTH))).tolist()
+    return (centre + np.random.default_rng([thing, seed]).normal(0, noise, (count, WIDTH))).tolist()
 
 
 @pytest.fixture(params=["weighed", "published"])
@@ -28,23 +30,52 @@ def ids(handler, **which):
     return [one.id for one in handler.answer(requests.ListSamples(**which)).samples]
 
 
-def test_a_class_says_whether_it_has_been_taught_enough(handler):
+@pytest.fixture
+def tomorrow(monkeypatch):
+    """Call it to give the next lessons a day later."""
+
+    def wait():
+        now = time.time
+        monkeypatch.setattr(learner.time, "time", lambda: now() + 86_400)
+
+    return wait
+
+
+def test_a_class_is_taught_enough_only_if_another_session_recognises_it(handler, tomorrow):
     handler.answer(requests.Teach("lone", embeddings=rows(3, 1)))
     handler.answer(requests.Teach("few", embeddings=rows(4, 4)))
-    handler.answer(requests.Teach("once", clips=[[requests.View(row) for row in rows(5, 12)]]))
-    handler.answer(
-        requests.Teach("odds", embeddings=[rows(thing, 1)[0] for thing in range(10, 18)])
-    )
-    names = ("mug", "lone", "few", "once", "odds")
+    handler.answer(requests.Teach("copies", embeddings=rows(5, 6, noise=0.01)))
+    handler.answer(requests.Teach("pen", embeddings=rows(1, 12, seed=1)))
+    tomorrow()
+    handler.answer(requests.Teach("mug", embeddings=rows(0, 8, seed=1)))
+    handler.answer(requests.Teach("can", embeddings=rows(9, 8)))  # it looks different today
+    names = ("mug", "lone", "few", "copies", "pen", "can")
     found = [handler.answer(requests.Review(name)) for name in names]
-    assert [(one.readiness, one.held_out) for one in found] == [
-        ("enough", 12),
-        ("few_views", 0),
-        ("few_views", 4),
-        ("one_sighting", 12),
-        ("often_missed", 8),
+    assert [(review.readiness, review.views, review.held_out) for review in found] == [
+        ("enough", 20, 20),
+        ("few_views", 1, 0),
+        ("few_views", 4, 0),
+        ("few_views", 1, 0),
+        ("one_sighting", 24, 0),
+        ("often_missed", 20, 20),
     ]
-    assert (found[0].recognised, found[0].confused_with, found[0].suspects) == (12, None, [])
+    assert (found[0].recognised, found[0].confused_with, found[0].suspects) == (20, None, [])
+
+
+@pytest.mark.parametrize("handler", ["weighed"], indirect=True)
+def test_status_gives_figures_only_from_sessions_that_are_held_out(handler, tomorrow):
+    def expected(strictness=None):
+        status = handler.answer(requests.GetStatus(strictness))
+        return status.expected_recognised, status.expected_false_names
+
+    assert expected() == (None, None)
+    tomorrow()
+    handler.answer(requests.Teach("mug", embeddings=rows(0, 12, seed=1)))
+    assert expected() == (None, None)  # one class in three does not speak for all
+    handler.answer(requests.Teach("pen", embeddings=rows(1, 12, seed=1)))
+    handler.answer(requests.Teach("can", embeddings=rows(9, 12)))  # it looks different today
+    assert expected() == (pytest.approx(2 / 3, abs=0.001), 0)
+    assert (expected(0)[1], expected(1)[0]) == (1, 0)
 
 
 def test_samples_of_another_class_are_pointed_out(handler):
