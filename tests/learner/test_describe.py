@@ -45,10 +45,13 @@ def test_a_description_is_a_lesson_like_any_other(recognizer, state):
     assert named(recognizer) == {}
     recognizer.undo(undo.lesson)
     assert named(recognizer) == {"red": "mug"}
-    recognizer.describe("pen", text="blue secret")
+    recognizer.describe(
+        "pen", text=(secret := "blue, and with a long and secret inscription on its side")
+    )
+    assert found_in(state, [secret.encode()]) == 1
     recognizer.purge("pen")
     assert [info.name for info in recognizer.classes()] == ["mug"]
-    assert found_in(state, [b"blue secret"]) == 0
+    assert found_in(state, [secret.encode()]) == 0
 
 
 def test_pictures_take_over_from_the_words(recognizer):
