@@ -17,6 +17,7 @@ _COLUMNS = {
     "accuracy": "open_set_accuracy",
     "recall": "known_named_rightly",
     "rejected": "unknown_flagged",
+    "if new": "new_unknowns_rejected",
     "hindsight": "hindsight_accuracy",
     "AUROC": "auroc",
     "FPR95": "fpr_at_95_tpr",

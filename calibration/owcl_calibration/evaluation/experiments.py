@@ -48,8 +48,7 @@ def plan(data: EmbeddedDataset, job: EvaluationJob) -> Iterator[Experiment]:
         trials = []
         for number in range(job.draws or draws):
             tasks = draw(rng := random.Random(f"{job.seed} {name} {number}"))
-            seen = rng.sample(data.train.tolist(), min(job.unlabelled, len(data.train)))
-            trials.append(chain(data, tasks, seen))
+            trials.append(chain(data, tasks, _unlabelled(data, tasks[-1], job.unlabelled, rng)))
         return Experiment(data, name, trials)
 
     for case in _cases(data, job):
@@ -57,6 +56,14 @@ def plan(data: EmbeddedDataset, job: EvaluationJob) -> Iterator[Experiment]:
         yield drawn(str(case), partial(case.draw, data), draws)
     for name in job.scenarios:
         yield drawn(name, partial(protocols.scenario, name, data, job.tasks), _FULL_DATA_DRAWS)
+
+
+def _unlabelled(data: EmbeddedDataset, last: Task, size: int, rng: random.Random) -> list[int]:
+    """Training pictures of the taught classes and of half of the others, which thus return."""
+    others = np.setdiff1d(data.labels, data.labels[last.taught]).tolist()
+    new = rng.sample(others, len(others) // 2)
+    pool = data.train[~np.isin(data.labels[data.train], new)].tolist()
+    return rng.sample(pool, min(size, len(pool)))
 
 
 def chain(data: EmbeddedDataset, tasks: Iterable[Task], unlabelled: Sequence[int]) -> list[Trial]:
@@ -98,9 +105,8 @@ def run(experiment: Experiment, chosen: Mapping[str, methods.Method]) -> Experim
 
 def outcome(trial: Trial, answers: Answers) -> Outcome:
     labels, task = trial.data.labels, trial.task
-    return Outcome(
-        answers, task.asked, labels[task.asked], trial.known, np.unique(labels[task.new])
-    )
+    truth, seen = labels[task.asked], np.unique(labels[list(trial.unlabelled)])
+    return Outcome(answers, task.asked, truth, trial.known, np.unique(labels[task.new]), seen)
 
 
 def sizes(classes: int, images: int, known: Flags) -> dict[str, int]:

@@ -20,6 +20,7 @@ class Outcome:
     truth: Ints  # (N,) their classes
     known: Flags  # (N,) whether those have been taught
     lesson: Ints  # the classes that this task taught
+    unlabelled: Ints | None = None  # the classes among the unlabelled pictures
 
     @property
     def right(self) -> Flags:
@@ -41,10 +42,13 @@ def figures(so_far: Sequence[Outcome]) -> dict[str, float]:
     now = so_far[-1]
     known, accepted, roc = now.known, now.answers.accepted, now.roc()
     recall, rejected = _fraction((accepted & now.right)[known]), _fraction(~accepted[~known])
+    returns = np.isin(now.truth, () if now.unlabelled is None else now.unlabelled)
     return {
         "open_set_accuracy": (recall + rejected) / 2,
         "known_named_rightly": recall,
         "unknown_flagged": rejected,
+        "returning_unknowns_rejected": _fraction(~accepted[~known & returns]),
+        "new_unknowns_rejected": _fraction(~accepted[~known & ~returns]),
         "hindsight_accuracy": _hindsight(now) if roc else math.nan,
         "auroc": float(auc(*roc)) if roc else math.nan,
         "unknowns_accepted": 1 - rejected,
