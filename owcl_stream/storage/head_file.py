@@ -79,7 +79,7 @@ def _write_archive(path: Path, head: Head) -> None:
     values = {field.name: getattr(head, field.name) for field in fields(head)}
     header = {"kind": head.kind} | {name: values.pop(name) for name in _HEADER}
     if index := values.pop("index", None):
-        values |= {name: getattr(index, name) for name in _INDEX}
+        values |= {f"index_{name}": getattr(index, name) for name in _INDEX}
     if words := values.pop("words"):
         header["described"] = words.names
         values |= {f"words_{name}": getattr(words, name) for name in _WORDS}
@@ -118,8 +118,8 @@ def _read_archive(path: Path) -> Head:
     header |= {"names": tuple(header["names"]), "roles": tuple(header["roles"])}
     if "factor" in values:  # converted once, and not in each product
         values["factor"] = values["factor"].astype(np.float64)
-    if "sketches" in values:
-        values["index"] = SampleIndex(*map(values.pop, _INDEX))
+    if "index_sketches" in values:
+        values["index"] = SampleIndex(*(values.pop(f"index_{name}") for name in _INDEX))
     if described := header.get("described"):
         arrays = (values.pop(f"words_{name}") for name in _WORDS)
         values["words"] = WordClassifier(tuple(described), *arrays)
