@@ -19,10 +19,12 @@ def of_vit(vit, out):
     return locate.export(ExportJob(str(vit), str(out)))
 
 
-def of_siglip(siglip, folder):
+def of_siglip(siglip, folder, **options):
     """With the colours added to its vocabulary."""
     (names := folder / "names.txt").write_text("\n".join(COLOURS))
-    return locate.export(ExportJob(str(siglip), str(folder / "words"), vocabulary=str(names)))
+    return locate.export(
+        ExportJob(str(siglip), str(folder / "words"), vocabulary=str(names), **options)
+    )
 
 
 def of_onnx(folder):

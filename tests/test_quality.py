@@ -15,6 +15,7 @@ from owcl_calibration.datasets import layouts
 from owcl_calibration.evaluation import embedded
 from owcl_calibration.evaluation.protocols import FewShotCase
 from owcl_calibration.evaluation.trial import Trial
+from owcl_stream import Recognizer
 from owcl_stream.domain.examples import Examples
 from owcl_stream.head import weighed
 from owcl_stream.head.statistics import Statistics
@@ -55,8 +56,8 @@ def trials(data, case):
         yield Trial(data, task, ())
 
 
-def fit(classes, lookup):
-    return weighed.fit(classes, lookup, Statistics())
+def fit(classes, data, lookup=None):
+    return weighed.fit(classes, lookup or data.lookup, Statistics(), data.profile)
 
 
 def taught(folder, bundle):
@@ -94,6 +95,22 @@ def test_the_demo_rejects_learns_and_recognises(default_bundle):
     assert "run --source 0" in story
 
 
+def test_the_default_model_learns_from_three_frames_and_from_words(default_bundle, tmp_path):
+    """The quick check of accuracy, on the photographs that ship with scikit-image."""
+    recognizer = Recognizer(tmp_path / "state", model=default_bundle.folder)
+    shown, described = photos.NAMES[::2], {"motorcycle": "motorcycle", "coffee": "cup of coffee"}
+    for name in shown:
+        recognizer.teach(name, list(photos.simulated_video(name, 21))[::10])
+    for name, text in described.items():
+        recognizer.describe(name, text=text)
+    for name in photos.NAMES:
+        frames = list(photos.simulated_video(name, 31, seed=1))[::10]
+        expected = name if name in (*shown, *described) else None
+        assert [recognizer.classify(frame).label for frame in frames] == [expected] * 4
+    empty = itertools.islice(blanks(default_bundle.manifest.preprocessing.size), 5)
+    assert {recognizer.classify(frame).label for frame in empty} == {None}
+
+
 @pytest.mark.long
 @pytest.mark.timeout(0)
 def test_the_default_head_is_ahead_of_the_others_over_the_twelve_cases(data, sets, tmp_path):
@@ -113,7 +130,7 @@ def test_blank_frames_are_unknown_without_being_taught(sets, encoder):
     empty = encoder.embed(list(blanks(encoder.size)))
     for name, data in sets.items():
         for case in ("1x1", "1x10", "5x10", "halfx5"):
-            heads = (fit(trial.classes, data.lookup) for trial in trials(data, case))
+            heads = (fit(trial.classes, data) for trial in trials(data, case))
             named = np.mean([labels(head, empty) != "" for head in heads])
             print(f"{name}, {case}: {named:.3f} are named")
             # Among 50 classes of small pictures, some look blank.
@@ -149,7 +166,7 @@ def test_a_long_video_does_not_outweigh_five_photos(load, encoder):
 
         for small in set(range(len(data.names))) - {big}:
             few, asked = five(small), data.embeddings[data.test[data.labels[data.test] == small]]
-            heads = [fit([few, other], lookup) for other in (five(big), video)]
+            heads = [fit([few, other], data, lookup) for other in (five(big), video)]
             recalls.append([np.mean(labels(head, asked) == few.name) for head in heads])
     beside_photos, beside_video = np.mean(recalls, axis=0)
     print(f"recall: {beside_photos:.3f} beside photos, {beside_video:.3f} beside a video")
@@ -158,9 +175,8 @@ def test_a_long_video_does_not_outweigh_five_photos(load, encoder):
 
 @pytest.mark.long
 @pytest.mark.timeout(0)
-def test_confirmed_unknowns_cost_no_more_accuracy_than_documented(sets):
+def test_confirmed_unknowns_cost_no_accuracy(sets):
     """Five classes are taught. Five more are confirmed unknown, from their training images."""
-    documented = {"handheld": 0.722, "turntable": 0.813, "cifar100": 0.809}
     for name, data in sets.items():
         truth, found = np.array(data.names)[data.labels[data.test]], []
         for trial in trials(data, "10x10"):
@@ -171,14 +187,14 @@ def test_confirmed_unknowns_cost_no_more_accuracy_than_documented(sets):
             )
             negatives = replace(classes[5], name="", role="unknown", sightings=unknowns)
             known = np.isin(truth, [examples.name for examples in taught])
-            for head in (fit(taught, data.lookup), fit([*taught, negatives], data.lookup)):
+            for head in (fit(taught, data), fit([*taught, negatives], data)):
                 predicted = labels(head, data.embeddings[data.test])
                 found.append(
                     (np.mean((predicted == truth)[known]) + np.mean(predicted[~known] == "")) / 2
                 )
         without, with_them = np.mean(found[::2]), np.mean(found[1::2])
         print(f"{name}: {without:.3f} without, {with_them:.3f} with")
-        assert with_them >= documented[name] - TOLERANCE
+        assert with_them >= without - TOLERANCE
 
 
 @pytest.mark.long

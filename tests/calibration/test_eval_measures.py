@@ -125,12 +125,17 @@ def outcome(scores, nearest, truth, taught, lesson=(), threshold=0.5):
 def test_the_metrics_agree_with_a_case_worked_by_hand():
     # Knowns: one correct, one wrong, two rejected. Then six unknowns, one of them accepted.
     scores = [0.9, 0.8, 0.4, 0.2, 0.6, 0.3, 0.2, 0.1, 0.1, 0.0]
-    case = outcome(scores, [0, 1, 1, 1] + [0] * 6, [0, 0, 1, 1] + [2] * 6, [0, 1], [0, 1])
+    case = outcome(scores, [0, 1, 1, 1] + [0] * 6, [0, 0, 1, 1] + [2] * 3 + [3] * 3, [0, 1], [0, 1])
+    answers = replace(case.answers, confidences=np.array([0.95] * 2 + [0.25] * 2 + [0.05] * 6))
+    case = replace(case, answers=answers, unlabelled=np.array([0, 2]))
     assert metrics.figures([case]) == pytest.approx(
         {
             "open_set_accuracy": (1 / 4 + 5 / 6) / 2,
             "known_named_rightly": 1 / 4,
             "unknown_flagged": 5 / 6,
+            "returning_unknowns_rejected": 2 / 3,
+            "new_unknowns_rejected": 1,
+            "calibration_error": (0.95 - 0.5) / 4 + (1 - 0.25) / 4 + 0.05 / 2,
             "hindsight_accuracy": (2 / 4 + 5 / 6) / 2,  # at 0.4
             "auroc": (6 + 6 + 5 + 3.5) / 24,
             "unknowns_accepted": 1 / 6,

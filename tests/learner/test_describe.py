@@ -1,15 +1,15 @@
 """Classes from words alone, with a tiny SigLIP that knows the names of the colours."""
 
 import shutil
+from importlib.util import find_spec
 
 import pytest
 
 from owcl_stream import OwclError, Recognizer
 from owcl_stream.api.local_client import LocalClient
 from owcl_stream.protocol import replies, requests
-from owcl_stream.runtime import locate
-from owcl_stream.runtime.bundle import ExportJob
 from owcl_stream.storage.state import State
+from tests import bundles
 from tests.things import COLOURS, save_folder, view, views
 from tests.traces import found_in
 
@@ -63,11 +63,12 @@ def test_pictures_take_over_from_the_words(recognizer):
     assert named(recognizer) == {"red": "tomato", "blue": "green"}
 
 
+@pytest.mark.skipif(not find_spec("torch"), reason="its second bundle is made with torch")
 def test_a_description_is_shared_sent_to_a_fleet_and_migrated_as_words(
     owcl, recognizer, state, word_bundle, bundle, tiny_siglip, tmp_path
 ):
     recognizer.describe("mug", text="red")
-    other = locate.export(ExportJob(str(tiny_siglip), str(tmp_path / "other"), blocks=[1, 2]))
+    other = bundles.of_siglip(tiny_siglip, tmp_path, blocks=[1, 2])
     owcl("share", file := tmp_path / "classes.owcl")
     owcl("import", file, "--state", tmp_path / "imported", "--model", other.folder)
     assert named(Recognizer(tmp_path / "imported")) == {"red": "mug"}

@@ -12,6 +12,7 @@ import pytest
 from owcl_stream import Recognizer
 from owcl_stream.api.local_client import LocalClient
 from owcl_stream.protocol import records, replies, requests
+from owcl_stream.runtime.bundle import DEFAULT_MODEL, PAPER_MODEL
 from owcl_stream.storage.regions import Regions
 from owcl_stream.storage.state import State
 from tests.things import view
@@ -117,3 +118,24 @@ def test_what_goes_to_a_fleet_has_only_the_fields_that_release_1_reads(release):
     assert shapes(ours) <= shapes(
         msgpack.unpackb((release / "fleet.msgpack").read_bytes())["lessons"]
     )
+
+
+@each_release_with("words")
+def test_a_bundle_a_state_and_a_shared_file_with_words(owcl, release, state):
+    bundle = release / "words" / "bundle"
+    owcl("import", release / "words" / "classes.owcl", "--model", bundle)
+    for folder in (state, release / "words" / "state"):
+        recognizer = Recognizer(folder, model=bundle)
+        assert [(c.name, c.descriptions) for c in recognizer.classes()] == [("mug", ["red"])]
+        recognizer.describe("green")
+        labels = [recognizer.classify(view(name)).label for name in ("red", "green", "blue")]
+        assert labels == ["mug", "green", None]
+
+
+@pytest.mark.parametrize("release", ["1"], indirect=True)
+def test_a_state_on_the_former_default_model_is_told_of_the_new_one(release):
+    assert Recognizer(release / "state", model=release / "bundle").status().better_model is None
+    manifest = release / "bundle" / "manifest.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"origin": PAPER_MODEL}))
+    status = Recognizer(release / "state").status()
+    assert (status.model, status.better_model) == (PAPER_MODEL, DEFAULT_MODEL)

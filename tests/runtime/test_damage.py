@@ -62,7 +62,8 @@ def test_a_missing_file_is_reported(cached, file):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"format": 2}, "upgrade"),
+        ({"format": 3}, "upgrade"),
+        ({"head": {"penalty": 0}}, "damaged"),
         ({"models": 1}, "damaged"),
         ({"models": {}}, "damaged"),
         ({"unrelated_cosine": 1}, "damaged"),

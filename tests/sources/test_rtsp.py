@@ -13,7 +13,7 @@ from tests import programs, rtsp
 from tests.command import connect, eventually
 from tests.watching import watching
 
-SECRETS = re.compile("s3cr|qz|100%|guess|locked")
+SECRETS = re.compile("s3cr|qz|100%|wr0ng|locked")
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +71,7 @@ def test_a_password_may_also_be_percent_encoded(locked):
 def test_a_wrong_password_is_reported_and_not_retried(locked, where, capfd):
     programs.program("gst-launch-1.0")
     with pytest.raises(SourceFailed, match="password is wrong") as refusal:
-        first(where.format(f"rtsp://me:guess #1@{locked}"))
+        first(where.format(f"rtsp://me:wr0ng #1@{locked}"))
     assert not SECRETS.search(str(refusal.value) + "".join(capfd.readouterr()))
 
 
@@ -90,7 +90,7 @@ def test_a_pipeline_logs_in_and_is_retried_when_its_server_stops(tmp_path, capfd
 
 
 def test_a_pipeline_shows_its_passwords_nowhere(owcl, client, locked, tmp_path):
-    logins = [f"me:{rtsp.PASSWORD}@{locked}", f"me:guess@{locked}"]
+    logins = [f"me:{rtsp.PASSWORD}@{locked}", f"me:wr0ng@{locked}"]
     sources = [part for login in logins for part in ("--source", f"rtsp://{login}")]
     log, lines = tmp_path / "log", tmp_path / "predictions.jsonl"
     with log.open("w") as file, owcl.running("run", *sources, "--jsonl", lines, log=file):

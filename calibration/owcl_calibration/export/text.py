@@ -77,7 +77,8 @@ def write(source: Checkpoint, names: Sequence[str], folder: Path) -> TextModel:
     embed = TextEncoder(path, folder / bundle.TOKENIZER).embed
     with ThreadPoolExecutor(providers.cores()) as pool, output.progress() as bar:
         rows = list(bar.track(pool.map(embed, names), len(names), description="vocabulary"))
-    np.savez(folder / bundle.VOCABULARY, names=names, embeddings=np.stack(rows).astype(np.float16))
+    embeddings = np.stack(rows).astype(np.float16)
+    np.savez_compressed(folder / bundle.VOCABULARY, names=names, embeddings=embeddings)
     checksums = {name: bundle.sha256(folder / name) for name in bundle.TEXT_FILES}
     return TextModel(checksums, round(agreement, 6), source.logit_scale())
 

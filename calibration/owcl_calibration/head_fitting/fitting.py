@@ -53,28 +53,31 @@ class HeadFit:
         self._sets, start = sets, sets[0].data.profile.settings
         log.info("choosing λ")
         candidates = [msgspec.structs.replace(start, penalty=penalty) for penalty in _PENALTIES]
-        start, self._plain = self._best(candidates, "plain", _fit_plain)
-        marked = [pictures.rows(own.data, start, "marked") for own in sets]
-        self._coefficients = _fit_plain(regression.join([*self._plain, *marked]))
-        log.info("choosing how to adapt to a scene")
-        candidates = [
-            msgspec.structs.replace(start, shrinkage=shrinkage, unlabelled_weight=weight)
-            for shrinkage, weight in _ADAPTATIONS
-        ]
-        self._chosen, adapted = self._best(candidates, "adapted", self._fit_adapted)
-        self._coefficients = self._fit_adapted(regression.join(adapted))
+        chosen, self._plain = self._best(candidates, "plain", _fit_plain)
+        marked = [pictures.rows(own.data, chosen, "marked") for own in sets]
+        self._weights = _fit_plain(regression.join([*self._plain, *marked]))[:_TERMS]
+        self.without_adaptation = msgspec.structs.replace(
+            chosen,
+            coefficients=Coefficients(*self._weights.tolist()),
+            limits=limits.fit([own.data for own in sets]),
+            fitted_on=[own.data.name for own in sets],
+        )
 
     def settings(self) -> HeadSettings:
-        plain, per_adaptation = np.split(self._coefficients, 2)
+        """All settings: this also fits those for adapting and for descriptions."""
+        log.info("choosing how to adapt to a scene")
+        candidates = [
+            msgspec.structs.replace(self.without_adaptation, shrinkage=s, unlabelled_weight=weight)
+            for s, weight in _ADAPTATIONS
+        ]
+        chosen, adapted = self._best(candidates, "adapted", self._fit_adapted)
+        change = self._fit_adapted(regression.join(adapted))[_TERMS:]
         described = [own.word_rows for own in self._sets if own.word_rows]
-        word_weights = regression.fit(regression.join(described)) if described else None
+        word_weights = regression.fit(regression.join(described)).tolist() if described else None
         return msgspec.structs.replace(
-            self._chosen,
-            coefficients=Coefficients(*plain.tolist()),
-            per_adaptation=Coefficients(*per_adaptation.tolist()),
-            limits=limits.fit([own.data for own in self._sets]),
-            words=None if word_weights is None else WordCoefficients(*word_weights.tolist()),
-            fitted_on=list(dict.fromkeys(own.data.name for own in self._sets)),
+            chosen,
+            per_adaptation=Coefficients(*change.tolist()),
+            words=WordCoefficients(*word_weights) if word_weights else None,
         )
 
     def left_out(self, index: int) -> tuple[float, float, float]:
@@ -93,10 +96,9 @@ class HeadFit:
 
     def _fit_adapted(self, rows: Rows) -> Floats:
         """Fit only the change for each unit of adaptation, so that a plain head is unaffected."""
-        plain = self._coefficients[:_TERMS]
-        offsets = rows.terms[:, :_TERMS] @ plain
+        offsets = rows.terms[:, :_TERMS] @ self._weights
         change = regression.fit(replace(rows, terms=rows.terms[:, _TERMS:]), offsets)
-        return np.concatenate([plain, change])
+        return np.concatenate([self._weights, change])
 
 
 def _fit_plain(rows: Rows) -> Floats:
