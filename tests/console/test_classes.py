@@ -85,8 +85,8 @@ def test_move_what_is_mislabelled_then_delete_merge_and_forget(classes, recogniz
     expect(page.locator("figure").first).to_contain_text("Looks like pen")
     button(page, "Select it").click()
     name_it(page.locator(".selection"), "pen")
-    expect(page.locator(".review")).to_contain_text("8 of 8 views are recognised")
-    expect(page.locator(".review")).to_contain_text("Taught enough")
+    expect(page.locator(".review")).to_contain_text("8 samples, 1 distinct")
+    expect(page.locator(".review")).not_to_contain_text("mislabelled")
 
     page.locator(".gallery button").nth(0).click()
     page.locator(".gallery button").nth(2).click(modifiers=["Shift"])
