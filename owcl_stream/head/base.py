@@ -27,7 +27,7 @@ class Verdict:
     label: str | None  # None unless known
     closest: tuple[str, ...]  # a few named classes, the nearest first
     score: float
-    is_question: bool  # unknown, and not something that the operator has marked unknown
+    is_question: bool  # unknown but not marked as such, or named with little confidence
     confidence: float = 0.0  # the probability that the nearest class is the right name
 
     @property
@@ -36,7 +36,7 @@ class Verdict:
 
 
 def needs_a_label(questions: int, views: int) -> bool:
-    """Whether to ask about a sighting: if over a fifth of its views are unknown.
+    """Whether to ask about a sighting: if over a fifth of its views are questions.
 
     If a majority were required, a look-alike of a taught object would never be asked about, because
     it is mistaken for that object from most sides.
@@ -50,6 +50,7 @@ class Head:
 
     kind: ClassVar[Kind] = "weighed"
     scale: ClassVar[float] = 1.0  # the change in score that is about one unit of log odds
+    doubt: ClassVar[float] = 0.0  # a name that scores less far above the threshold is a question
 
     version: int = 0
     names: tuple[str, ...] = ()  # (K,) empty for the ignored and the marked-unknown class
@@ -79,9 +80,11 @@ class Head:
         verdicts = list(verdicts)
         for index, (name, odds) in enumerate(self.words.classify(embeddings)):
             old = verdicts[index]
-            if old.is_question and scipy.special.expit(odds) >= old.confidence:
+            is_open = old.status == "unknown" and old.is_question
+            if is_open and scipy.special.expit(odds) >= old.confidence:
                 closest = tuple(dict.fromkeys([name, *old.closest]))[:_CLOSEST]
-                verdicts[index] = self._verdict("named", closest, self.score_at(odds))
+                new = self._verdict("named", closest, self.score_at(odds))
+                verdicts[index] = replace(new, is_question=new.label is None)
         return verdicts
 
     def score_at(self, odds: float) -> float:
@@ -106,7 +109,8 @@ class Head:
             return Verdict("unknown", None, closest, 2 * self.threshold - score, False)
         if role == "ignored":
             return Verdict("ignored", None, closest, score, False)
-        return Verdict("known", closest[0], closest, score, False, confidence)
+        is_doubtful = score < self.threshold + self.doubt
+        return Verdict("known", closest[0], closest, score, is_doubtful, confidence)
 
 
 def check_strictness(strictness: float | None) -> float | None:

@@ -56,7 +56,8 @@ class RidgeHead(Head):
         rejected = np.minimum(scores, self.threshold - self.scale)
         scores = np.where(to_best > self.index.reach[best], rejected, scores)
         is_closer = to_best > _CLEARLY_CLOSER * to_nearest + 1e-6
-        decides = (to_nearest <= self.index.same_view) & (is_closer | (scores < self.threshold))
+        is_unsure = scores < self.threshold + self.doubt * (nearest == best)
+        decides = (to_nearest <= self.index.same_view) & (is_closer | is_unsure)
         outputs = outputs.copy()
         outputs[rows[decides], nearest[decides]] = np.inf
         scores = np.where(decides, self.score_at(_SAME_VIEW_LOG_ODDS), scores)

@@ -13,7 +13,7 @@ import numpy as np
 from owcl_stream.domain.arrays import Flags, Floats
 from owcl_stream.domain.examples import MAX_CLASS_WEIGHT, Examples, Lookup, canonical, to_hold_out
 from owcl_stream.head import scene
-from owcl_stream.head.base import Head, Kind
+from owcl_stream.head.base import Head, Kind, log_odds
 from owcl_stream.head.ridge_head import RidgeHead
 from owcl_stream.head.settings import EncoderProfile
 from owcl_stream.head.statistics import ClassSums, SceneViews, Statistics
@@ -28,6 +28,8 @@ _MAX_HELD_OUT = 768  # samples
 @dataclass(frozen=True, eq=False, kw_only=True)
 class WeighedHead(RidgeHead):
     kind: ClassVar[Kind] = "weighed"
+    # Look-alikes of a taught object often pass for it narrowly, and would never be asked about.
+    doubt: ClassVar[float] = log_odds(0.8)
 
     coefficients: Floats  # (F,) in the order of `Coefficients`
     class_terms: Floats  # (K, 5) the terms that depend only on the class with the highest output

@@ -29,9 +29,32 @@ def holds(recognizer):
     return {one.name: one.samples for one in recognizer.classes()}
 
 
+def sighting(id, row):
+    return requests.Sighting(id, "camera", 0, 4, 5, 0.0, 1.0, True, [requests.View(row.tolist())])
+
+
 def answers(state, rows):
     verdicts = head_file.read(state / "head.npz").classify(rows)
     return [(one.status, one.label, one.is_question) for one in verdicts]
+
+
+def test_a_name_with_little_confidence_is_asked_about_until_it_is_confirmed(handler):
+    random = np.random.default_rng(0)
+    mug, pen, other = random.normal(size=(3, WIDTH))
+    for name, centre in (("mug", mug), ("pen", pen)):
+        rows = centre + random.normal(0, 0.4, (10, WIDTH))
+        handler.answer(requests.Teach(name, embeddings=rows.tolist()))
+    rows = np.linspace(mug, other, 200)
+    confidences = np.array([one.confidence for one in handler.learner.head.classify(rows)])
+    sure, doubtful = (rows[np.abs(confidences - wanted).argmin()] for wanted in (0.9, 0.65))
+    for id, row in (("sure", sure), ("doubtful", doubtful)):
+        assert handler.learner.head.classify(row[None])[0].label == "mug"
+        handler.inbox.put(sighting(id, row))
+    (group,) = handler.answer(requests.ListUnknowns()).groups
+    assert ([one.id for one in group.sightings], group.nearest) == (["doubtful"], "mug")
+    handler.answer(requests.Teach("mug", sightings=[group.id]))
+    handler.inbox.put(sighting("again", doubtful + random.normal(0, 0.01, WIDTH)))
+    assert not handler.answer(requests.ListUnknowns()).groups
 
 
 @pytest.mark.parametrize(
