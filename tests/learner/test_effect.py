@@ -127,6 +127,15 @@ def test_a_correction_leaves_a_look_alike_its_samples(handler):
     assert handler.answer(requests.Teach("pony", clips=pony, correct=True)).taken == []
 
 
+def test_one_chance_match_does_not_move_a_look_alike(handler, bundle):
+    handler.answer(requests.Teach("horse", clips=clip(horse := turning(1, ROUND))))
+    near = np.vstack([turning(1, ROUND[12:13], unlike) for unlike in np.linspace(0, 0.5, 99)])
+    distances = 1 - bundle.similarity(near, horse).max(axis=1)
+    chance = near[np.abs(distances - 0.7 * (1 - bundle.limits.view)).argmin()]
+    pony = clip(np.vstack([turning(1, ROUND[:4], unlike=0.5), chance]))
+    assert handler.answer(requests.Teach("pony", clips=pony, correct=True)).taken == []
+
+
 def test_a_correction_can_ignore_a_thing_and_can_name_an_ignored_one(handler, state):
     handler.answer(requests.Teach("horse", clips=clip(turning(1, ROUND))))
     receipt = handler.answer(requests.Ignore(clips=clip(turning(1, ROUND[:3] + 3)), correct=True))

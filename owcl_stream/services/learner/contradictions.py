@@ -18,7 +18,8 @@ from owcl_stream.services.learner.learner import Learner
 # These two are fractions of the longest step between two views of a tracked object.
 _MAX_MATCH = 0.4  # the greatest distance at which two views match
 _MAX_STEP = 0.8  # between photographs, which may be of several objects
-_STEP_OVER_SPACING = 2
+_MATCH_OVER_SPACING, _STEP_OVER_SPACING = 0.95, 2
+_MIN_MATCH = 0.9  # two views always match within this fraction of the distance of a near copy
 _MAX_SAMPLES = 2048  # only this many of a lesson's nearest samples are compared exactly
 
 
@@ -50,19 +51,28 @@ def contradicted(views: Floats, class_id: str, learner: Learner) -> list[str]:
 
 
 def same_object(views: Floats, samples: Floats, sightings: Sequence[str], bundle: Bundle) -> Ints:
-    """The indices of the samples that match a view, or are linked to one by short steps."""
+    """The indices of the samples of each object that the views match.
+
+    An object is a set of samples linked by short steps. One view can match a look-alike by chance,
+    so two must match, unless one is almost identical, or there is only one view or one sample.
+    """
     same_view, track_step = 1 - bundle.limits.view, 1 - bundle.limits.track
     between = 1 - bundle.similarity(samples, samples)
     spacing = _spacing(between)
     limits = np.minimum.outer(spacing, _spacing(1 - bundle.similarity(views, views)))
-    limits = np.where(np.isinf(limits), 0, limits).clip(same_view, _MAX_MATCH * track_step)
-    matches = (1 - bundle.similarity(samples, views) <= limits).any(axis=1)
+    limits = _MATCH_OVER_SPACING * np.where(np.isinf(limits), 0, limits)
+    limits = limits.clip(_MIN_MATCH * same_view, _MAX_MATCH * track_step)
+    distances = 1 - bundle.similarity(samples, views)
+    evidence = (distances <= limits) * np.where(distances <= same_view / 2, 2, 1)
     numbers = np.unique(sightings, return_inverse=True)[1]
     steps = _STEP_OVER_SPACING * np.minimum.outer(spacing, spacing)
     steps = steps.clip(same_view, _MAX_STEP * track_step)
     steps[numbers[:, None] == numbers] = track_step
-    _, objects = scipy.sparse.csgraph.connected_components(between <= steps, directed=False)
-    return np.flatnonzero(np.isin(objects, objects[matches]))
+    count, objects = scipy.sparse.csgraph.connected_components(between <= steps, directed=False)
+    by_view = np.zeros((count, len(views)), int)
+    np.maximum.at(by_view, objects, evidence)
+    needed = np.minimum(np.bincount(objects), min(2, len(views)))
+    return np.flatnonzero((by_view.sum(axis=1) >= needed)[objects])
 
 
 def _spacing(distances: Floats) -> Floats:
