@@ -263,7 +263,7 @@ def test_a_correction_finds_its_own_object_and_no_look_alike(sets, default_bundl
 @pytest.mark.long
 @pytest.mark.timeout(0)
 def test_adapting_does_no_harm_with_few_photos(data, sets, tmp_path):
-    for case in ("1x1", "5x1", "1x2", "5x2"):
+    for case in ("1x1", "5x1", "1x2", "5x2", "1x3", "5x3"):
         options = ["--method=weighed", "--method=adapted", "--case", case]
         (report,) = Owcl()(
             "eval", *(data / name for name in sets), *options, "--out", tmp_path / case

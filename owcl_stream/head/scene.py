@@ -9,15 +9,16 @@ from owcl_stream.domain.examples import Examples
 
 MAX_SAMPLES = 400  # the most that are used; fewer adapt the head less
 MIN_SAMPLES = 20  # the fewest that `adapt` accepts from the inbox
+MIN_CLASS_SIZE = 3  # samples
 
 
 def is_helpful(classes: Sequence[Examples]) -> bool:
-    """Whether to whiten: not while a third of the named classes have only one sample.
+    """Whether to whiten: not while a third of the named classes are under `MIN_CLASS_SIZE`.
 
     Whitening leaves two views of an object little in common, so such a class has a low recall.
     """
     sizes = [len(examples.samples) for examples in classes if examples.role == "named"]
-    return 3 * sizes.count(1) < max(len(sizes), 1)
+    return 3 * sum(size < MIN_CLASS_SIZE for size in sizes) < max(len(sizes), 1)
 
 
 def directions(embeddings: Floats, shrinkage: float) -> Floats:

@@ -98,7 +98,8 @@ def describe_effects(lesson: Lesson, known: LabelState) -> str:
     """A suffix for a lesson's summary: what it took from other classes, or why it is delayed."""
     is_adaptation = getattr(lesson.action, "class_id", None) == lessons.SCENE
     if is_adaptation and known.is_in_effect(lesson) and not scene.is_helpful(known.classes()):
-        return "; it takes effect once over two thirds of the classes have two samples"
+        size = scene.MIN_CLASS_SIZE
+        return f"; it takes effect once over two thirds of the classes have {size} samples"
     effects = [
         f"took {count(taken.samples, 'sample')} from {taken.name or f'the {id} class'}"
         + ", which is now empty" * taken.emptied
