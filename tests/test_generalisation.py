@@ -24,7 +24,9 @@ from owcl_stream.storage.state import State
 from tests import fit_shipped
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(0)]
-TOLERANCE = 0.01  # as int8 arithmetic differs between processors
+# The bounds are the figures of docs/measurements.md. A result may be this much worse, because
+# int8 arithmetic differs between processors.
+TOLERANCE = 0.01
 
 
 @pytest.fixture(scope="module")
@@ -80,9 +82,9 @@ def test_each_set_is_classified_by_a_head_that_was_fitted_without_it(sets, train
         print(f"{name}: accuracy, recall, rejected, calibration error {np.round(found[name], 3)}")
     twelve = np.mean([found[name] for name in ("handheld", "turntable", "cifar100")], axis=0)
     print(f"the twelve cases: {twelve.round(3)}")
-    assert twelve[0] >= 0.795
+    assert twelve[0] >= 0.789 - TOLERANCE
     assert min(rejected for _, _, rejected, _ in found.values()) >= 0.75
-    assert max(error for *_, error in found.values()) < 0.08
+    assert max(error for *_, error in found.values()) <= 0.09 + TOLERANCE
 
 
 def test_half_of_the_tools_are_recognised_from_their_names(sets, training, default_bundle):
@@ -102,9 +104,9 @@ def test_half_of_the_tools_are_recognised_from_their_names(sets, training, defau
     assert means["open_set_accuracy"] >= 0.75
 
 
-@pytest.mark.parametrize("name", ["turntable", "tools", "lmo"])
-def test_the_figures_in_status_come_true_in_a_later_session(
-    sets, name, default_bundle, tmp_path, monkeypatch
+@pytest.mark.parametrize(("name", "error"), [("turntable", 0.17), ("tools", 0.09), ("lmo", 0.10)])
+def test_the_figures_in_status_are_close_to_a_later_session(
+    sets, name, error, default_bundle, tmp_path, monkeypatch
 ):
     """The two halves of the training images are taught a day apart, and the test images follow."""
     data, errors = sets[name], []
@@ -129,4 +131,4 @@ def test_the_figures_in_status_come_true_in_a_later_session(
         expected = status.expected_recognised, status.expected_false_names
         print(f"{name}: expected {expected}, found ({recall:.3f}, {false:.3f})")
         errors.append(np.subtract(expected, (recall, false)))
-    assert np.abs(np.mean(errors, axis=0)).max() <= 0.15
+    assert np.abs(np.mean(errors, axis=0)).max() <= error + TOLERANCE

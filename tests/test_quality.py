@@ -118,9 +118,9 @@ def test_the_default_head_is_ahead_of_the_others_over_the_twelve_cases(data, set
     (report,) = Owcl()("eval", *(data / name for name in sets), *methods, "--out", tmp_path)
     means = {name: figures["open_set_accuracy"] for name, figures in report["mean"].items()}
     print(means)
-    assert means["adapted"] >= 0.808 - TOLERANCE
-    assert means["weighed"] >= 0.764 - TOLERANCE
-    assert means["weighed"] - means["checked"] >= 0.021 - TOLERANCE
+    assert means["adapted"] >= 0.827 - TOLERANCE
+    assert means["weighed"] >= 0.794 - TOLERANCE
+    assert means["weighed"] - means["checked"] >= 0.034 - TOLERANCE
     assert means["weighed"] > means["published"]
 
 
@@ -134,7 +134,7 @@ def test_blank_frames_are_unknown_without_being_taught(sets, encoder):
             named = np.mean([labels(head, empty) != "" for head in heads])
             print(f"{name}, {case}: {named:.3f} are named")
             # Among 50 classes of small pictures, some look blank.
-            documented = 0.1 if (name, case) == ("cifar100", "halfx5") else 0
+            documented = 0.18 if (name, case) == ("cifar100", "halfx5") else 0
             assert named <= documented + TOLERANCE
 
 
@@ -263,7 +263,7 @@ def test_a_correction_finds_its_own_object_and_no_look_alike(sets, default_bundl
 @pytest.mark.long
 @pytest.mark.timeout(0)
 def test_adapting_does_no_harm_with_few_photos(data, sets, tmp_path):
-    for case in ("1x1", "5x1", "1x2", "5x2", "1x3", "5x3"):
+    for case in ("1x1", "5x1", "1x2", "5x2", "1x3", "5x3", "5x5"):
         options = ["--method=weighed", "--method=adapted", "--case", case]
         (report,) = Owcl()(
             "eval", *(data / name for name in sets), *options, "--out", tmp_path / case
@@ -277,10 +277,10 @@ def test_adapting_does_no_harm_with_few_photos(data, sets, tmp_path):
 
 @pytest.mark.long
 @pytest.mark.timeout(0)
-def test_the_turntable_replay_beats_calling_everything_unknown(data, default_bundle):
+def test_the_turntable_replay_is_as_accurate_as_documented(data, default_bundle):
     (report,) = Owcl()("replay", data / "turntable", "--operator", "auto")
     print(report)
-    assert report["mean"] >= 0.55
+    assert report["mean"] >= 0.62  # seed 0 gives 0.66, and the operator works in real time
     assert report["mean"] > report["compared_with"]["mean"]
 
 

@@ -9,16 +9,16 @@ from owcl_stream.domain.examples import Examples
 
 MAX_SAMPLES = 400  # the most that are used; fewer adapt the head less
 MIN_SAMPLES = 20  # the fewest that `adapt` accepts from the inbox
-MIN_CLASS_SIZE = 3  # samples
+MIN_CLASS_SIZE = 5  # samples
 
 
-def is_helpful(classes: Sequence[Examples]) -> bool:
-    """Whether to whiten: not while a third of the named classes are under `MIN_CLASS_SIZE`.
+def is_helpful(classes: Sequence[Examples], min_class_size: int = MIN_CLASS_SIZE) -> bool:
+    """Whether to whiten: not while a third of the named classes have fewer samples than that.
 
     Whitening leaves two views of an object little in common, so such a class has a low recall.
     """
     sizes = [len(examples.samples) for examples in classes if examples.role == "named"]
-    return 3 * sum(size < MIN_CLASS_SIZE for size in sizes) < max(len(sizes), 1)
+    return 3 * sum(size < min_class_size for size in sizes) < max(len(sizes), 1)
 
 
 def directions(embeddings: Floats, shrinkage: float) -> Floats:

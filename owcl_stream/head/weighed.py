@@ -55,13 +55,14 @@ def fit(
     statistics: Statistics,
     profile: EncoderProfile,
     views: Collection[str] = (),
+    min_class_size: int = scene.MIN_CLASS_SIZE,
 ) -> Head:
     """The head for these classes, adapted to these unlabelled views of the scene.
 
     `statistics` saves work, and has no effect on the result.
     """
     classes, settings, scene_views = canonical(classes), profile.settings, None
-    if views and scene.is_helpful(classes):
+    if views and scene.is_helpful(classes, min_class_size):
         used = tuple(sorted(views)[: scene.MAX_SAMPLES])
         scene_views = SceneViews(used, settings.shrinkage, settings.unlabelled_weight)
     statistics.update(classes, lookup, scene_views)

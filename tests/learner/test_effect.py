@@ -217,16 +217,16 @@ def test_restoring_a_rename_takes_effect_and_an_undo_with_no_effect_says_so(reco
     assert recognizer.undo(later).summary == "undid: renamed mug to jug, which changed nothing"
 
 
-def test_adapting_waits_until_the_classes_have_three_samples(recognizer):
+def test_adapting_waits_until_the_classes_have_five_samples(recognizer):
     def scores():
         return [recognizer.classify(view(name, 99)).score for name in COLOURS]
 
-    recognizer.teach("mug", views("red", 2))
+    recognizer.teach("mug", views("red", 4))
     before = scores()
     receipt = recognizer.adapt([one for name in COLOURS for one in views(name, 9, first=9)])
     assert "takes effect once" in receipt.summary
     assert scores() == before
-    recognizer.teach("mug", view("red", 2))
+    recognizer.teach("mug", view("red", 4))
     adapted = scores()
     recognizer.undo(receipt.lesson)
     assert scores() != adapted

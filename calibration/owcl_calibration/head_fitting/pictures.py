@@ -13,13 +13,17 @@ from owcl_stream.head import weighed
 from owcl_stream.head.settings import HeadSettings
 from owcl_stream.head.statistics import Statistics
 
+_MIN_CLASS_SIZE = 2  # lower than a robot's, because an adapted head may have some small classes
+
 
 def rows(data: EmbeddedDataset, settings: HeadSettings, condition: Condition) -> Rows:
     """Each row has the terms, and then the same terms times the head's adaptation."""
     profile, statistics, found = replace(data.profile, settings=settings), Statistics(), []
     truth = np.array(data.names)[data.labels]
     for episode in episodes.draw(data, condition):
-        head = weighed.fit(episode.classes, data.lookup, statistics, profile, episode.views)
+        head = weighed.fit(
+            episode.classes, data.lookup, statistics, profile, episode.views, _MIN_CLASS_SIZE
+        )
         assert isinstance(head, weighed.WeighedHead)
         projected = head.rows(data.embeddings[episode.asked])
         outputs = projected @ head.weights
