@@ -4,8 +4,10 @@ import os
 import sys
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from owcl_stream.runtime import locate
-from owcl_stream.runtime.bundle import Bundle, ExportJob
+from owcl_stream.runtime.bundle import Bundle, ExportJob, write_manifest
 from tests import tiny
 from tests.things import COLOURS
 
@@ -16,7 +18,11 @@ def handed_over(name):
 
 
 def of_vit(vit, out):
-    return locate.export(ExportJob(str(vit), str(out)))
+    """With similarity limits that suit it: it sees the views of one colour as very similar."""
+    bundle = locate.export(ExportJob(str(vit), str(out)))
+    head = replace(bundle.settings, limits=replace(bundle.limits, view=0.98, group=0.92))
+    write_manifest(bundle.folder, replace(bundle.manifest, head=head))
+    return Bundle.open(bundle.folder)
 
 
 def of_siglip(siglip, folder, **options):

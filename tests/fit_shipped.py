@@ -38,10 +38,14 @@ def folders(data, scratch):
 
 
 def general(fitted):
-    """For any other encoder: the median of each choice, and the mean of each fitted number."""
+    """For any other encoder: the median of each choice, and the mean of each fitted number.
+
+    The unlabelled weight is the least, as a higher one can make a scene's objects look taught.
+    """
     fields = {"fitted_on": fitted[0].fitted_on}
-    for name in ("penalty", "shrinkage", "unlabelled_weight"):
+    for name in ("penalty", "shrinkage"):
         fields[name] = statistics.median_low(getattr(settings, name) for settings in fitted)
+    fields["unlabelled_weight"] = min(settings.unlabelled_weight for settings in fitted)
     for name in ("coefficients", "per_adaptation", "limits", "words"):
         if parts := [part for settings in fitted if (part := getattr(settings, name))]:
             means = np.mean(list(map(msgspec.structs.astuple, parts)), axis=0)

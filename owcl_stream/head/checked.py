@@ -37,7 +37,7 @@ class CheckedHead(RidgeHead):
 
     class_bias: Floats  # (K,) added to the score
 
-    def score(self, outputs: Floats, variance: Floats) -> Floats:
+    def score(self, outputs: Floats, variance: Floats, embeddings: Floats | None = None) -> Floats:
         return _score(outputs, variance) + self.class_bias[outputs.argmax(axis=1)]
 
 

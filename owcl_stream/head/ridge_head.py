@@ -35,8 +35,8 @@ class RidgeHead(Head):
         """The regression's input: (N, D) → (N, M)."""
         return features(scene.whiten(embeddings, self.directions))
 
-    def score(self, outputs: Floats, variance: Floats) -> Floats:
-        """The scores (N,), from the regression's outputs (N, K) and variances (N,)."""
+    def score(self, outputs: Floats, variance: Floats, embeddings: Floats | None = None) -> Floats:
+        """The scores (N,), from the outputs (N, K) and variances (N,) of these embeddings."""
         raise NotImplementedError
 
     def classify_by_pictures(self, embeddings: Floats) -> list[Verdict]:
@@ -47,7 +47,7 @@ class RidgeHead(Head):
         self, outputs: Floats, variance: Floats, embeddings: Floats | None = None
     ) -> list[Verdict]:
         """The regression's verdicts. With embeddings (N, D), a near sample may override them."""
-        scores = self.score(outputs, variance)
+        scores = self.score(outputs, variance, embeddings)
         if embeddings is None or not self.index:
             return self._verdicts(outputs, scores)
         distances, rows = self.index.distances(embeddings), np.arange(len(outputs))

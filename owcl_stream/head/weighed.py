@@ -32,6 +32,7 @@ class WeighedHead(RidgeHead):
     doubt: ClassVar[float] = log_odds(0.8)
 
     coefficients: Floats  # (F,) in the order of `Coefficients`
+    per_adaptation: Floats  # (F,) their change for each unit of adaptation
     class_terms: Floats  # (K, 5) the terms that depend only on the class with the highest output
     usual_output: Floats  # () of a held-out view, for its own class
     unrelated: Floats  # () 1 − the cosine of unrelated pictures
@@ -45,8 +46,14 @@ class WeighedHead(RidgeHead):
         own = highest, highest * self.usual_output, others, variance, log_variance
         return np.column_stack([*own, self.class_terms[outputs.argmax(axis=1)]])
 
-    def score(self, outputs: Floats, variance: Floats) -> Floats:
-        return self.terms(outputs, variance) @ self.coefficients
+    def score(self, outputs: Floats, variance: Floats, embeddings: Floats | None = None) -> Floats:
+        terms, adaptation = self.terms(outputs, variance), self.adaptation
+        if embeddings is not None and self.directions is not None:
+            # The adapted weights tolerate a high variance, so they would accept an object that is
+            # new to the scene. Whitening removes little from such a frame.
+            remaining = np.sum(scene.whiten(embeddings, self.directions) ** 2, axis=1)
+            adaptation = np.minimum(adaptation, -np.log(remaining))
+        return terms @ self.coefficients + adaptation * (terms @ self.per_adaptation)
 
 
 def fit(
@@ -90,7 +97,8 @@ def fit(
         factor=ridge.factor,
         penalty=np.array(settings.penalty),
         directions=statistics.directions,
-        coefficients=np.array(plain) + adaptation * np.array(change),
+        coefficients=np.array(plain),
+        per_adaptation=np.array(change),
         class_terms=class_terms,
         usual_output=np.array(np.mean(own_outputs or [prior])),
         unrelated=np.array(unrelated),

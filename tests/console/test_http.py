@@ -70,6 +70,7 @@ def test_every_route_answers_as_the_openapi_description_says(pipeline, client, t
     call("ignore", clips=clips)
     call("mark_unknown", clips=clips)
     call("adapt", clips=clips)
+    assert "no text encoder" in call("describe", 422, labels=["mug"])["cause"]
     for name in ("classes", "history", "status", "versions"):
         call(name)
     assert called == set(description["paths"])

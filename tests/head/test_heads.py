@@ -135,6 +135,13 @@ def test_adapting_to_a_scene_parts_a_taught_thing_from_others():
     assert misordered(scene) < misordered([]) - 0.03
 
 
+def test_adapting_to_two_objects_does_not_let_new_ones_pass():
+    scene = [*ids("a", 200, 100), *ids("b", 200)]
+    head = weighed.fit([photos("a", 8)], embed, Statistics(), PROFILE, scene)
+    strangers = embed([id for number in range(20) for id in ids(f"stranger{number}", 5)])
+    assert {verdict.label for verdict in head.classify(strangers)} == {None}
+
+
 def test_strictness_is_the_lowest_confidence_that_gets_a_name():
     head = weighed.fit([photos("a", 30), photos("b", 30)], embed, Statistics(), PROFILE)
     assert (head.at(0.5).threshold, head.at(0.9).threshold) == (0, pytest.approx(np.log(9)))
