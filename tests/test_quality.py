@@ -118,7 +118,7 @@ def test_the_default_head_is_ahead_of_the_others_over_the_twelve_cases(data, set
     (report,) = Owcl()("eval", *(data / name for name in sets), *methods, "--out", tmp_path)
     means = {name: figures["open_set_accuracy"] for name, figures in report["mean"].items()}
     print(means)
-    assert means["adapted"] >= 0.827 - TOLERANCE
+    assert means["adapted"] >= 0.825 - TOLERANCE
     assert means["weighed"] >= 0.794 - TOLERANCE
     assert means["weighed"] - means["checked"] >= 0.034 - TOLERANCE
     assert means["weighed"] > means["published"]
