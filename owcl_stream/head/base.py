@@ -83,8 +83,7 @@ class Head:
             is_open = old.status == "unknown" and old.is_question
             if is_open and scipy.special.expit(odds) >= old.confidence:
                 closest = tuple(dict.fromkeys([name, *old.closest]))[:_CLOSEST]
-                new = self._verdict("named", closest, self.score_at(odds))
-                verdicts[index] = replace(new, is_question=new.label is None)
+                verdicts[index] = self._verdict("named", closest, self.score_at(odds), doubt=0)
         return verdicts
 
     def score_at(self, odds: float) -> float:
@@ -96,11 +95,11 @@ class Head:
         named = np.flatnonzero([role == "named" for role in self.roles])
         ranks = named[np.argsort(-outputs[:, named], axis=1, kind="stable")[:, :_CLOSEST]]
         return [
-            self._verdict(self.roles[best], tuple(self.names[at] for at in rank), score)
+            self._verdict(self.roles[best], tuple(self.names[at] for at in rank), score, self.doubt)
             for best, rank, score in zip(outputs.argmax(1), ranks, scores.tolist(), strict=True)
         ]
 
-    def _verdict(self, role: Role, closest: tuple[str, ...], score: float) -> Verdict:
+    def _verdict(self, role: Role, closest: tuple[str, ...], score: float, doubt: float) -> Verdict:
         odds = (score - self.score_at(0)) / self.scale
         confidence = float(scipy.special.expit(odds)) if role == "named" else 0.0
         if score < self.threshold:
@@ -109,7 +108,7 @@ class Head:
             return Verdict("unknown", None, closest, 2 * self.threshold - score, False)
         if role == "ignored":
             return Verdict("ignored", None, closest, score, False)
-        is_doubtful = score < self.threshold + self.doubt
+        is_doubtful = score < self.threshold + doubt
         return Verdict("known", closest[0], closest, score, is_doubtful, confidence)
 
 

@@ -37,3 +37,8 @@ def whiten(embeddings: Floats, directions: Floats | None) -> Floats:
     """(N, D) → (N, D), of length 1 at most: the shorter, the more of it the scene explains."""
     views = unit(embeddings.astype(np.float64))
     return views if directions is None else views - views @ directions.T @ directions
+
+
+def adaptation(whitened: Floats) -> Floats:
+    """(N, D) → (N,) how much whitening removed from each: −log of its squared length."""
+    return -np.log(np.sum(whitened**2, axis=1))

@@ -46,7 +46,7 @@ class ClassSums:
         self.count = 0
         self.projected = np.zeros(WIDTH)  # (M,) its column of C
         self.points, self.squares = np.zeros(size), np.zeros(size)  # (D,)
-        self.log_lengths = 0.0  # the sum of the log squared lengths after whitening
+        self.total_adaptation = 0.0
 
     @property
     def prototype(self) -> Floats:
@@ -60,8 +60,8 @@ class ClassSums:
 
     @property
     def adaptation(self) -> float:
-        """The mean of −log of a sample's squared length after whitening."""
-        return -self.log_lengths / self.count
+        """The mean of `scene.adaptation` over the samples."""
+        return self.total_adaptation / self.count
 
     def add(self, whitened: Floats, rows: Floats, weights: Floats, counts: Floats) -> None:
         """Add samples (N, D) and their rows (N, M), by a signed weight and count for each."""
@@ -70,7 +70,7 @@ class ClassSums:
         self.projected += weights @ rows
         self.points += counts @ points
         self.squares += counts @ points**2
-        self.log_lengths += counts @ np.log(np.sum(whitened**2, axis=1))
+        self.total_adaptation += float(counts @ scene.adaptation(whitened))
 
 
 @dataclass(frozen=True)

@@ -51,8 +51,8 @@ class WeighedHead(RidgeHead):
         if embeddings is not None and self.directions is not None:
             # The adapted weights tolerate a high variance, so they would accept an object that is
             # new to the scene. Whitening removes little from such a frame.
-            remaining = np.sum(scene.whiten(embeddings, self.directions) ** 2, axis=1)
-            adaptation = np.minimum(adaptation, -np.log(remaining))
+            of_frames = scene.adaptation(scene.whiten(embeddings, self.directions))
+            adaptation = np.minimum(adaptation, of_frames)
         return terms @ self.coefficients + adaptation * (terms @ self.per_adaptation)
 
 
