@@ -140,7 +140,8 @@ def test_three_robots_converge_through_partitions_restarts_and_kills(robot, stac
     ours, *theirs = (head_file.read(one.folder / "head.npz") for one in fleet)
     for head in theirs:
         assert (head.names, head.threshold) == (ours.names, ours.threshold)
-        for name in ("weights", "factor", "class_terms", "coefficients", "usual_output"):
+        score_arrays = "class_terms", "coefficients", "per_adaptation", "adaptation", "usual_output"
+        for name in ("weights", "factor", *score_arrays):
             np.testing.assert_allclose(getattr(head, name), getattr(ours, name), atol=1e-6)
 
 
