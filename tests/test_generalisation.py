@@ -22,11 +22,9 @@ from owcl_stream.services.learner import binding, learner
 from owcl_stream.services.learner.handler import RequestHandler
 from owcl_stream.storage.state import State
 from tests import fit_shipped
+from tests.test_quality import TOLERANCE
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(0)]
-# The bounds are the figures of docs/measurements.md. A result may be this much worse, because
-# int8 arithmetic differs between processors.
-TOLERANCE = 0.01
 
 
 @pytest.fixture(scope="module")
@@ -82,9 +80,9 @@ def test_each_set_is_classified_by_a_head_that_was_fitted_without_it(sets, train
         print(f"{name}: accuracy, recall, rejected, calibration error {np.round(found[name], 3)}")
     twelve = np.mean([found[name] for name in ("handheld", "turntable", "cifar100")], axis=0)
     print(f"the twelve cases: {twelve.round(3)}")
-    assert twelve[0] >= 0.789 - TOLERANCE
     assert min(rejected for _, _, rejected, _ in found.values()) >= 0.75
-    assert max(error for *_, error in found.values()) <= 0.09 + TOLERANCE
+    assert twelve[0] >= 0.795
+    assert max(error for *_, error in found.values()) < 0.08
 
 
 def test_half_of_the_tools_are_recognised_from_their_names(sets, training, default_bundle):
@@ -131,4 +129,4 @@ def test_the_figures_in_status_are_close_to_a_later_session(
         expected = status.expected_recognised, status.expected_false_names
         print(f"{name}: expected {expected}, found ({recall:.3f}, {false:.3f})")
         errors.append(np.subtract(expected, (recall, false)))
-    assert np.abs(np.mean(errors, axis=0)).max() <= error + TOLERANCE
+    assert np.abs(np.mean(errors, axis=0)).max() <= min(error + TOLERANCE, 0.15)

@@ -134,8 +134,8 @@ def test_blank_frames_are_unknown_without_being_taught(sets, encoder):
             named = np.mean([labels(head, empty) != "" for head in heads])
             print(f"{name}, {case}: {named:.3f} are named")
             # Among 50 classes of small pictures, some look blank.
-            documented = 0.18 if (name, case) == ("cifar100", "halfx5") else 0
-            assert named <= documented + TOLERANCE
+            bound = 0.1 if (name, case) == ("cifar100", "halfx5") else 0
+            assert named <= bound + TOLERANCE
 
 
 @pytest.mark.long
