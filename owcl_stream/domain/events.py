@@ -4,10 +4,12 @@ from typing import Literal
 
 import msgspec
 
+from owcl_stream.domain.boxes import Box
 from owcl_stream.domain.examples import Status
 
 PROTOCOL = 1
 SourceState = Literal["starting", "running", "down", "ended"]
+FrameStatus = Literal["known", "unknown", "ignored", "empty"]
 
 
 class Stamp(msgspec.Struct, frozen=True):
@@ -21,20 +23,35 @@ class Message(msgspec.Struct, frozen=True, kw_only=True, tag_field="type"):
     protocol: int = PROTOCOL
 
 
+class DetectedObject(msgspec.Struct, frozen=True):
+    """One object in a frame: its verdict, and the steady verdict on its sighting."""
+
+    box: Box
+    label: str | None
+    status: Status
+    nearest: str | None
+    score: float
+    confidence: float
+    sighting: str
+    steady_label: str | None
+    steady_status: Status
+    zones: list[str] = []
+
+
 class Prediction(Message, frozen=True, tag="prediction"):
-    """The verdict on one region of one frame, and the steady verdict on its sighting."""
+    """The objects in one frame. The verdict's own fields repeat those of the main object."""
 
     source: str
     frame: int
     label: str | None
     unknown: bool
-    status: Status
+    status: FrameStatus
     nearest: str | None
     score: float
     threshold: float
     sighting: str
     steady_label: str | None
-    steady_status: Status
+    steady_status: FrameStatus
     head_version: int
     reused: bool
     captured_at: float
@@ -42,6 +59,11 @@ class Prediction(Message, frozen=True, tag="prediction"):
     file: str | None
     stamp: Stamp | None = None
     confidence: float = 0.0
+    width: int = 0
+    height: int = 0
+    position_s: float | None = None  # the frame's time within a recording
+    objects: list[DetectedObject] = []  # the main object first
+    omitted: int = 0  # further objects, past the limit
 
     @property
     def published_at(self) -> float:

@@ -6,10 +6,14 @@ import cv2
 import numpy as np
 
 from owcl_stream.domain.arrays import Image
+from owcl_stream.domain.boxes import Box
 from owcl_stream.domain.errors import OwclError
 
 Region = tuple[float, float, float, float]  # left, top, width, height, as fractions of the frame
 WHOLE_FRAME: Region = (0.0, 0.0, 1.0, 1.0)
+MARGIN = 0.05  # around an object's box
+PADDING = 128
+MAX_KEPT_SIDE = 384  # of a stored crop: more than the encoder needs, for a later model
 
 
 def check_region(region: Region) -> Region:
@@ -24,33 +28,64 @@ def check_region(region: Region) -> Region:
     return region
 
 
-def picture_id(image: Image, region: Region = WHOLE_FRAME) -> str:
-    """A hash of the crop's pixels before resizing, so it is the same for every bundle."""
-    return hashlib.sha256(_centre_square(image, region).tobytes()).hexdigest()[:24]
-
-
-def _centre_square(image: Image, region: Region) -> Image:
+def region_box(image: Image, region: Region) -> Box:
+    """The region in whole pixels."""
     rows, columns = image.shape[:2]
     left, top = int(region[0] * columns), int(region[1] * rows)
     width, height = max(1, round(region[2] * columns)), max(1, round(region[3] * rows))
-    inside = image[top : top + height, left : left + width]
-    side = min(inside.shape[:2])
-    top, left = (inside.shape[0] - side) // 2, (inside.shape[1] - side) // 2
-    return inside[top : top + side, left : left + side]
+    return left, top, min(left + width, columns), min(top + height, rows)
 
 
-def crop(image: Image, size: int, region: Region = WHOLE_FRAME) -> Image:
-    """The region's centre square, resized to (size, size, 3)."""
-    side = len(square := _centre_square(image, region))
+def cut(image: Image, box: Box, margin: float = 0.0) -> Image:
+    """The pixels in a box, and in a margin around it that is a fraction of its size."""
+    x, y = margin * (box[2] - box[0]), margin * (box[3] - box[1])
+    rows, columns = image.shape[:2]
+    left, top = (
+        min(max(round(box[0] - x), 0), columns - 1),
+        min(max(round(box[1] - y), 0), rows - 1),
+    )
+    return image[top : max(round(box[3] + y), top + 1), left : max(round(box[2] + x), left + 1)]
+
+
+def centre_square(image: Image) -> Image:
+    side = min(image.shape[:2])
+    top, left = (image.shape[0] - side) // 2, (image.shape[1] - side) // 2
+    return image[top : top + side, left : left + side]
+
+
+def picture_id(pixels: Image) -> str:
+    """A hash of a crop's pixels before resizing, so it is the same for every bundle."""
+    return hashlib.sha256(pixels.tobytes()).hexdigest()[:24]
+
+
+def crop(image: Image, size: int) -> Image:
+    """The image's centre square, resized to (size, size, 3)."""
+    return resized(centre_square(image), size, size)
+
+
+def padded(image: Image, size: int) -> Image:
+    """The whole image in a grey square: of its own size, but from `size` to `MAX_KEPT_SIDE`."""
+    longest = max(image.shape[:2])
+    side = max(min(longest, MAX_KEPT_SIDE), size)
+    rows, columns = (max(round(length * side / longest), 1) for length in image.shape[:2])
+    top, left = (side - rows) // 2, (side - columns) // 2
+    square = np.full((side, side, 3), PADDING, np.uint8)
+    square[top : top + rows, left : left + columns] = resized(image, columns, rows)
+    return square
+
+
+def resized(image: Image, width: int, height: int) -> Image:
+    """The image at this size, without aliasing."""
+    ratio = max(image.shape[1] / width, image.shape[0] / height)
     # INTER_AREA is many times faster when it exactly halves the size, so halve repeatedly.
-    interpolation = cv2.INTER_AREA if size < side < 2 * size else cv2.INTER_LINEAR
-    while (half := len(square) // 2) >= size:
-        square = _resized(square[: 2 * half, : 2 * half], half, cv2.INTER_AREA)
-    return _resized(square, size, interpolation)
+    interpolation = cv2.INTER_AREA if 1 < ratio < 2 else cv2.INTER_LINEAR
+    while (rows := image.shape[0] // 2) >= height and (columns := image.shape[1] // 2) >= width:
+        image = _resize(image[: 2 * rows, : 2 * columns], columns, rows, cv2.INTER_AREA)
+    return _resize(image, width, height, interpolation)
 
 
-def _resized(square: Image, side: int, interpolation: int) -> Image:
-    return np.asarray(cv2.resize(square, (side, side), interpolation=interpolation), np.uint8)
+def _resize(image: Image, width: int, height: int, interpolation: int) -> Image:
+    return np.asarray(cv2.resize(image, (width, height), interpolation=interpolation), np.uint8)
 
 
 def parse_region(text: str | None) -> Region:

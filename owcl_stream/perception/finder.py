@@ -6,7 +6,15 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from owcl_stream.domain.arrays import Image
-from owcl_stream.perception.crops import WHOLE_FRAME, Region, crop, picture_id
+from owcl_stream.perception.crops import (
+    WHOLE_FRAME,
+    Region,
+    centre_square,
+    crop,
+    cut,
+    picture_id,
+    region_box,
+)
 from owcl_stream.perception.detections import Detection, Detections
 from owcl_stream.perception.motion_gate import MotionGate
 
@@ -29,7 +37,11 @@ class Cropper:
         self, detections: Detections, image: Image, may_reuse: bool = False, with_ids: bool = False
     ) -> Detections:
         for box in self.finder(image, self.region):
-            pixels, id = crop(image, self.size, box), picture_id(image, box) if with_ids else None
+            inside = cut(image, region_box(image, box))
+            pixels, id = (
+                crop(inside, self.size),
+                picture_id(centre_square(inside)) if with_ids else None,
+            )
             detections.objects.append(Detection(box, pixels, detections.file, id))
         if may_reuse and detections.objects:
             crops = np.vstack([detection.crop for detection in detections.objects])

@@ -4,6 +4,7 @@ from typing import Literal
 
 import msgspec
 
+from owcl_stream.domain.boxes import Box
 from owcl_stream.domain.errors import Code, OwclError, reason
 from owcl_stream.domain.events import Heartbeat, Message, Prediction
 from owcl_stream.domain.examples import Readiness, Role
@@ -35,6 +36,14 @@ class SamplesTaken(msgspec.Struct, frozen=True):
     emptied: bool
 
 
+class TaughtObject(msgspec.Struct, frozen=True):
+    """The part of a photograph that a lesson took as a sample."""
+
+    sample: str
+    file: str | None
+    box: Box
+
+
 class Learned(Message, frozen=True, tag="learned"):
     """The lesson is on disk. The head with this version includes it, and so do all later heads."""
 
@@ -45,6 +54,7 @@ class Learned(Message, frozen=True, tag="learned"):
     skipped: list[str] = []
     taken: list[SamplesTaken] = []
     unreached: list[str] = []  # where a purge could not erase, and what to do about it
+    objects: list[TaughtObject] = []
 
 
 class Dismissed(Message, frozen=True, tag="dismissed"):
@@ -116,6 +126,7 @@ class SightingInfo(msgspec.Struct, frozen=True):
     last_seen: float
     ended: bool
     views: list[str]
+    box: Box | None = None  # in its scene, in fractions; the scene's image has the sighting's id
 
 
 class Group(msgspec.Struct, frozen=True):
@@ -174,6 +185,7 @@ class LearnerStatus(Message, frozen=True, tag="status"):
     fleet: FleetReport | None
     expected_false_names: float | None = None  # the fraction of a held-out class that gets a name
     better_model: str | None = None
+    whole_frame: bool = True  # false if the state finds objects
 
 
 class ClassContents(msgspec.Struct, frozen=True):
@@ -237,3 +249,12 @@ class Preview(Message, frozen=True, tag="preview"):
     image: bytes | None
     prediction: Prediction | None
     age_s: float | None
+    zones: dict[str, tuple[float, float, float, float]] = {}  # each like `region`
+    whole_frame: bool = True
+
+
+class Added(Message, frozen=True, tag="added"):
+    """The object is tracked as this sighting, from the frame of `captured_at` on."""
+
+    sighting: str
+    captured_at: float

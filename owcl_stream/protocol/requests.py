@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import UNSET, UnsetType
 
+from owcl_stream.domain.boxes import Box
 from owcl_stream.domain.errors import Code, OwclError
 from owcl_stream.domain.events import Message
 
@@ -66,6 +67,7 @@ class Batch(LessonRequest, frozen=True, kw_only=True):
     images: list[bytes] = []
     files: list[FileName] = []  # the names of those images
     picture_ids: list[Id | None] = []  # one for each image that is a crop; see `View.id`
+    boxes: list[Box | None] = []  # the object in each image; by default, its main object
     embeddings: list[list[float]] = []
     clips: list[list[View]] = []  # each holds the views of one sighting
     shared: list[list[SharedSample]] = []  # each holds the samples of one sighting
@@ -79,7 +81,7 @@ class Batch(LessonRequest, frozen=True, kw_only=True):
         if len(self.sightings) + len(self.images) + len(self.embeddings) + views > MAX_SAMPLES:
             cause = f"the batch is over the limit of {MAX_SAMPLES} samples"
             raise OwclError(cause, "send it in several batches", "over_limit")
-        for field, what in (("files", "name"), ("picture_ids", "id")):
+        for field, what in (("files", "name"), ("picture_ids", "id"), ("boxes", "box")):
             if len(getattr(self, field)) not in (0, len(self.images)):
                 raise OwclError(f"`{field}` needs one {what} for each image", "fix it, or omit it")
 
@@ -210,7 +212,7 @@ class ListLessons(Request, frozen=True, tag="history"):
 
 
 class GetImages(Request, frozen=True, tag="images"):
-    """Get the JPEGs of samples or views."""
+    """Get the JPEGs of samples or views, or of the scenes of sightings."""
 
     samples: Annotated[list[Id], msgspec.Meta(max_length=256)]
 
@@ -283,6 +285,15 @@ class Capture(Request, frozen=True, tag="capture"):
     until: float
     sighting: Id | None = None  # use only the frames of this sighting
     keep: bool = False  # keep the views, and reply with an id for a batch's `recording`
+    unknowns: bool = False  # give a clip of each object that is unknown at `until`
+
+
+class AddObject(Request, frozen=True, tag="add_object"):
+    """Track an object that the finder has missed, from its box in the frame of `captured_at`."""
+
+    source: str
+    box: Box
+    captured_at: float | None = None  # by default, the latest frame
 
 
 class GetRecording(Request, frozen=True, tag="recording"):
@@ -325,7 +336,9 @@ ToLearner = (
     | GetLog
     | Receive
 )
-ToInference = GetSources | FindSource | Record | GetPreview | Capture | GetRecording | SetRegion
+ToInference = (
+    GetSources | FindSource | Record | GetPreview | Capture | AddObject | GetRecording | SetRegion
+)
 
 
 class Sighting(Message, frozen=True, tag="sighting"):
@@ -340,3 +353,5 @@ class Sighting(Message, frozen=True, tag="sighting"):
     last_seen: float
     ended: bool
     views: list[View]
+    scene: bytes | None = None  # a JPEG of the frame
+    box: Box | None = None  # in that frame, in fractions

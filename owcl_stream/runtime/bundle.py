@@ -26,6 +26,7 @@ INPUT = "images"  # uint8 (batch, size, size, 3), RGB
 TEXT_INPUT = "tokens"  # int64 (batch, length)
 OUTPUT = "embeddings"  # float32 (batch, embedding_size)
 DEFAULT_MODEL = "google/siglip-base-patch16-224"
+DEFAULT_FINDER = "google/owlvit-base-patch32"
 PAPER_MODEL = "google/vit-base-patch16-224-in21k"  # HoliTrans's, and the default of release 1
 
 Precision = Literal["fp32", "fp16", "int8"]

@@ -37,6 +37,7 @@ class SourceSpec(msgspec.Struct, frozen=True):
     name: str | None = None  # chosen by the user
     trust: tls.Trust | None = None  # for an address with TLS
     path_digest: str | None = None  # replaces the path of the URL in a default name
+    zones: dict[str, tuple[float, float, float, float]] = {}  # named regions
 
     @property
     def is_live(self) -> bool:

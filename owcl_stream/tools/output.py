@@ -9,7 +9,7 @@ from rich.progress import MofNCompleteColumn, Progress, ProgressColumn
 from rich.table import Table
 from rich.text import Text
 
-from owcl_stream.domain.examples import Status
+from owcl_stream.domain.events import FrameStatus
 from owcl_stream.protocol.codec import json_line
 from owcl_stream.protocol.replies import Dismissed, Learned
 
@@ -54,7 +54,7 @@ def learned(receipt: Learned | Dismissed, as_json: bool) -> None:
         print_json(receipt)
 
 
-def verdict(status: Status, label: str | None) -> str:
+def verdict(status: FrameStatus, label: str | None) -> str:
     """The label, or else the status in brackets, because a class may be named "unknown"."""
     return label or f"({status})"
 

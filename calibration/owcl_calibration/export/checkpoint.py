@@ -1,4 +1,4 @@
-"""Reading a ViT, DINOv2 or SigLIP from its safetensors, on Hugging Face or in a folder."""
+"""Reading a transformer from its safetensors, on Hugging Face or in a folder."""
 
 import hashlib
 import json
@@ -15,10 +15,10 @@ import onnx  # noqa: F401  (it registers bfloat16 with NumPy)
 from huggingface_hub.utils.tqdm import disable_progress_bars
 from safetensors import SafetensorError, safe_open
 
-from owcl_calibration.export.transformer import Transformer, scale_outputs
+from owcl_calibration.export.transformer import Gelu, Transformer, scale_outputs
 from owcl_stream.domain.arrays import Floats
 from owcl_stream.domain.errors import OwclError, reason
-from owcl_stream.runtime.bundle import Preprocessing
+from owcl_stream.runtime.bundle import DEFAULT_FINDER, Preprocessing
 
 # By model type: the layer norms' epsilon and the activation, where its configuration omits them.
 _DEFAULTS = {
@@ -26,11 +26,14 @@ _DEFAULTS = {
     "dinov2": (1e-6, "gelu"),
     "siglip": (1e-6, "gelu_pytorch_tanh"),
     "siglip_vision_model": (1e-6, "gelu_pytorch_tanh"),
+    "owlvit": (1e-5, "quick_gelu"),
 }
+_GELU: dict[str, Gelu] = {"gelu": "none", "gelu_pytorch_tanh": "tanh", "quick_gelu": "sigmoid"}
 _IMAGE_TENSOR = re.compile(
     r"(?:(?:vit|dinov2|vision_model)\.)?((?:embeddings|encoder|(?:post_)?layernorm|head)\..*)"
 )
 _TEXT_TENSOR = re.compile(r"text_model\.(.*)")
+_DETECTOR_TENSOR = re.compile(r"(?:owlvit\.vision_model\.|(?!owlvit))(?!.*position_ids)(.*)")
 _RENAMES = (  # applied in turn
     (r"^encoder\.layers?\.", "blocks."),
     (r"^head\.(?=weight|bias)", "projection."),
@@ -55,17 +58,22 @@ _RENAMES = (  # applied in turn
 class Checkpoint:
     """The weights are downloaded only after the configuration has been accepted."""
 
-    def __init__(self, model: str) -> None:
+    def __init__(self, model: str, is_finder: bool = False) -> None:
         self.model = model
         self.folder = self._fetch("*config.json")
         self._config = self.json("config.json")
         self.kind = str(self._config.get("model_type"))
         vision = self._config.get("vision_config", self._config)
         is_gelu = vision.get("hidden_act", "gelu") in ("gelu", "gelu_pytorch_tanh")
-        if self.kind not in _DEFAULTS or not is_gelu or vision.get("use_swiglu_ffn"):
+        if is_finder:
+            if self.kind != "owlvit":
+                raise OwclError(f"{model} is not an OWL-ViT", f"use --finder {DEFAULT_FINDER}")
+        elif self.kind not in _DEFAULTS or not is_gelu or vision.get("use_swiglu_ffn"):
             hint = "save it as ONNX yourself, and give that file to `owcl export`"
             raise OwclError(f"{model} is not a ViT, DINOv2 or SigLIP with GELU", hint)
-        self._fetch("model*.safetensors", "tokenizer.json")
+        self._fetch(
+            "model*.safetensors", "tokenizer.json", *["vocab.json", "merges.txt"] * is_finder
+        )
         self._files = sorted(self.folder.glob("model*.safetensors"))
         if not self._files:
             hint = "load it in transformers, and write it with save_pretrained"
@@ -87,8 +95,7 @@ class Checkpoint:
         tensors.pop("embeddings.mask_token", None)
         encoder = self._transformer(tensors, self._config.get("vision_config", self._config))
         tensors = encoder.tensors
-        projection = tensors["patches.weight"]
-        tensors["patches.weight"] = projection.transpose(0, 2, 3, 1).reshape(len(projection), -1)
+        tensors["patches.weight"] = _patch_matrix(tensors["patches.weight"])
         first = tensors.pop("embeddings.cls_token", np.zeros((1, 0, encoder.width), np.float32))
         offset, count = tensors["offset"], first.shape[1]
         parts = offset[:, :count] + first, offset[:, count:] + tensors.pop("patches.bias")
@@ -96,6 +103,18 @@ class Checkpoint:
         if not count:
             _split_pooling(encoder)
         return encoder, digest
+
+    def detector(self) -> tuple[Transformer, Transformer, str]:
+        """An OWL-ViT's image encoder with its heads, its text encoder, and a hash of the weights."""
+        tensors = self._tensors(_DETECTOR_TENSOR)
+        digest = weights_sha256(tensors.values())
+        image = self._transformer(tensors, self._config["vision_config"])
+        projection, offset = image.tensors["patches.weight"], image.tensors["offset"]
+        image.tensors["patches.weight"] = _patch_matrix(projection)
+        offset[0, 0] += image.tensors.pop("embeddings.class_embedding")
+        words = self._tensors(re.compile(r"owlvit\.(?:text_model\.|text_(?=projection))(.*)"))
+        config = {"num_attention_heads": 8} | self._config["text_config"]
+        return image, self._transformer(words, config), digest
 
     @property
     def has_text_encoder(self) -> bool:
@@ -157,9 +176,8 @@ class Checkpoint:
             for number, layer in ((1, "out"), (2, "down")):
                 if (name := f"{block}.layer_scale{number}.lambda1") in tensors:
                     scale_outputs(tensors, f"{block}.{layer}", tensors.pop(name))
-        is_exact = config.get("hidden_act", activation) == "gelu"
         epsilon = config.get("layer_norm_eps", epsilon)
-        return Transformer(tensors, heads, epsilon, "none" if is_exact else "tanh")
+        return Transformer(tensors, heads, epsilon, _GELU[config.get("hidden_act", activation)])
 
 
 def resize(encoder: Transformer, size: int) -> None:
@@ -177,6 +195,11 @@ def weights_sha256(tensors: Iterable[Floats]) -> str:
     """Hash the weights, ignoring their names and order, which vary with transformers' version."""
     digests = [hashlib.sha256(tensor.tobytes()).digest() for tensor in tensors]
     return hashlib.sha256(b"".join(sorted(digests))).hexdigest()
+
+
+def _patch_matrix(kernel: Floats) -> Floats:
+    """A convolution's kernel (W, 3, patch, patch), as a matrix for patches with channels last."""
+    return kernel.transpose(0, 2, 3, 1).reshape(len(kernel), -1)
 
 
 def _renamed(name: str) -> str:

@@ -23,33 +23,35 @@ class EncoderGraph(Graph):
 
     def __init__(self, model: Transformer, fuse: bool = False) -> None:
         super().__init__()
-        self._transformer, self._tensors, self._fuse = model, model.tensors, fuse
+        self.transformer, self._tensors, self._fuse = model, model.tensors, fuse
         self.layer_inputs: dict[str, Value] = {}  # of the linear layers
 
     def of_images(self, preprocessing: Preprocessing, blocks: Sequence[int]) -> onnx.ModelProto:
-        tokens = self._patches(preprocessing)
+        tokens = self.patches(preprocessing)
         embeddings = self._embed(tokens, blocks)
         if "keys" in self._tensors:
             prompted = self.op("Concat", tokens, self._choose_prompts(embeddings), axis=1)
             embeddings = self._embed(prompted, blocks)
-        size = self._transformer.width * len(blocks)
+        size = self.transformer.width * len(blocks)
         return self.finish(images(preprocessing.size), embeddings, size)
 
     def of_text(self) -> onnx.ModelProto:
         """Token ids (batch, length) → embeddings of unit length, read at the last token."""
-        depth, offset = self._transformer.depth, self._tensors["offset"]
+        depth, offset = self.transformer.depth, self._tensors["offset"]
         words = self.constant("words", self._tensors["words"].astype(np.float16))  # half the size
         tokens = self.op("Cast", self.op("Gather", words, TEXT_INPUT), to=TensorProto.FLOAT)
         tokens = self.op("Add", tokens, offset)
+        last = None if "mask" in self._tensors else -1
         for index in range(depth):
-            tokens = self._block(f"blocks.{index}", tokens, -1 if index == depth - 1 else None)
-        embeddings = self._unit(self._linear("projection", self._norm("norm", tokens)))
+            tokens = self.block(f"blocks.{index}", tokens, last if index == depth - 1 else None)
+        tokens = tokens if last else self.token(tokens, -1)
+        embeddings = self._unit(self._linear("projection", self.norm("norm", tokens)))
         shape = ["batch", offset.shape[1]]
         source = helper.make_tensor_value_info(TEXT_INPUT, TensorProto.INT64, shape)
         return self.finish(source, embeddings, len(self._tensors["projection.weight"]))
 
-    def _patches(self, preprocessing: Preprocessing) -> Value:
-        size, patch = preprocessing.size, self._transformer.patch
+    def patches(self, preprocessing: Preprocessing) -> Value:
+        size, patch = preprocessing.size, self.transformer.patch
         grid, mean, std = size // patch, np.array(preprocessing.mean), np.array(preprocessing.std)
         # Normalisation is a scale and a shift for each value in one row of pixels.
         rows = self.op("Reshape", self.op("Cast", INPUT, to=TensorProto.FLOAT), [0, size, size * 3])
@@ -58,44 +60,44 @@ class EncoderGraph(Graph):
         patches = self.op("Reshape", rows, [0, grid, patch, grid, patch * 3])
         patches = self.op("Transpose", patches, perm=[0, 1, 3, 2, 4])
         tokens = self._linear("patches", self.op("Reshape", patches, [0, grid**2, patch**2 * 3]))
-        if self._transformer.has_class_token:
+        if self.transformer.has_class_token:
             # Not a Pad, which ONNX Runtime 1.23 would take from the GPU to the CPU and back.
             tokens = self.op("Concat", self._zeros(tokens), tokens, axis=1)
-        return self.op("Add", tokens, self._stored("offset"))
+        return self.op("Add", tokens, self.stored("offset"))
 
     def _embed(self, tokens: Value, blocks: Sequence[int]) -> Value:
-        model, parts = self._transformer, []
+        model, parts = self.transformer, []
         for number in range(1, blocks[-1] + 1):
             only = 0 if model.has_class_token and number == blocks[-1] else None
-            tokens = self._block(f"blocks.{number - 1}", tokens, only)
+            tokens = self.block(f"blocks.{number - 1}", tokens, only)
             if number not in blocks:
                 continue
             if model.has_class_token:
-                parts.append(self._norm("norm", self._token(tokens, 0)))
+                parts.append(self.norm("norm", self.token(tokens, 0)))
             elif number == model.depth:
                 parts.append(self._pool(tokens))
             else:
-                parts.append(self.op("ReduceMean", self._norm("norm", tokens), [1]))
+                parts.append(self.op("ReduceMean", self.norm("norm", tokens), [1]))
         return self.op("Concat", *map(self._unit, parts), axis=1)
 
-    def _block(self, name: str, tokens: Value, only: int | None) -> Value:
+    def block(self, name: str, tokens: Value, only: int | None) -> Value:
         """(batch, tokens, W) → the same; or (batch, 1, W) for the one token at `only`."""
-        queried = normed = self._norm(f"{name}.norm1", tokens)
+        queried = normed = self.norm(f"{name}.norm1", tokens)
         if only is not None:
-            tokens, queried = self._token(tokens, only), self._token(normed, only)
+            tokens, queried = self.token(tokens, only), self.token(normed, only)
         if f"{name}.prompts" in self._tensors:
-            prompts = self._norm(f"{name}.norm1", self._stored(f"{name}.prompts"))
+            prompts = self.norm(f"{name}.norm1", self.stored(f"{name}.prompts"))
             normed = self.op("Concat", normed, self.op("Add", self._zeros(normed), prompts), axis=1)
         attended = self._attend(name, self._linear(f"{name}.query", queried), normed)
         return self._mlp(name, self.op("Add", tokens, attended))
 
     def _pool(self, tokens: Value) -> Value:
-        normed = self._norm("pool.norm1", tokens)
-        query = self.op("Add", self._zeros(normed), self._stored("pool.probe"))
+        normed = self.norm("pool.norm1", tokens)
+        query = self.op("Add", self._zeros(normed), self.stored("pool.probe"))
         return self._mlp("pool", self._attend("pool", query, normed))
 
     def _attend(self, name: str, query: Value, normed: Value) -> Value:
-        heads, width = self._transformer.heads, self._transformer.width
+        heads, width = self.transformer.heads, self.transformer.width
         key, value = self._linear(f"{name}.key", normed), self._linear(f"{name}.value", normed)
 
         def by_head(tokens: Value, *order: int) -> Value:
@@ -107,15 +109,20 @@ class EncoderGraph(Graph):
             mixed = self.op("MultiHeadAttention", query, key, value, output=0, **options)
         else:
             logits = self.op("MatMul", by_head(query, 0, 2, 1, 3), by_head(key, 0, 2, 3, 1))
+            if "mask" in self._tensors:
+                logits = self.op("Add", logits, self.stored("mask"))
             mixed = self.op("MatMul", self.op("Softmax", logits), by_head(value, 0, 2, 1, 3))
             mixed = self.op("Transpose", mixed, perm=[0, 2, 1, 3])
             mixed = self.op("Reshape", mixed, [0, 0, width])
         return self._linear(f"{name}.out", mixed)
 
     def _mlp(self, name: str, tokens: Value) -> Value:
-        hidden = self._linear(f"{name}.up", self._norm(f"{name}.norm2", tokens))
-        hidden = self.op("Gelu", hidden, approximate=self._transformer.gelu)
-        change = self._linear(f"{name}.down", self.op("Mul", hidden, self._stored(f"{name}.gain")))
+        hidden = self._linear(f"{name}.up", self.norm(f"{name}.norm2", tokens))
+        if self.transformer.gelu == "sigmoid":
+            hidden = self.op("Mul", hidden, self.op("Sigmoid", self.op("Mul", hidden, 1.702)))
+        else:
+            hidden = self.op("Gelu", hidden, approximate=self.transformer.gelu)
+        change = self._linear(f"{name}.down", self.op("Mul", hidden, self.stored(f"{name}.gain")))
         if f"{name}.adapter.up.weight" in self._tensors:
             hidden = self.op("Relu", self._linear(f"{name}.adapter.down", tokens))
             adapted = self.op("Mul", self._linear(f"{name}.adapter.up", hidden), ADAPTER_SCALE)
@@ -129,31 +136,31 @@ class EncoderGraph(Graph):
         products = self.op("Mul", self.op("Unsqueeze", queries, [1]), directions)
         cosines = self.op("ReduceSum", products, [2], keepdims=0)
         nearest = self.op("TopK", cosines, [CHOSEN_PROMPTS], output=1)
-        prompts = self.op("Gather", self._stored("prompts"), nearest)
-        return self.op("Reshape", prompts, [0, -1, self._transformer.width])
+        prompts = self.op("Gather", self.stored("prompts"), nearest)
+        return self.op("Reshape", prompts, [0, -1, self.transformer.width])
 
     def _linear(self, name: str, inputs: Value) -> Value:
         self.layer_inputs[name] = inputs
         weight = self.constant(f"{name}.weight", self._tensors[f"{name}.weight"].T)
         outputs = self.op("MatMul", inputs, weight)
         has_bias = f"{name}.bias" in self._tensors
-        return self.op("Add", outputs, self._stored(f"{name}.bias")) if has_bias else outputs
+        return self.op("Add", outputs, self.stored(f"{name}.bias")) if has_bias else outputs
 
-    def _norm(self, name: str, tokens: Value) -> Value:
-        parameters = self._stored(f"{name}.weight"), self._stored(f"{name}.bias")
-        return self.op("LayerNormalization", tokens, *parameters, epsilon=self._transformer.epsilon)
+    def norm(self, name: str, tokens: Value) -> Value:
+        parameters = self.stored(f"{name}.weight"), self.stored(f"{name}.bias")
+        return self.op("LayerNormalization", tokens, *parameters, epsilon=self.transformer.epsilon)
 
     def _unit(self, token: Value) -> Value:
         """(batch, 1, W) → (batch, W), at unit length."""
         vector = self.op("Flatten", token)
         return self.op("Div", vector, self.op("ReduceL2", vector, [1]))
 
-    def _token(self, tokens: Value, index: int) -> Value:
+    def token(self, tokens: Value, index: int) -> Value:
         return self.op("Gather", tokens, [index], axis=1)
 
     def _zeros(self, tokens: Value) -> Value:
         """(batch, 1, W). Adding a constant to it repeats the constant for each image."""
-        return self.op("Mul", self._token(tokens, 0), 0.0)
+        return self.op("Mul", self.token(tokens, 0), 0.0)
 
-    def _stored(self, name: str) -> Value:
+    def stored(self, name: str) -> Value:
         return self.constant(name, self._tensors[name])

@@ -59,6 +59,6 @@ class Graph:
         return model
 
 
-def images(size: int) -> onnx.ValueInfoProto:
-    """The input of a bundle's image encoder."""
-    return helper.make_tensor_value_info(INPUT, TensorProto.UINT8, ["batch", size, size, 3])
+def images(size: int, batch: int | str = "batch") -> onnx.ValueInfoProto:
+    """The input of a bundle's image encoder or finder."""
+    return helper.make_tensor_value_info(INPUT, TensorProto.UINT8, [batch, size, size, 3])

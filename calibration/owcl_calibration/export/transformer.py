@@ -7,6 +7,7 @@
 | `blocks.N.LAYER.weight`, `.bias` | | norm1, query, key, value, out, norm2, up and down |
 | `blocks.N.gain` | (MLP width,) | multiplies the MLP's activations; see `smoothing` |
 | `pool.…` | | SigLIP's attention pooling: a block whose query is the constant `pool.probe` |
+| `mask` | (tokens, tokens) | added to the attention's logits, in a causal text encoder |
 | `norm.…`, `projection.…` | | the final norm, and a text encoder's output layer |
 
 The queries include the attention's scale. Fine-tuning may add `blocks.N.adapter.…`,
@@ -21,13 +22,15 @@ from owcl_stream.domain.arrays import Floats
 ADAPTER_SCALE = 0.1  # AdaptFormer's
 CHOSEN_PROMPTS = 3  # for each image, from a prompt bank
 
+Gelu = Literal["none", "tanh", "sigmoid"]  # its approximation
+
 
 @dataclass(frozen=True)
 class Transformer:
     tensors: dict[str, Floats]
     heads: int
     epsilon: float  # of the layer norms
-    gelu: Literal["none", "tanh"]  # its approximation
+    gelu: Gelu
 
     @property
     def depth(self) -> int:

@@ -47,5 +47,6 @@ CALLS = (
     Call(requests.GetSources, replies.Sources, timeout_s=2),
     Call(requests.GetPreview, replies.Preview, timeout_s=2),
     Call(requests.Capture, replies.Recording),
+    Call(requests.AddObject, replies.Added),
     Call(requests.SetRegion, replies.Sources),
 )

@@ -11,7 +11,7 @@ from owcl_stream.domain.arrays import Floats
 from owcl_stream.domain.embeddings import checked, unpacked
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.domain.lessons import NO_EMBEDDING, Sample, description_id
-from owcl_stream.perception.crops import crop, picture_id
+from owcl_stream.perception.crops import centre_square, crop, picture_id
 from owcl_stream.perception.encoder import Encoder
 from owcl_stream.perception.text_encoder import TextEncoder
 from owcl_stream.protocol import requests
@@ -99,7 +99,7 @@ class Embedder:
             else:
                 crops.append(crop(image, self.bundle.manifest.preprocessing.size))
                 names.append(name)
-                ids.append(id or picture_id(image))
+                ids.append(id or picture_id(centre_square(image)))
         if crops:
             jpegs = map(images.encode, crops)
             embedded.samples = list(map(Sample, self.encoder.embed(crops), jpegs, names, ids))
