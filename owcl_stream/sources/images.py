@@ -17,7 +17,7 @@ MAX_PIXELS = 120_000_000
 _PREVIEW_SIDE = 640
 _SUFFIXES = ".avif .bmp .gif .heic .heif .hif .jfif .jpe .jpeg .jpg .pgm .png .ppm .tif .tiff .webp"
 SUFFIXES = frozenset(_SUFFIXES.split())
-_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "PPM", "TIFF", "HEIF", "AVIF")
+FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "PPM", "TIFF", "HEIF", "AVIF")
 
 pillow_heif.register_heif_opener()
 PIL.Image.MAX_IMAGE_PIXELS = None  # `decode` checks MAX_PIXELS instead
@@ -26,7 +26,7 @@ PIL.Image.MAX_IMAGE_PIXELS = None  # `decode` checks MAX_PIXELS instead
 def decode(file: Path | IO[bytes], name: str) -> Image:
     """The image as a viewer shows it: rotated by its EXIF tag, with transparent parts white."""
     try:
-        with PIL.Image.open(file, formats=_FORMATS) as image:
+        with PIL.Image.open(file, formats=FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:
                 cause = f"it is over the limit of {MAX_PIXELS // 10**6} megapixels"
                 raise OwclError(cause, "scale it down", "over_limit")
