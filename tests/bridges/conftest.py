@@ -6,11 +6,12 @@ import pytest
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
-from owcl_stream.domain.events import Heartbeat, Prediction
+from owcl_stream.domain.events import Heartbeat
 from owcl_stream.protocol.publishing import Publisher
 from owcl_stream.storage.state import State
 from tests import programs, ros
 from tests.command import eventually
+from tests.predictions import prediction
 
 PASSWORD = "s3cret@#/+:?"
 
@@ -63,13 +64,6 @@ class Mosquitto:
 @pytest.fixture
 def mosquitto(tmp_path):
     return Mosquitto(tmp_path)
-
-
-def prediction(source, status="unknown", label=None, **fields):
-    verdict = {"status": status, "label": label, "steady_status": status, "steady_label": label}
-    others = {"frame": 0, "nearest": None, "score": 0.0, "threshold": 1.0, "sighting": "a"}
-    others |= {"head_version": 1, "reused": False, "captured_at": 12.5, "latency_ms": 1.0}
-    return Prediction(source, unknown=status == "unknown", file=None, **verdict | others | fields)
 
 
 class FakeInference:
