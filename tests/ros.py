@@ -14,13 +14,25 @@ from rosbags import rosbag2
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 IMAGE, COMPRESSED = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
-CLASSIFICATION = "vision_msgs/msg/Classification"
+CLASSIFICATION, DETECTIONS = "vision_msgs/msg/Classification", "vision_msgs/msg/Detection2DArray"
+_VISION_MSGS = {
+    "ObjectHypothesis": "string class_id; float64 score",
+    "Classification": "std_msgs/Header header; ObjectHypothesis[] results",
+    "ObjectHypothesisWithPose": (
+        "ObjectHypothesis hypothesis; geometry_msgs/PoseWithCovariance pose"
+    ),
+    "Point2D": "float64 x; float64 y",
+    "Pose2D": "Point2D position; float64 theta",
+    "BoundingBox2D": "Pose2D center; float64 size_x; float64 size_y",
+    "Detection2D": (
+        "std_msgs/Header header; ObjectHypothesisWithPose[] results; BoundingBox2D bbox; string id"
+    ),
+    "Detection2DArray": "std_msgs/Header header; Detection2D[] detections",
+}
 
 TYPES = get_typestore(Stores.ROS2_JAZZY)
-TYPES.register(
-    get_types_from_msg("string class_id\nfloat64 score", "vision_msgs/msg/ObjectHypothesis")
-    | get_types_from_msg("std_msgs/Header header\nObjectHypothesis[] results", CLASSIFICATION)
-)
+for _name, _fields in _VISION_MSGS.items():
+    TYPES.register(get_types_from_msg(_fields.replace("; ", "\n"), f"vision_msgs/msg/{_name}"))
 
 DOMAIN = 1 + os.getpid() % 100
 ENVIRONMENT = {
@@ -89,6 +101,8 @@ def _described(kind, suffix):
     def field(node, detail):
         if node.name == "BASE":
             return str if detail[0] == "string" else getattr(idl, detail[0])
+        if node.name == "ARRAY":
+            return idl.array[field(*detail[0]), detail[1]]
         return (
             idl.sequence[field(*detail[0])]
             if node.name == "SEQUENCE"
@@ -123,10 +137,11 @@ class Camera:
 class Listener:
     """A reliable subscriber, which is the default in ROS."""
 
-    def __init__(self, name):
+    def __init__(self, name, kind=CLASSIFICATION):
+        self._kind = kind
         reliable = Policy.Reliability.Reliable(10**9)
         self.reader, self._heard = (
-            _endpoint(DataReader, name, _described(CLASSIFICATION, ""), reliable),
+            _endpoint(DataReader, name, _described(kind, ""), reliable),
             [],
         )
 
@@ -134,5 +149,5 @@ class Listener:
         for sample in self.reader.take(1000):
             if sample.sample_info.valid_data:
                 assert sample.raw[:2] == b"\0\1"  # XCDR1
-                self._heard.append(TYPES.deserialize_cdr(sample.raw, CLASSIFICATION))
+                self._heard.append(TYPES.deserialize_cdr(sample.raw, self._kind))
         return self._heard

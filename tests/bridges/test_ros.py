@@ -1,14 +1,20 @@
+import threading
+
 import pytest
 from cyclonedds.core import Policy
 
 from owcl_stream import OwclError
 from owcl_stream.domain.events import Stamp
-from owcl_stream.services.bridges.ros.__main__ import classification
-from owcl_stream.sources.ros import dds
+from owcl_stream.services.bridges.ros.__main__ import publish
+from owcl_stream.services.bridges.ros.messages import classification, detections
+from owcl_stream.services.settings import RosSettings
+from owcl_stream.sources.ros import dds, vision_msgs
 from owcl_stream.sources.spec import SourceSpec
 from owcl_stream.storage.state import State
 from owcl_stream.tools.run import bridging
 from tests import ros
+from tests.command import eventually
+from tests.predictions import found, frame
 
 
 def test_unknown_and_ignored_differ_from_every_class(inference):
@@ -22,6 +28,36 @@ def test_unknown_and_ignored_differ_from_every_class(inference):
     assert results("unknown", score=0) == [("", 0.269)]
     assert results("unknown", score=-1e9) == [("", 0)]
     assert results("ignored", score=3) == []
+    assert results("empty", score=0) == []
+
+
+def test_a_node_gets_each_objects_box_id_and_verdict(state, inference):
+    objects = [
+        found("a", "Tässe", box=(10, 20, 40, 30), score=2),
+        found("b", status="ignored"),
+        found("c", box=(0, 0, 5, 8), score=0),
+    ]
+    stamp, stopping = Stamp(1_700_000_000_000_000_001, "eye"), threading.Event()
+    inference.repeats = [frame(*objects, stamp=stamp), frame()]
+    listener = ros.Listener("/seen/detections", ros.DETECTIONS)
+    settings = RosSettings(str(state), {"cam": "/seen"})
+    (bridge := threading.Thread(target=publish, args=(settings, stopping))).start()
+    try:
+        eventually(lambda: len(listener.heard()) > 1)
+    finally:
+        stopping.set()
+        bridge.join()
+    empty, full = sorted(listener.heard()[:2], key=lambda message: len(message.detections))
+    assert empty.detections == []
+    rows = []
+    for detection in full.detections:
+        assert detection.header == full.header == ros.header(stamp.time_ns, "eye")
+        (result,), box = detection.results, detection.bbox
+        assert (result.pose.pose.orientation.w, box.center.theta) == (1, 0)
+        place = (box.center.position.x, box.center.position.y, box.size_x, box.size_y)
+        verdict = result.hypothesis
+        rows.append((detection.id, verdict.class_id, round(verdict.score, 3), place))
+    assert rows == [("a", "Tässe", 0.731, (25, 25, 30, 10)), ("c", "", 0.269, (2.5, 4, 5, 8))]
 
 
 @pytest.mark.parametrize(
@@ -34,13 +70,15 @@ def test_unknown_and_ignored_differ_from_every_class(inference):
     ],
 )
 def test_the_header_is_copied_from_the_image_or_generated(stamp, header, inference):
-    message = classification(inference.prediction("cam", stamp=stamp))
-    assert ros.TYPES.deserialize_cdr(message.serialize(), ros.CLASSIFICATION).header == header
+    for convert, kind in ((classification, ros.CLASSIFICATION), (detections, ros.DETECTIONS)):
+        message = convert(inference.prediction("cam", stamp=stamp))
+        assert ros.TYPES.deserialize_cdr(message.serialize(), kind).header == header
 
 
-@pytest.mark.parametrize("name", [ros.IMAGE, ros.COMPRESSED, ros.CLASSIFICATION])
+@pytest.mark.parametrize("name", [ros.IMAGE, ros.COMPRESSED, ros.CLASSIFICATION, ros.DETECTIONS])
 def test_each_type_has_the_hash_of_its_definition(name):
-    qos = dds.qos(getattr(dds, name.split("/")[-1]), depth=1)
+    module = vision_msgs if name.startswith("vision_msgs") else dds
+    qos = dds.qos(getattr(module, name.split("/")[-1]), depth=1)
     assert qos[Policy.Userdata].data.decode() == f"typehash={ros.TYPES.hash_rihs01(name)};"
 
 
@@ -55,6 +93,7 @@ def test_sources_share_a_topic_or_have_one_each(state):
     for given, message in {
         ("/b", "/c", "/d"): "3 --ros for 2 sources",
         ("/a",): "a topic of its own",
+        ("/b", "/b/detections"): "both verdicts and detections",
         ("what-it-sees",): "is no ROS topic",
     }.items():
         with pytest.raises(OwclError, match=message):

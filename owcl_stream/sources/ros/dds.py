@@ -57,23 +57,12 @@ class CompressedImage(IdlStruct, typename="sensor_msgs::msg::dds_::CompressedIma
     deserialize = staticmethod(partial(_read, "CompressedImage"))
 
 
-@dataclass
-class ObjectHypothesis(IdlStruct, typename="vision_msgs::msg::dds_::ObjectHypothesis_"):
-    class_id: str
-    score: types.float64
-
-
-@dataclass
-class Classification(IdlStruct, typename="vision_msgs::msg::dds_::Classification_"):
-    header: Header
-    results: types.sequence[ObjectHypothesis]  # type: ignore[type-arg]
-
-
 # Since Iron, a node warns about every peer that does not announce these type hashes.
-_HASHES: dict[type[IdlStruct], str] = {
-    Image: "d31d41a9a4c4bc8eae9be757b0beed306564f7526c88ea6a4588fb9582527d47",
-    CompressedImage: "15640771531571185e2efc8a100baf923961a4d15d5569652e6cb6691e8e371a",
-    Classification: "f74db28d0eaef3afb78f48bf2161cd709a1383a0309d3454383b25be11345143",
+_HASHES = {
+    "Image": "d31d41a9a4c4bc8eae9be757b0beed306564f7526c88ea6a4588fb9582527d47",
+    "CompressedImage": "15640771531571185e2efc8a100baf923961a4d15d5569652e6cb6691e8e371a",
+    "Classification": "f74db28d0eaef3afb78f48bf2161cd709a1383a0309d3454383b25be11345143",
+    "Detection2DArray": "214274120007f4a683866481336b70310268cfa107aebe9d594a6acf75bda968",
 }
 
 
@@ -96,5 +85,5 @@ def qos(kind: type[IdlStruct], depth: int, *more: Any) -> Qos:
         Policy.Durability.Volatile,
         Policy.History.KeepLast(depth),
         Policy.DataRepresentation(use_cdrv0_representation=True),  # XCDR1, which all ROS 2 supports
-        Policy.Userdata(f"typehash=RIHS01_{_HASHES[kind]};".encode()),
+        Policy.Userdata(f"typehash=RIHS01_{_HASHES[kind.__name__]};".encode()),
     )

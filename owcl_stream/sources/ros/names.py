@@ -30,6 +30,11 @@ def topic(text: str) -> str:
     return name
 
 
+def detections(verdicts: str) -> str:
+    """The topic for the objects, below the one for the verdicts."""
+    return f"{verdicts}/detections"
+
+
 def domain() -> int:
     text = os.getenv("ROS_DOMAIN_ID", "").strip() or "0"
     if not re.fullmatch("[0-9]{1,3}", text) or int(text) > _MAX_DOMAIN:

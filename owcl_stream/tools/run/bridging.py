@@ -75,7 +75,11 @@ def _topics(ros: list[str], names: list[str], identities: list[str]) -> dict[str
         cause = f"there are {len(ros)} --ros for {count(len(names), 'source')}"
         raise OwclError(cause, "give one for all, or one each")
     topics = [ros_names.topic(text) for text in ros]
-    for topic in topics:
+    detections = [ros_names.detections(topic) for topic in topics]
+    for topic in topics + detections:
+        if topic in topics and topic in detections:
+            cause = f"{topic} would carry both verdicts and detections"
+            raise OwclError(cause, "give --ros another topic")
         if ros_names.SCHEME + topic in identities:
             raise OwclError(f"{topic} carries a source's images", "give --ros a topic of its own")
     return {name: topics[index % len(topics)] for index, name in enumerate(names)}

@@ -1,1 +1,1 @@
-"""The ROS 2 bridge: each prediction as a `vision_msgs/Classification`."""
+"""The ROS 2 bridge: each prediction as a `Classification` and a `Detection2DArray`."""
