@@ -79,7 +79,7 @@ def run(
         _network_option(
             metavar="URL",
             envvar="OWCL_MQTT",
-            help="Publish verdict changes to this broker: mqtt:// or mqtts://USER:PASSWORD@HOST.",
+            help="Publish verdicts and counts to a broker: mqtt:// or mqtts://USER:PASSWORD@HOST.",
         ),
     ] = None,
     mqtt_plaintext: Annotated[

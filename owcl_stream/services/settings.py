@@ -79,3 +79,4 @@ class MqttSettings(msgspec.Struct, frozen=True):
     broker: Broker
     robot: str
     sources: list[str]
+    zones: dict[str, list[str]] = {}  # by source

@@ -58,6 +58,8 @@ def sensors(held):
     states = {}
     for topic, payload in held.copy().items():
         if re.fullmatch(r"homeassistant/sensor/[\w-]+/[\w-]+/config", topic, re.ASCII):
+            if "/count_" in topic:
+                continue
             config = json.loads(payload)
             states[config["name"]] = "unavailable"
             if all(held.get(one["topic"]) == "online" for one in config["availability"]):
@@ -102,18 +104,21 @@ def test_a_source_with_heartbeats_but_no_predictions_is_unavailable(inference):
     assert list(topics.update(inference.heartbeat("cam", "running"), 110)) == [(SOURCE, b"offline")]
     assert not list(topics.update(None, 111))
     assert "owcl/r2/cam/verdict" not in dict(topics.all_messages())
-    assert list(topics.update(mug, 112)) == first and first[-1] == (SOURCE, b"online")
+    assert list(topics.update(mug, 112)) == [first[0], first[-1]]
+    assert first[0][0] == "owcl/r2/cam/verdict" and first[-1] == (SOURCE, b"online")
 
 
 def test_no_label_can_be_mistaken_for_another_verdict_or_a_missing_value(inference):
     labels = ["unknown", "unavailable", "None", "(unknown)", "(ignored)", '"unknown"', "mug"]
+    labels.append("(empty)")
+    statuses = [(status, None) for status in ("unknown", "ignored", "empty")]
     texts = set()
-    for verdict in [("unknown", None), ("ignored", None), *(("known", one) for one in labels)]:
+    for verdict in [*statuses, *(("known", one) for one in labels)]:
         messages = dict(MqttTopics("r2", ["cam"]).update(inference.prediction("cam", *verdict), 0))
         payload = json.loads(messages["owcl/r2/cam/verdict"])
         assert (payload["status"], payload["label"]) == verdict
         texts.add(payload["text"])
-    assert len(texts) == 9 and not texts & {"unknown", "unavailable", "None"}
+    assert len(texts) == 11 and not texts & {"unknown", "unavailable", "None"}
 
 
 def test_a_killed_bridge_goes_offline_and_so_do_its_old_sources(state, mosquitto, inference):

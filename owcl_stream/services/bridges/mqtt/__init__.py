@@ -1,1 +1,1 @@
-"""The MQTT bridge: changes of verdict, availability, and discovery for Home Assistant."""
+"""The MQTT bridge: verdicts, counts, availability, and discovery for Home Assistant."""

@@ -15,7 +15,8 @@ from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
 from owcl_stream.domain.errors import reason
-from owcl_stream.services.bridges.mqtt.topics import MqttTopics, RetainedMessage
+from owcl_stream.services.bridges.mqtt.naming import RetainedMessage
+from owcl_stream.services.bridges.mqtt.topics import MqttTopics
 from owcl_stream.services.settings import Broker
 
 _KEEPALIVE_S = 10  # the broker sends the last will after 1.5 times this
@@ -61,7 +62,8 @@ class MqttConnection:
         if not self._thread.is_alive():
             raise RuntimeError("the MQTT client's thread has stopped")
         self._unsent.extend(changes)
-        if len(self._unsent) + self._sent - self._acknowledged > _MAX_UNACKNOWLEDGED:
+        backlog = len(self._unsent) + self._sent - self._acknowledged
+        if backlog > _MAX_UNACKNOWLEDGED + self._topics.size:
             self._is_in_sync = False
             self._warn_once("unavailable", "does not acknowledge messages; trying again")
         if not self._is_in_sync:
