@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
+from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, disable_created_metrics
 from prometheus_client.core import Metric
@@ -9,6 +10,7 @@ from prometheus_client.registry import Collector
 
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.domain.events import Prediction
+from owcl_stream.domain.examples import Status
 from owcl_stream.protocol import replies, requests, sockets
 from owcl_stream.services.supervisor.supervisor import Supervisor
 from owcl_stream.storage.state import State
@@ -24,6 +26,7 @@ class Metrics(Collector):
         disable_created_metrics()
         self.registry = CollectorRegistry()
         self._pipeline, self._state = pipeline, state
+        self._latest: dict[str, Prediction] = {}  # by source
         self._predictions = Counter(
             "owcl_predictions", "Predictions.", ["source", "status"], registry=self.registry
         )
@@ -37,6 +40,7 @@ class Metrics(Collector):
         self.registry.register(self)
 
     def observe(self, prediction: Prediction) -> None:
+        self._latest[prediction.source] = prediction
         self._predictions.labels(prediction.source, prediction.status).inc()
         self._latency.labels(prediction.source).observe(prediction.latency_ms / 1000)
 
@@ -59,7 +63,23 @@ class Metrics(Collector):
         yield _gauge("head_version", "The head in use.", (({}, b.head_version) for b in first))
         yield _gauge("process_up", "Whether the process runs.", _read(children, "is_up"))
         yield _counter("restarts", "Restarts of the process.", _read(children, "restarts"))
+        yield from self._object_metrics(beat.source for _, beat in beats)
         yield from self._learner_metrics()
+
+    def _object_metrics(self, sources: Iterable[str]) -> Iterator[Metric]:
+        flowing = filter(self._pipeline.is_flowing, sources)
+        latest = list(filter(None, map(self._latest.get, flowing)))
+        in_view = (
+            (
+                {"source": prediction.source, "status": status},
+                sum(found.steady_status == status for found in prediction.objects),
+            )
+            for prediction in latest
+            for status in get_args(Status)
+        )
+        yield _gauge("objects", "Objects in the latest frame.", in_view)
+        omitted = (({"source": prediction.source}, prediction.omitted) for prediction in latest)
+        yield _gauge("omitted_objects", "Further objects, past the limit.", omitted)
 
     def _learner_metrics(self) -> Iterator[Metric]:
         try:
