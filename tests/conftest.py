@@ -44,6 +44,12 @@ def bundle(request, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def object_bundle(bundle, tmp_path_factory):
+    """The tiny ViT with a finder for the colours, as in `things.scene`."""
+    return bundles.with_finder(bundle, tmp_path_factory.mktemp("objects") / "bundle")
+
+
+@pytest.fixture(scope="session")
 def other_bundle(tmp_path_factory):
     return bundles.handed_over("other") or bundles.of_onnx(tmp_path_factory.mktemp("other"))
 

@@ -19,7 +19,7 @@ from owcl_stream import Recognizer
 from owcl_stream.domain.examples import Examples
 from owcl_stream.head import weighed
 from owcl_stream.head.statistics import Statistics
-from owcl_stream.perception.crops import crop
+from owcl_stream.perception.crops import crop, cut, region_box
 from owcl_stream.perception.encoder import Encoder
 from owcl_stream.protocol import requests
 from owcl_stream.services.learner import binding
@@ -157,7 +157,9 @@ def test_a_long_video_does_not_outweigh_five_photos(load, encoder):
                     frames[id] // len(originals),
                 )
                 pan = (index % 9 / 50, index // 9 % 9 / 50, 0.8, 0.8)
-                (found[id],) = encoder.embed([crop(original, encoder.size, pan)])
+                (found[id],) = encoder.embed(
+                    [crop(cut(original, region_box(original, pan)), encoder.size)]
+                )
             return np.stack([found[id] if id in found else data.lookup([id])[0] for id in ids])
 
         def five(label):

@@ -28,6 +28,22 @@ def views(name, count=6, first=0):
     return [view(name, seed) for seed in range(first, first + count)]
 
 
+def box_at(x, y):
+    return x, y, x + 64, y + 64
+
+
+def scene(things, pan=0, seed=0):
+    """A grey, speckled 400 × 300 table. `things` gives each colour's top left corner on it.
+
+    The camera has moved `pan` pixels to the right.
+    """
+    speckles = np.random.default_rng(0).integers(116, 140, (30, 80, 1), np.uint8)
+    table = speckles.repeat(10, 0).repeat(10, 1).repeat(3, 2)
+    for name, (x, y) in things.items():
+        table[y : y + 64, x : x + 64] = view(name, seed)
+    return np.ascontiguousarray(table[:, pan : pan + 400])
+
+
 def save(path, image, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
     PIL.Image.fromarray(image).save(path, **options)

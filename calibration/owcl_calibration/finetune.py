@@ -5,6 +5,7 @@ import logging
 import shutil
 import sys
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -47,6 +48,8 @@ def finetune(job: FinetuneJob, _: object) -> None:
         job, stock, parts, loop.TrainingRun(job.recipe, str(job.seed), device, folder)
     )
     original = bundling.original(model, stock.bundle.manifest, job.method, head)
+    if stock.bundle.manifest.finder:
+        original = replace(original, write_finder=stock.bundle.copy_finder)
     writer.save(original, job.precisions, out)
     log.info("comparing it with the stock model")
     tuned = Encoder(Bundle.open(out), job.device)

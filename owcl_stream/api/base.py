@@ -3,13 +3,16 @@
 import re
 import reprlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from owcl_stream.domain.arrays import Image
+from owcl_stream.domain.boxes import Box, checked_box
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.protocol import replies, requests
 from owcl_stream.protocol.replies import Learned
@@ -24,10 +27,15 @@ class LearnerApi(ABC):
     @abstractmethod
     def _ask(self, request: requests.ToLearner, reply: type[Reply]) -> Reply: ...
 
-    def _image_fields(self, pictures: Iterable[Picture]) -> dict[str, Any]:
-        """The fields of a batch request that carry these images."""
-        files = (p if isinstance(p, bytes) else encode(check_array(p), True) for p in pictures)
-        return {"images": list(files)}
+    def _send_batch(
+        self,
+        batch: Callable[..., requests.ToLearner],
+        pictures: list[Picture],
+        boxes: list[Box | None],
+    ) -> Learned:
+        """Send the request that `batch` makes from the fields that carry these images."""
+        files = [p if isinstance(p, bytes) else encode(p, lossless=True) for p in pictures]
+        return self._ask(batch(images=files, boxes=boxes), Learned)
 
     def teach(
         self,
@@ -35,29 +43,31 @@ class LearnerApi(ABC):
         images: Picture | Iterable[Picture] = (),
         *,
         sightings: Ids = (),
+        boxes: ArrayLike | Sequence[Box | None] = (),
         embeddings: ArrayLike = (),
         correct: bool = False,
     ) -> Learned:
         """Teach one class from images, from the ids of groups or sightings, or from embeddings.
 
+        An image teaches its main object, or else its entry in `boxes`: x0, y0, x1, y1 in pixels.
         With `correct`, the samples of other classes that show the same object move to this one.
         """
-        batch = self._batch(images, sightings, embeddings)
-        return self._ask(requests.Teach(label, **batch, correct=correct), Learned)
+        lesson = partial(requests.Teach, label, correct=correct)
+        return self._batch(lesson, images, sightings, embeddings, boxes)
 
     def ignore(self, images: Picture | Iterable[Picture] = (), *, sightings: Ids = ()) -> Learned:
         """Teach that these show something to ignore, such as the background or a hand."""
-        return self._ask(requests.Ignore(**self._batch(images, sightings)), Learned)
+        return self._batch(requests.Ignore, images, sightings)
 
     def mark_unknown(
         self, images: Picture | Iterable[Picture] = (), *, sightings: Ids = ()
     ) -> Learned:
         """Teach that these belong to none of the classes."""
-        return self._ask(requests.MarkUnknown(**self._batch(images, sightings)), Learned)
+        return self._batch(requests.MarkUnknown, images, sightings)
 
     def adapt(self, images: Picture | Iterable[Picture] = ()) -> Learned:
         """Adapt the head to unlabelled images of its scene; by default, to the inbox's views."""
-        return self._ask(requests.Adapt(**self._batch(images, ())), Learned)
+        return self._batch(requests.Adapt, images, ())
 
     def describe(self, *labels: str, text: str | None = None) -> Learned:
         """Make classes from their names alone. `text` describes one class better than its name."""
@@ -118,18 +128,35 @@ class LearnerApi(ABC):
     def status(self) -> replies.LearnerStatus:
         return self._ask(requests.GetStatus(), replies.LearnerStatus)
 
-    def _batch(self, images: Any, sightings: Ids, embeddings: ArrayLike = ()) -> dict[str, Any]:
+    def _batch(
+        self,
+        lesson: Callable[..., requests.ToLearner],
+        images: Any,
+        sightings: Ids,
+        embeddings: ArrayLike = (),
+        boxes: Any = (),
+    ) -> Learned:
         # An array with fewer than four axes is one image (or a mistake), never a list of images.
         is_several = _is_several(images) and getattr(images, "ndim", 4) >= 4
         try:
             rows = np.array(embeddings, np.float64, ndmin=2)
         except (TypeError, ValueError):
             raise OwclError("the embeddings are not valid", "give rows of equal length") from None
-        return {
+        pictures = [
+            p if isinstance(p, bytes) else check_array(p)
+            for p in (images if is_several else [images])
+        ]
+        boxes = list(boxes) if _is_several(boxes) else [boxes] * (boxes is not None)
+        if boxes and isinstance(boxes[0], Real):  # one box, and not a list of them
+            boxes = [boxes]
+        if len(boxes) not in (0, len(pictures)):
+            raise OwclError("`boxes` needs one box for each image", "give None for its main object")
+        fields = {
             "sightings": checked_ids(sightings),
             "embeddings": rows.tolist() if rows.size else [],
-            **self._image_fields(images if is_several else [images]),
         }
+        checked = [None if box is None else checked_box(box) for box in boxes]
+        return self._send_batch(partial(lesson, **fields), pictures, checked)
 
 
 def _is_several(value: object) -> bool:

@@ -3,22 +3,27 @@
 import itertools
 import logging
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from msgspec.structs import replace
+import numpy as np
+from msgspec import structs
 
+from owcl_stream.domain.boxes import as_box
 from owcl_stream.domain.errors import OwclError, Reported
 from owcl_stream.domain.events import Prediction
 from owcl_stream.head.base import Head
 from owcl_stream.perception.crops import WHOLE_FRAME
-from owcl_stream.perception.detections import Detections
+from owcl_stream.perception.detections import Detection, Detections
+from owcl_stream.perception.photo import PhotoCropper, background_frames
 from owcl_stream.perception.pipeline import PerceptionPipeline
-from owcl_stream.perception.views import ViewSelector
+from owcl_stream.perception.views import ViewSelector, as_view
 from owcl_stream.protocol.requests import View
 from owcl_stream.services.inference.feeds import Feeds
+from owcl_stream.sources.datasets.boxed import BoxedImage
 from owcl_stream.sources.files import Files
-from owcl_stream.sources.frame import Damaged
+from owcl_stream.sources.frame import Damaged, Frame
 from owcl_stream.sources.spec import SourceSpec
 
 # For teaching, a video is sampled five times a second at first, and more and more sparsely after
@@ -32,45 +37,97 @@ log = logging.getLogger(__name__)
 class FrameReader:
     def __init__(self, pipeline: PerceptionPipeline) -> None:
         self.skipped: list[str] = []  # the error of each file that could not be read
-        self._pipeline = pipeline
+        self._pipeline, self._backgrounds = pipeline, list[View]()
 
     def predictions(self, sources: Iterable[Files], head: Head) -> Iterator[Prediction]:
         """Yield a prediction for every frame of every source, in order."""
-        frames = (frame for source in sources for frame in self._read(source, source.name))
-        for detections in self._pipeline.embed(frames):
-            if detections.frame == 0:  # a new source begins
-                self._pipeline.trackers.clear()
-            yield self._pipeline.predict(detections, head)
-
-    def clips(self, files: Iterable[Path]) -> Iterator[list[View]]:
-        """Yield the views of each readable file: its image, or varied frames of its video."""
         frames = (
-            frame
-            for number, file in enumerate(files)
-            for frame in self._read(Files(file), str(number), for_teaching=True)
+            self._cropped(frame, source.name, number)
+            for source in sources
+            for number, frame in enumerate(self._read(source))
         )
-        for _, clip in itertools.groupby(self._pipeline.embed(frames), lambda frame: frame.source):
-            yield self._views(clip)
+        return self._pipeline.predictions(frames, head)
 
-    def record(self, source: SourceSpec, seconds: float) -> list[View]:
+    def clips(self, files: Sequence[Path], with_background: bool = False) -> Iterator[list[View]]:
+        """Yield the views of each readable file: its image, or varied frames of its video."""
+        chosen = background_frames(len(files)) if with_background else ()
+        crops = (
+            (number, main)
+            for number, file in enumerate(files)
+            for main in self._main_objects(self._sampled(Files(file)), number in chosen)
+        )
+        for _, clip in itertools.groupby(self._embedded(crops), lambda pair: pair[0]):
+            yield self._views(main for _, main in clip)
+
+    def boxed(self, image: BoxedImage, with_background: bool) -> Iterator[tuple[str, View]]:
+        """Yield the label and the view of each box of a data set's image."""
+        for frame in self._read(Files(image.path)):
+            scale = (pixels := frame.image).shape[1::-1] * 2
+            boxes = [as_box(np.multiply(box, scale)) for _, box in image.objects]
+            objects, others = self._pipeline.photos.crop_all(pixels, boxes, with_background)
+            self._add_backgrounds(others)
+            self._pipeline.encoder.fill_in(objects)
+            for (label, _), detection in zip(image.objects, objects, strict=True):
+                yield label, as_view(replace(detection, file=frame.file))
+
+    def record(self, source: SourceSpec, seconds: float, with_background: bool) -> list[View]:
         """Return varied views from the next `seconds` of a source."""
-        return self._views(self._read_live(source, seconds))
+        photos = self._pipeline.photos
+        photos = replace(photos, region=source.region) if photos.region == WHOLE_FRAME else photos
+        crops = self._main_objects(self._read_live(source, seconds), with_background, photos)
+        return self._views(main for crop in crops for _, main in self._embedded([(0, crop)]))
 
-    def _read(self, source: Files, name: str, for_teaching: bool = False) -> Iterator[Detections]:
-        numbers, due_s = itertools.count(), 0.0
+    def take_backgrounds(self) -> list[View]:
+        """The backgrounds of what has been read since the last call."""
+        taken, self._backgrounds = self._backgrounds, []
+        return taken
+
+    def _read(self, source: Files) -> Iterator[Frame]:
         for frame in source.frames():
             if isinstance(frame, Damaged):
                 log.warning("%s; skipped", frame.message)
                 self.skipped.append(frame.message)
-            elif (seconds := frame.seconds or 0.0) >= due_s or not for_teaching:
-                due_s = seconds + max(_MIN_INTERVAL_S, _INTERVAL_FRACTION * seconds)
-                detections = Detections(name, next(numbers), seconds, frame.file)
-                yield self._pipeline.cropper.crop(detections, frame.image, with_ids=for_teaching)
+            else:
+                yield frame
 
-    def _read_live(self, source: SourceSpec, seconds: float) -> Iterator[Detections]:
-        cropper = self._pipeline.cropper
-        region = source.region if cropper.region == WHOLE_FRAME else cropper.region
-        feeds = Feeds([replace(source, region=region, fps=None, reuse=False)], cropper.size)
+    def _cropped(self, frame: Frame, source: str, number: int) -> Detections:
+        detections = Detections(source, number, frame.seconds or 0.0, frame.file)
+        detections.is_photo = frame.still
+        if not frame.still:
+            detections.pace, detections.position_s = "video", frame.position_s
+        return self._pipeline.cropper.crop(detections, frame.image)
+
+    def _sampled(self, source: Files) -> Iterator[Frame]:
+        due_s = 0.0
+        for frame in self._read(source):
+            if (seconds := frame.seconds or 0.0) >= due_s:
+                due_s = seconds + max(_MIN_INTERVAL_S, _INTERVAL_FRACTION * seconds)
+                yield frame
+
+    def _main_objects(
+        self, frames: Iterable[Frame], with_background: bool, photos: PhotoCropper | None = None
+    ) -> Iterator[Detection]:
+        """One object through these frames. The first frame gives the background."""
+        photos, token = photos or self._pipeline.photos, None
+        for frame in frames:
+            (main,), others = photos.crop_all(frame.image, (), with_background, token)
+            self._add_backgrounds(others)
+            main.file, token, with_background = frame.file, main.token, False
+            yield main
+
+    def _add_backgrounds(self, others: list[Detection]) -> None:
+        self._pipeline.encoder.fill_in(others)
+        self._backgrounds += map(as_view, others)
+
+    def _embedded(self, crops: Iterable[tuple[int, Detection]]) -> Iterator[tuple[int, Detection]]:
+        crops, encoder = iter(crops), self._pipeline.encoder
+        while batch := list(itertools.islice(crops, encoder.batch_size)):
+            encoder.fill_in([detection for _, detection in batch])
+            yield from batch
+
+    def _read_live(self, source: SourceSpec, seconds: float) -> Iterator[Frame]:
+        # In this mode a feed leaves its frames whole.
+        feeds = Feeds([structs.replace(source, fps=None)], self._pipeline.encoder.size, "objects")
         (feed,) = feeds.all
         feeds.start()
         first, last_frame_at = None, time.monotonic()
@@ -81,15 +138,16 @@ class FrameReader:
                 first, last_frame_at = first or detections, time.monotonic()
                 if detections.seconds - first.seconds >= seconds:
                     return
-                yield from self._pipeline.embed([detections])
+                if detections.picture is not None:
+                    yield Frame(detections.picture, file=detections.file)
             if time.monotonic() - last_frame_at > _FRAME_TIMEOUT_S:
                 cause = feed.error or f"{feed.name} gave no frame for {_FRAME_TIMEOUT_S} s"
                 raise OwclError(cause, None if feed.error else "check the source", "unavailable")
         if feed.has_failed:
             raise Reported(str(feed.error))
 
-    def _views(self, frames: Iterable[Detections]) -> list[View]:
+    def _views(self, objects: Iterable[Detection]) -> list[View]:
         views = ViewSelector(self._pipeline.encoder.bundle)
-        for detections in frames:
-            views.offer(*detections.objects)
+        for detection in objects:
+            views.offer(detection)
         return views.encoded()

@@ -10,6 +10,7 @@ from owcl_stream.api.base import LearnerApi
 from owcl_stream.domain.errors import Unanswered
 from owcl_stream.protocol import codec, requests, sockets
 from owcl_stream.protocol.sockets import Reply
+from owcl_stream.services.learner import backgrounds
 from owcl_stream.services.learner.batches import Embedder
 from owcl_stream.services.learner.handler import RequestHandler
 from owcl_stream.storage.state import State
@@ -42,4 +43,8 @@ class LocalClient(LearnerApi):
         checked = codec.decode_request(codec.encode(request), requests.ToLearner)
         self._handler = self._handler or RequestHandler(self.state)
         self._handler.embedder = self._embedder or self._handler.embedder
-        return self._handler.answer(checked)
+        reply = (handler := self._handler).answer(checked)
+        while handler.unpainted and not getattr(request, "more", False):
+            lesson, frames = handler.unpainted.popleft()
+            handler.learn_backgrounds(lesson, backgrounds.painted(frames, handler.embedder))
+        return reply

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from owcl_stream.domain.errors import OwclError
-from owcl_stream.perception.crops import WHOLE_FRAME, check_region, parse_region
+from owcl_stream.perception.crops import WHOLE_FRAME, check_region, check_zones, parse_region
 from owcl_stream.sources.spec import SourceSpec, check_fps
 from owcl_stream.sources.tls import Trust
 
@@ -21,6 +21,7 @@ class SourceTable(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     reuse: bool | None = None
     certificate: str | None = None
     server_name: str | None = None
+    zones: dict[str, str | tuple[float, float, float, float]] = {}
 
 
 _tables: dict[str, SourceTable] = {}  # a process runs one command, with one configuration
@@ -57,6 +58,7 @@ def resolve(source: str) -> SourceSpec:
         table.reuse is not False,
         name=source,
         trust=Trust(certificate, table.server_name) if certificate or table.server_name else None,
+        zones=check_zones(table.zones.items()),
     )
 
 

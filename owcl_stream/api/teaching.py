@@ -1,6 +1,7 @@
 """Teaching by one command: samples are embedded here, and sent in batches as one lesson."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -14,16 +15,19 @@ from owcl_stream.api import named_sources, open_sources
 from owcl_stream.api.frame_reader import FrameReader
 from owcl_stream.api.local_client import LocalClient
 from owcl_stream.domain.errors import OwclError, Reported
+from owcl_stream.domain.examples import Mode
 from owcl_stream.domain.lessons import Sample
 from owcl_stream.domain.words import count
 from owcl_stream.head.base import Kind
 from owcl_stream.perception.crops import WHOLE_FRAME, Region
 from owcl_stream.perception.encoder import Encoder
+from owcl_stream.perception.photo import background_frames
 from owcl_stream.perception.pipeline import PerceptionPipeline
 from owcl_stream.protocol import process, replies, requests, sockets
 from owcl_stream.runtime.bundle import Bundle
 from owcl_stream.runtime.selection import Device
 from owcl_stream.services.learner import batches, binding
+from owcl_stream.sources.datasets.boxed import BoxedImage
 from owcl_stream.sources.spec import open_source
 from owcl_stream.storage.state import State
 
@@ -37,6 +41,10 @@ _SECONDS_PER_SHARED_SAMPLE = 8  # the learner may have to embed it, at low prior
 log = logging.getLogger(__name__)
 
 
+def _is_named(lesson: BatchFactory) -> bool:
+    return isinstance(lesson(), requests.Teach)
+
+
 @dataclass
 class TeachingSession:
     """The state is not created or changed until there is something to learn."""
@@ -46,6 +54,7 @@ class TeachingSession:
     device: Device
     head: Kind | None = None
     region: Region = WHOLE_FRAME
+    whole_frame: bool | None = None
     on_progress: Callable[[int, int], object] = lambda done, total: None  # counted in clips
     _receipts: list[replies.Learned] = field(default_factory=list)
     _skipped: list[str] = field(default_factory=list)
@@ -53,13 +62,41 @@ class TeachingSession:
 
     def teach_files(self, lessons: Sequence[tuple[BatchFactory, list[Path]]]) -> None:
         def clips(lesson: BatchFactory, files: list[Path]) -> Iterator[list[requests.View]]:
-            for clip in reader.clips(files):
+            for clip in reader.clips(files, _is_named(lesson)):
                 self._warn_if_in_two_classes(lesson, clip[0])
                 yield clip
 
-        reader, total = self._reader(), sum(len(files) for _, files in lessons)
+        reader, total = self._reader, sum(len(files) for _, files in lessons)
         classes = ((lesson, clips(lesson, files)) for lesson, files in lessons)
         self._send_parts(self._parts(classes, "clips", total))
+
+    def teach_boxes(
+        self, teach_as: Callable[[str], BatchFactory], images: list[BoxedImage]
+    ) -> None:
+        """Teach each box of a data set. The images are read once, some at a time."""
+        images = [image for image in images if image.objects]
+        if self._mode != "objects":
+            cause = "the data set has boxes, but the state judges whole frames"
+            raise OwclError(cause, "use a new --state, and a bundle with a finder", "conflict")
+
+        def parts() -> Iterator[BatchFactory]:
+            clips, waiting = defaultdict[str, list[list[requests.View]]](list), 0
+            for index, image in enumerate(images):
+                for label, view in reader.boxed(image, index in chosen):
+                    clips[label].append([view])
+                    waiting += 1
+                self.on_progress(index + 1, len(images))
+                if waiting >= _VIEWS_PER_BATCH or index + 1 == len(images):
+                    for label, own in clips.items():
+                        for start in range(0, len(own), _VIEWS_PER_BATCH):
+                            yield partial(
+                                teach_as(label), clips=own[start : start + _VIEWS_PER_BATCH]
+                            )
+                    clips, waiting = defaultdict(list), 0
+
+        names = {label for image in images for label, _ in image.objects}
+        reader, chosen = self._reader, background_frames(len(images), len(names))
+        self._send_parts(parts())
 
     def teach_shared(
         self,
@@ -71,6 +108,18 @@ class TeachingSession:
         classes = ((lesson, (list(map(read, ids)) for ids in clips)) for lesson, clips in lessons)
         self._send_parts(self._parts(classes, "shared", total))
 
+    def teach_in_view(self, lesson: BatchFactory, source: str) -> None:
+        """Teach all the unknown objects that the running pipeline sees in a source."""
+        spec, control = named_sources.resolve(source), self.state.address("control")
+        if not (self.state.is_running() and (name := open_sources.name_of(spec, self.state))):
+            raise OwclError("no running pipeline has that source", "see `owcl status`", "not_found")
+        latest = sockets.ask(control, requests.GetPreview(name), replies.Preview, 20).prediction
+        now = latest.captured_at if latest else 0
+        request = requests.Capture(name, now, now, unknowns=True)
+        if not (clips := sockets.ask(control, request, replies.Recording, 20).clips):
+            raise OwclError(f"{name} shows no unknown object", code="not_found")
+        self._send_part(partial(lesson, clips=clips))
+
     def teach_source(self, lesson: BatchFactory, source: str, seconds: float) -> None:
         """Record a source. If the pipeline has it open, the pipeline does the recording."""
         if not 0 < seconds <= requests.MAX_RECORDING_S:
@@ -80,10 +129,10 @@ class TeachingSession:
         name = open_name or spec.name or open_source(spec).name
         if open_name and self.region != WHOLE_FRAME:
             raise OwclError(f"the pipeline records {name} in its own region", "leave out --roi")
-        reader = None if open_name else self._reader()
+        reader = None if open_name else self._reader
         log.info("watching %s for %g s; show the object from several sides", name, seconds)
         if reader:
-            clips = [reader.record(spec, seconds)]
+            clips = [reader.record(spec, seconds, _is_named(lesson))]
         else:
             control, request = self.state.address("control"), requests.Record(name, seconds)
             clips = sockets.ask(control, request, replies.Recording, 2 * seconds + 20).clips
@@ -94,7 +143,7 @@ class TeachingSession:
     def describe(self, request: requests.Describe) -> replies.Learned:
         self.bundle.text_model()  # so that a refusal creates no state
         batches.descriptions(request)
-        binding.bind(self.state, self.bundle, self.head)
+        self._bind()
         return self._client.send(request, replies.Learned, timeout_s=120)
 
     def skip(self, cause: str) -> None:
@@ -116,6 +165,7 @@ class TeachingSession:
             samples=sum(receipt.samples for receipt in self._receipts),
             summary=next(lesson.summary for lesson in self._client.history() if lesson.id == id),
             skipped=self._skipped,
+            objects=[taken for receipt in self._receipts for taken in receipt.objects],
         )
 
     def _warn_if_in_two_classes(self, lesson: BatchFactory, view: requests.View) -> None:
@@ -168,14 +218,25 @@ class TeachingSession:
 
     def _send_part(self, part: BatchFactory) -> None:
         if not self._receipts:
-            binding.bind(self.state, self.bundle, self.head)
+            self._bind()
+        if "_reader" in vars(self) and (backgrounds := self._reader.take_backgrounds()):
+            part = partial(part, backgrounds=backgrounds)
         self.send(part(part_of=self._receipts[0].lesson if self._receipts else None))
 
+    def _bind(self) -> None:
+        binding.bind(self.state, self.bundle, self.head, whole_frame=self.whole_frame)
+
+    @cached_property
+    def _mode(self) -> Mode:
+        return binding.mode_for(self.state, self.bundle, self.whole_frame)
+
+    @cached_property
     def _reader(self) -> FrameReader:
         if self.state.is_running():
             process.lower_priority()
-        reader = FrameReader(PerceptionPipeline(Encoder(self.bundle, self.device), self.region))
-        self._skipped = reader.skipped
+        mode, encoder = self._mode, Encoder(self.bundle, self.device)
+        reader = FrameReader(PerceptionPipeline(encoder, mode, self.region))
+        reader.skipped = self._skipped
         return reader
 
     @cached_property

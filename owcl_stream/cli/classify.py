@@ -8,8 +8,8 @@ import typer
 
 from owcl_stream.api.frame_reader import FrameReader
 from owcl_stream.cli import options
-from owcl_stream.domain.events import Prediction
-from owcl_stream.perception.crops import parse_region
+from owcl_stream.domain.events import DetectedObject, Prediction
+from owcl_stream.perception.crops import parse_region, parse_zones
 from owcl_stream.perception.encoder import Encoder
 from owcl_stream.perception.pipeline import PerceptionPipeline
 from owcl_stream.services.learner import binding
@@ -24,8 +24,10 @@ log = logging.getLogger(__name__)
 def classify(
     paths: Annotated[list[Path], typer.Argument(help="Images, videos, or folders of them.")],
     roi: options.RoiOption = None,
+    zone: options.ZoneOption = None,
     state: options.StateOption = None,
     model: options.ModelOption = None,
+    whole_frame: options.WholeFrameOption = None,
     device: options.DeviceOption = "auto",
     strictness: options.StrictnessOption = None,
     as_json: options.JsonOption = False,
@@ -35,9 +37,11 @@ def classify(
     if state or place.head.exists():  # a head file without its store does not name its bundle
         place.check_exists()
     bundle = binding.bundle_for(place, model)
-    reader = FrameReader(PerceptionPipeline(Encoder(bundle, device), region))
+    mode, zones = binding.mode_for(place, bundle, whole_frame), parse_zones(zone or [])
+    reader = FrameReader(pipeline := PerceptionPipeline(Encoder(bundle, device), mode, region))
+    pipeline.cropper.zones = zones
     if place.store.exists():
-        binding.bind(place, bundle)
+        binding.bind(place, bundle, whole_frame=whole_frame)
     head = HeadFileReader(place.head).head.at(strictness)
     if not head.names:
         log.warning("nothing has been taught in %s, so everything is unknown", place.folder)
@@ -45,11 +49,21 @@ def classify(
     for prediction in reader.predictions(sources, head):
         if output.prints_text(as_json):
             output.say(_line(prediction))
+            for found in prediction.objects if mode == "objects" else ():
+                output.say(_object_line(found))
         else:
             output.print_json(prediction)
     if prediction is None:
         raise typer.Exit(1)
     output.finish(len(reader.skipped))
+
+
+def _object_line(found: DetectedObject) -> str:
+    verdict, box = (
+        output.verdict(found.status, found.label),
+        ",".join(f"{at:.0f}" for at in found.box),
+    )
+    return f"  {verdict:<18} at {box}" + "".join(f", in {zone}" for zone in found.zones)
 
 
 def _line(prediction: Prediction) -> str:

@@ -18,7 +18,7 @@ else:
     import tomli as tomllib
 
 _VARIABLE = "OWCL_CONFIG"
-_SHARED = ("state", "model", "device", "head", "strictness")
+_SHARED = ("state", "model", "whole-frame", "device", "head", "strictness")
 _EXPERIMENTS = ("replay", "eval")  # these use the robot's own state only if asked explicitly
 _MAX_BYTES = 2**20
 

@@ -11,7 +11,15 @@ from typer import Argument, Option
 from owcl_stream.cli import options
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.runtime import locate
-from owcl_stream.runtime.bundle import DEFAULT_MODEL, Channels, ExportJob, Pooling, cache_folder
+from owcl_stream.runtime.bundle import (
+    DEFAULT_FINDER,
+    DEFAULT_MODEL,
+    Channels,
+    ExportJob,
+    Pooling,
+    cache_folder,
+    default_finder,
+)
 from owcl_stream.tools import output
 
 _onnx_option = partial(Option, metavar="R,G,B", rich_help_panel="For an .onnx file")
@@ -33,6 +41,15 @@ def export(
     vocabulary: Annotated[
         Path | None, Option(metavar="FILE", help="More names to guess from, one on each line.")
     ] = None,
+    finder: Annotated[
+        str | None,
+        Option(
+            metavar="MODEL",
+            help="Include this OWL-ViT, to find objects.",
+            show_default=f"{DEFAULT_FINDER} for the default model",
+        ),
+    ] = None,
+    whole_frame: Annotated[bool, Option("--whole-frame", help="Include no finder.")] = False,
     mean: Annotated[str | None, _onnx_option(help="Subtracted from pixel values in 0..1.")] = None,
     std: Annotated[str | None, _onnx_option(help="The divisor, applied after --mean.")] = None,
     pooling: Annotated[
@@ -49,14 +66,21 @@ def export(
         if not out:
             raise OwclError(f"the bundle of {model} has no default folder", "give one with --out")
     blocks, precisions = sorted(set(block or [])), options.parse_precisions(precision)
-    folder = out.expanduser() if out else cache_folder(model, blocks, size, fast)
+    if finder and whole_frame:
+        raise OwclError("--whole-frame uses no finder", "leave out one of it and --finder")
+    finder = None if whole_frame else finder or default_finder(model)
+    folder = out.expanduser() if out else cache_folder(model, blocks, size, fast, finder)
     means, stds = _parse_channels(mean, "--mean"), _parse_channels(std, "--std")
     names = str(vocabulary.expanduser()) if vocabulary else None
-    job = ExportJob(model, str(folder), precisions, blocks, size, means, stds, fast, pooling, names)
+    job = ExportJob(
+        model, str(folder), precisions, blocks, size, means, stds, fast, pooling, names, finder
+    )
     bundle = locate.export(job)
     shown = {"bundle": str(bundle.folder), "model": bundle.manifest.origin}
     for name, file in bundle.manifest.models.items():
         shown[name] = f"cosine similarity to the original: {file.agreement:.4f}"
+    if bundle.finder:
+        shown["finder"] = bundle.finder.manifest.origin
     fields = {"bundle": str(bundle.folder)} | msgspec.to_builtins(bundle.manifest)
     output.record(fields, shown, as_json)
 

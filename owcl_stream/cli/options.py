@@ -26,6 +26,18 @@ ModelOption = Annotated[
         show_default=f"as in the state, or {DEFAULT_MODEL}",
     ),
 ]
+WholeFrameOption = Annotated[
+    bool | None,
+    Option(
+        "--whole-frame/--objects",
+        help="Judge the region as one thing, or find the objects in it.",
+        show_default="as in the state, or objects if the bundle has a finder",
+    ),
+]
+ZoneOption = Annotated[
+    list[str] | None,
+    Option(metavar="NAME=L,T,W,H", help="A named region, which its objects list. Repeatable."),
+]
 DeviceOption = Annotated[Device, Option(help="The device that runs the model.")]
 HeadOption = Annotated[
     Kind | None, Option(help="The kind of head.", show_default="as in the state, or weighed")

@@ -46,6 +46,10 @@ def replay(
         Path | None, Option(metavar="DIR", help="Teach this state.", show_default="a temporary one")
     ] = None,
     model: options.ModelOption = None,
+    whole_frame: Annotated[
+        bool,
+        Option("--whole-frame/--objects", help="Each frame of CORe50 is a crop of one object."),
+    ] = True,
     device: options.DeviceOption = "auto",
     head: options.HeadOption = None,
     strictness: options.StrictnessOption = None,
@@ -59,7 +63,9 @@ def replay(
     script = plan.make(data, classes, teach_session or [], test_session or [], seed)
     budget = _LABELS_PER_VIDEO * len(script.teaching) if budget is None else budget
     budget = 0 if operator == "none" else budget
-    run = ReplayRun(root, data, script, model, device, budget, operator == "late", check_fps(fps))
+    run = ReplayRun(
+        root, data, script, model, device, budget, operator == "late", check_fps(fps), whole_frame
+    )
     outcomes = run.play_all(state, head, strictness, compare)
     chosen, *published = (outcome.figures for outcome in outcomes)
     fields = {"classes": classes, "seed": seed, **outcomes[0].conditions, **chosen}

@@ -4,10 +4,12 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
+from msgspec.structs import replace
 from typer import Context, Option
 
 from owcl_stream.api import named_sources
 from owcl_stream.cli import options
+from owcl_stream.perception.crops import parse_zones
 from owcl_stream.protocol import process
 from owcl_stream.protocol.ports import LOOPBACK
 from owcl_stream.storage.regions import Regions
@@ -30,8 +32,9 @@ def run(
         list[str] | None,
         Option(metavar="L,T,W,H", help="A region as fractions: one for all sources, or one each."),
     ] = None,
+    zone: options.ZoneOption = None,
     fps: Annotated[float | None, Option(help="Play recordings at this rate, as if live.")] = None,
-    reuse: Annotated[bool, Option(help="Skip inference while a live scene is static.")] = True,
+    reuse: Annotated[bool, Option(help="Skip the models for what has not changed.")] = True,
     jsonl: Annotated[
         Path | None, Option(metavar="FILE", help="Append the predictions to this file.")
     ] = None,
@@ -100,6 +103,7 @@ def run(
     ] = None,
     state: options.StateOption = None,
     model: options.ModelOption = None,
+    whole_frame: options.WholeFrameOption = None,
     device: options.DeviceOption = "auto",
     head: options.HeadOption = None,
     strictness: options.StrictnessOption = None,
@@ -115,6 +119,7 @@ def run(
     specs = [named_sources.resolve(address) for address in source]
     keys = network.check_addresses([spec.where for spec in specs], listen, key, allow)
     specs = sources.apply_options(specs, roi or [], fps, reuse, is_explicit)
+    specs = [replace(spec, zones=spec.zones | parse_zones(zone or [])) for spec in specs]
     robot_state = State(state)
     regions = Regions(robot_state.regions)
     specs = [sources.validate(spec, keys, regions) for spec in specs]
@@ -123,7 +128,13 @@ def run(
         **bridging.gateway(robot_state, listen, keys),
         **bridging.fleet(robot_state, fleet_url, fleet_creds, fleet_ca, fleet_plaintext),
     }
-    settings = {"head": head, "strictness": strictness, "name": name, "fleet_images": fleet_images}
+    settings: dict[str, object] = {
+        "head": head,
+        "strictness": strictness,
+        "name": name,
+        "fleet_images": fleet_images,
+    }
+    settings["whole_frame"] = whole_frame
     supervisor, has_ended = pipeline.run(
         robot_state,
         model,

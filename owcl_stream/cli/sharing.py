@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from owcl_stream.api.teaching import TeachingSession
-from owcl_stream.cli.options import JsonOption, ModelOption, StateOption
+from owcl_stream.cli.options import JsonOption, ModelOption, StateOption, WholeFrameOption
 from owcl_stream.cli.teach import reporting
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.storage import shared_file
@@ -43,13 +43,16 @@ def import_(
     purged: Annotated[bool, Option("--purged", help="Include samples purged here.")] = False,
     state: StateOption = None,
     model: ModelOption = None,
+    whole_frame: WholeFrameOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Add the classes from a shared file, as one lesson. Existing samples do not change."""
     if (path := path.expanduser()).is_dir():
         raise OwclError(f"{path} is a folder", "use `owcl teach` for folders of images")
     with closing(shared_file.SharedFile(path)) as shared:
-        session = TeachingSession(robot_state := State(state), model, "auto")
+        session = TeachingSession(
+            robot_state := State(state), model, "auto", whole_frame=whole_frame
+        )
         classes = importing.new_classes(shared, robot_state, purged)
         if shared.manifest.fingerprint != session.bundle.manifest.fingerprint:
             classes = importing.embeddable(classes, shared, path, session)

@@ -17,20 +17,18 @@ from owcl_stream.domain.errors import OwclError
 from owcl_stream.perception.crops import parse_region
 from owcl_stream.protocol import requests
 from owcl_stream.sources import files
+from owcl_stream.sources.datasets import boxed
 from owcl_stream.storage.state import State
 from owcl_stream.tools import output
 
-IdsOrPaths = Annotated[
-    list[str], typer.Argument(help="Ids from `owcl unknowns`, or images, videos and folders.")
-]
-
+_IDS_OR_PATHS = "Ids from `owcl unknowns`, or images, videos and folders."
 _INBOX_ID = re.compile(r"[0-9a-f]{10,12}")
 
 
 def teach(
     paths: Annotated[
         list[Path] | None,
-        typer.Argument(help="A folder with a subfolder for each class; or, with --label, files."),
+        typer.Argument(help="Class folders, or a COCO or YOLO data set; or, with --label, files."),
     ] = None,
     label: Annotated[
         str | None, typer.Option(metavar="NAME", help="Teach everything as this one class.")
@@ -49,6 +47,7 @@ def teach(
     roi: options.RoiOption = None,
     state: options.StateOption = None,
     model: options.ModelOption = None,
+    whole_frame: options.WholeFrameOption = None,
     device: options.DeviceOption = "auto",
     head: options.HeadOption = None,
     as_json: options.JsonOption = False,
@@ -59,12 +58,11 @@ def teach(
             "it is not clear what to teach",
             "give a folder of classes, or --label NAME with either files or --source",
         )
-    session = TeachingSession(State(state), model, device, head, parse_region(roi))
+    session = TeachingSession(State(state), model, device, head, parse_region(roi), whole_frame)
     teach_as = partial(requests.Teach, correct=correct)
     with reporting(session, as_json):
         if label is None:
-            classes = [found for folder in paths or [] for found in _class_folders(folder)]
-            session.teach_files([(partial(teach_as, name), media) for name, media in classes])
+            _teach_data_sets(session, teach_as, paths or [])
         elif source is None:
             session.teach_files([(partial(teach_as, labels.clean(label)), _media(paths or []))])
         else:
@@ -79,10 +77,11 @@ def describe(
     ] = None,
     state: options.StateOption = None,
     model: options.ModelOption = None,
+    whole_frame: options.WholeFrameOption = None,
     as_json: options.JsonOption = False,
 ) -> None:
     """Make classes from words alone, with no picture."""
-    session = TeachingSession(State(state), model, "cpu")
+    session = TeachingSession(State(state), model, "cpu", whole_frame=whole_frame)
     output.learned(session.describe(requests.Describe(names, text)), as_json)
 
 
@@ -97,25 +96,38 @@ def label(
 
 
 def ignore(
-    things: IdsOrPaths,
+    things: Annotated[list[str] | None, typer.Argument(help=_IDS_OR_PATHS)] = None,
+    source: Annotated[
+        str | None, typer.Option(metavar="S", help="Ignore every unknown object that it sees now.")
+    ] = None,
     state: options.StateOption = None,
     model: options.ModelOption = None,
+    whole_frame: options.WholeFrameOption = None,
     device: options.DeviceOption = "auto",
     as_json: options.JsonOption = False,
 ) -> None:
     """Teach something to be reported as `ignored`, such as the background or a hand."""
-    _mark(requests.Ignore, things, TeachingSession(State(state), model, device), as_json)
+    if bool(things) == (source is not None):
+        raise OwclError("it is not clear what to ignore", "give ids or files, or else --source")
+    session = TeachingSession(State(state), model, device, whole_frame=whole_frame)
+    if source is None:
+        _mark(requests.Ignore, things or [], session, as_json)
+    else:
+        with reporting(session, as_json):
+            session.teach_in_view(requests.Ignore, source)
 
 
 def mark_unknown(
-    things: IdsOrPaths,
+    things: Annotated[list[str], typer.Argument(help=_IDS_OR_PATHS)],
     state: options.StateOption = None,
     model: options.ModelOption = None,
+    whole_frame: options.WholeFrameOption = None,
     device: options.DeviceOption = "auto",
     as_json: options.JsonOption = False,
 ) -> None:
     """Teach that something is in no class: it stays `unknown`, and is not asked about again."""
-    _mark(requests.MarkUnknown, things, TeachingSession(State(state), model, device), as_json)
+    session = TeachingSession(State(state), model, device, whole_frame=whole_frame)
+    _mark(requests.MarkUnknown, things, session, as_json)
 
 
 def adapt(
@@ -126,11 +138,12 @@ def adapt(
     roi: options.RoiOption = None,
     state: options.StateOption = None,
     model: options.ModelOption = None,
+    whole_frame: options.WholeFrameOption = None,
     device: options.DeviceOption = "auto",
     as_json: options.JsonOption = False,
 ) -> None:
     """Adapt the head to this scene from unlabelled images, to tell its objects apart better."""
-    session = TeachingSession(State(state), model, device, region=parse_region(roi))
+    session = TeachingSession(State(state), model, device, None, parse_region(roi), whole_frame)
     with reporting(session, as_json):
         if paths:
             session.teach_files([(requests.Adapt, _media(paths))])
@@ -159,6 +172,20 @@ def _mark(
             session.send(lesson(sightings=targets))
         else:
             session.teach_files([(lesson, _media([Path(target) for target in targets]))])
+
+
+def _teach_data_sets(session: TeachingSession, teach_as: BatchFactory, paths: list[Path]) -> None:
+    sets = {path: boxed.read(path) for path in paths}
+    classes = [found for path in paths if not sets[path] for found in _class_folders(path)]
+    images = [image for data in sets.values() if data for image in data.to_teach()]
+    for cause in (cause for data in sets.values() if data for cause in data.skipped):
+        session.skip(cause)
+    if any(image.objects for image in images):
+        session.teach_boxes(lambda name: partial(teach_as, name), images)
+    elif not classes:
+        raise OwclError("the data set has no box to teach", "label some of its training images")
+    if classes:
+        session.teach_files([(partial(teach_as, name), media) for name, media in classes])
 
 
 def _media(paths: list[Path]) -> list[Path]:

@@ -11,6 +11,8 @@ from owcl_stream.domain.arrays import Floats
 # Besides the named classes, one holds what to ignore and one what is marked unknown.
 Role = Literal["named", "ignored", "unknown"]
 Status = Literal["known", "unknown", "ignored"]  # of a verdict
+# A state finds objects, or judges the whole region: padded to a square, or its centre square.
+Mode = Literal["objects", "padded", "centre"]
 Readiness = Literal["described", "few_views", "one_sighting", "often_missed", "enough"]
 Lookup = Callable[[Sequence[str]], Floats]  # N sample ids → their raw embeddings (N, D)
 

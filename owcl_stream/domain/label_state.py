@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from owcl_stream.domain import labels, lessons
 from owcl_stream.domain.examples import MIN_VIEWS, Examples
-from owcl_stream.domain.lessons import RESERVED, SCENE, Lesson, is_description
+from owcl_stream.domain.lessons import RESERVED, SCENE, Lesson, is_background, is_description
 
 _Sighting = tuple[str, int]  # a lesson's id, and a place in it
 _SESSION_GAP_S = 3600  # lessons that are further apart than this belong to different sessions
@@ -32,7 +32,7 @@ class LabelState:
         self.names: dict[str, str] = {}  # by class id
         self.members: dict[str, dict[str, _Sighting]] = {}  # by class id, then sample id
         self.owners: dict[str, str] = {}  # the class id of each sample that the head uses
-        self.scene: set[str] = set()  # the unlabelled samples that the head adapts to
+        self.scene: set[str] = set()  # the unlabelled samples: views and backgrounds
         self.erased: set[str] = set()
         self._last_class: dict[str, str] = {}  # the last class id of forgotten and undone samples
         self._last_names: dict[str, str] = {}  # of every class that there has been
@@ -80,6 +80,22 @@ class LabelState:
         parts = (part for parts in self._teachings.values() for part in parts)
         taught = dict.fromkeys(sample for part in parts for sample in part.samples)
         return list(filter(self.is_held, taught))
+
+    def scene_views(self) -> list[str]:
+        """The unlabelled samples that the head adapts to."""
+        return [sample for sample in self.scene if not is_background(sample)]
+
+    def backgrounds(self) -> list[str]:
+        return list(filter(is_background, self.scene))
+
+    def backgrounds_of(self, samples: Iterable[str]) -> list[str]:
+        """The backgrounds of every lesson that taught one of these samples."""
+        chosen, found = {sample for sample in samples if not is_background(sample)}, list[str]()
+        for parts in self._teachings.values():
+            taught = [sample for part in parts for sample in part.samples]
+            if not chosen.isdisjoint(taught):
+                found += (s for s in taught if is_background(s) and s not in self.erased)
+        return found
 
     def class_named(self, label: str) -> str | None:
         key = labels.key(label)
@@ -158,8 +174,9 @@ class LabelState:
         return dict(sorted(found.items()))
 
     def taught_by(self, whole: str) -> list[lessons.TeachAction]:
-        """The teach actions of a lesson and of its parts."""
-        return self._teachings.get(whole, [])
+        """The teach actions of a lesson and of its parts, without the backgrounds."""
+        parts = self._teachings.get(whole, [])
+        return [part for part in parts if not part.is_background] or parts
 
     def taken_by(self, lesson: Lesson) -> list[tuple[str, ClassLoss]]:
         """The samples that each class lost to a lesson, or to the lessons that an undo restored."""

@@ -1,7 +1,7 @@
 """Lessons as the log holds them. They name classes and samples by ids that never change."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import msgspec
 import numpy as np
@@ -17,6 +17,8 @@ RESERVED: dict[str, Role] = {"ignored": "ignored", "unknown": "unknown"}
 SCENE = "scene"
 # A description is stored as a sample with no image. Its id has this prefix, and `file` is its text.
 _DESCRIPTION = "text-"
+# A background is a view of the scene without the taught object. Its id has this prefix.
+_BACKGROUND = "background-"
 NO_EMBEDDING = np.zeros(0, np.float32)
 
 
@@ -27,6 +29,7 @@ class Sample:
     file: str | None = None
     stored_as: str | None = None
     foreign: tuple[str, bytes] | None = None  # another bundle's fingerprint, and its embedding
+    token: bytes | None = None  # see `tokens`
 
     @property
     def id(self) -> str:
@@ -42,6 +45,14 @@ def is_description(sample: str) -> bool:
     return sample.startswith(_DESCRIPTION)
 
 
+def as_background(sample: Sample) -> Sample:
+    return replace(sample, stored_as=_BACKGROUND + sample.id[-24:], file=None)
+
+
+def is_background(sample: str) -> bool:
+    return sample.startswith(_BACKGROUND)
+
+
 class _Action(msgspec.Struct, frozen=True, tag=lambda name: name.removesuffix("Action").lower()):
     pass
 
@@ -54,6 +65,10 @@ class TeachAction(_Action, frozen=True):
     @property
     def samples(self) -> list[str]:
         return [sample for sighting in self.sightings for sample in sighting]
+
+    @property
+    def is_background(self) -> bool:
+        return self.class_id == SCENE and all(map(is_background, self.samples))
 
 
 class RelabelAction(_Action, frozen=True):

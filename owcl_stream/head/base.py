@@ -1,7 +1,9 @@
 """The base class. A head is immutable and versioned, and turns embeddings into verdicts."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from numbers import Real
 from typing import ClassVar, Literal, TypeVar
 
@@ -11,11 +13,17 @@ import scipy
 from owcl_stream.domain.arrays import Floats
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.domain.examples import Role, Status
+from owcl_stream.domain.tokens import Token
+from owcl_stream.head.context import Context
 from owcl_stream.head.words import WordClassifier
 
 Kind = Literal["weighed", "checked", "published", "pro-kt"]
 DEFAULT_STRICTNESS = 0.5
 _CLOSEST = 3  # classes that a verdict lists
+_SAME_VIEW = 0.97  # the similarity to a sample at which the context cannot take a name away
+_BOX_ODDS = (
+    0.4  # a box is named from a probability of 0.4, as F1 is highest at about half of itself
+)
 _NO_WEIGHTS = np.zeros((0, 0))
 
 AnyHead = TypeVar("AnyHead", bound="Head")
@@ -59,9 +67,20 @@ class Head:
     strictness: float = DEFAULT_STRICTNESS  # already applied to the threshold
     weights: Floats = field(default_factory=lambda: _NO_WEIGHTS)  # (M, K)
     words: WordClassifier | None = None  # for the classes that are described
+    context: Context | None = None
 
-    def classify(self, embeddings: Floats) -> list[Verdict]:
-        return self.with_words(self.classify_by_pictures(embeddings), embeddings)
+    def classify(self, embeddings: Floats, tokens: Sequence[Token | None] = ()) -> list[Verdict]:
+        """`tokens` are the finder's, for the embeddings that are of its boxes."""
+        return self.refine(self.classify_by_pictures(embeddings), embeddings, tokens)
+
+    def refine(
+        self, verdicts: list[Verdict], embeddings: Floats, tokens: Sequence[Token | None] = ()
+    ) -> list[Verdict]:
+        """The regression's verdicts, with the context and the descriptions applied."""
+        if self.context:
+            rows = zip_longest(verdicts, embeddings, tokens)
+            verdicts = [self._in_context(self.context, *row) for row in rows]
+        return self._with_words(verdicts, embeddings)
 
     def classify_by_pictures(self, embeddings: Floats) -> list[Verdict]:
         return [Verdict("unknown", None, (), 0.0, True)] * len(embeddings)
@@ -73,7 +92,7 @@ class Head:
         shift = log_odds(strictness) - log_odds(self.strictness) if self.names or self.words else 0
         return replace(self, threshold=self.threshold + self.scale * shift, strictness=strictness)
 
-    def with_words(self, verdicts: list[Verdict], embeddings: Floats) -> list[Verdict]:
+    def _with_words(self, verdicts: list[Verdict], embeddings: Floats) -> list[Verdict]:
         """Let a description judge what the pictures leave unknown, if it is more confident."""
         if not self.words:
             return verdicts
@@ -90,6 +109,29 @@ class Head:
         """The score that corresponds to these log odds of a right name."""
         return self.threshold + self.scale * (odds - log_odds(self.strictness))
 
+    def odds_of(self, score: float) -> float:
+        return (score - self.score_at(0)) / self.scale
+
+    def _in_context(
+        self, context: Context, verdict: Verdict, embedding: Floats, token: Token | None
+    ) -> Verdict:
+        if not (verdict.nearest and verdict.confidence):  # it is nearest to no named class
+            return verdict
+        column = self.names.index(verdict.nearest)
+        own, backgrounds = context.similarities(embedding, column)
+        if verdict.label and own >= _SAME_VIEW:
+            return verdict
+        odds = self.odds_of(verdict.score)
+        if token and (terms := context.terms(embedding, token, column, odds)) is not None:
+            odds = float(terms @ context.coefficients)
+            score = self.score_at(odds + _BOX_ODDS)
+            judged = self._verdict("named", verdict.closest, score, doubt=0)
+            return replace(judged, confidence=float(scipy.special.expit(odds)))
+        if len(backgrounds) and backgrounds[-1] > own:
+            score = min(verdict.score, self.threshold - self.scale)
+            return self._verdict("named", verdict.closest, score, self.doubt)
+        return verdict
+
     def _verdicts(self, outputs: Floats, scores: Floats) -> list[Verdict]:
         """Verdicts from the output for each class (N, K), and the score of the best one (N,)."""
         named = np.flatnonzero([role == "named" for role in self.roles])
@@ -100,8 +142,7 @@ class Head:
         ]
 
     def _verdict(self, role: Role, closest: tuple[str, ...], score: float, doubt: float) -> Verdict:
-        odds = (score - self.score_at(0)) / self.scale
-        confidence = float(scipy.special.expit(odds)) if role == "named" else 0.0
+        confidence = float(scipy.special.expit(self.odds_of(score))) if role == "named" else 0.0
         if score < self.threshold:
             return Verdict("unknown", None, closest, score, True, confidence)
         if role == "unknown":  # mirrored, so that every unknown lies below the threshold

@@ -19,7 +19,7 @@ def fit(
 ) -> Head:
     match kind:
         case "weighed":
-            return weighed.fit(known.classes(), lookup, statistics, profile, known.scene)
+            return weighed.fit(known.classes(), lookup, statistics, profile, known.scene_views())
         case "checked":
             return checked.fit(known.classes(), lookup, statistics)
         case "published":

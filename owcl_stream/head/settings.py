@@ -31,6 +31,18 @@ class WordCoefficients(msgspec.Struct, frozen=True):
     margin: float
 
 
+class BoxCoefficients(msgspec.Struct, frozen=True):
+    """The weight of each term in the log odds that a box among others has the right name."""
+
+    odds: float
+    salience: float
+    token: float
+    margin: float
+    per_class: float
+    log_size: float
+    constant: float
+
+
 class SimilarityLimits(msgspec.Struct, frozen=True):
     """The lowest similarity at which two embeddings count as the same."""
 

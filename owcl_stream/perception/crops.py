@@ -1,16 +1,19 @@
 """Cutting the model's input from a frame. Normalisation is part of the ONNX graph."""
 
 import hashlib
+from collections.abc import Collection, Iterable
 
 import cv2
 import numpy as np
 
+from owcl_stream.domain import labels
 from owcl_stream.domain.arrays import Image
 from owcl_stream.domain.boxes import Box
 from owcl_stream.domain.errors import OwclError
 
 Region = tuple[float, float, float, float]  # left, top, width, height, as fractions of the frame
 WHOLE_FRAME: Region = (0.0, 0.0, 1.0, 1.0)
+MAX_ZONES = 64  # of one source
 MARGIN = 0.05  # around an object's box
 PADDING = 128
 MAX_KEPT_SIDE = 384  # of a stored crop: more than the encoder needs, for a later model
@@ -86,6 +89,31 @@ def resized(image: Image, width: int, height: int) -> Image:
 
 def _resize(image: Image, width: int, height: int, interpolation: int) -> Image:
     return np.asarray(cv2.resize(image, (width, height), interpolation=interpolation), np.uint8)
+
+
+def parse_zones(texts: Iterable[str]) -> dict[str, Region]:
+    """Parse `NAME=LEFT,TOP,WIDTH,HEIGHT` options."""
+    parts = [text.rpartition("=") for text in texts]
+    for name, _, region in parts:
+        if not name:
+            raise OwclError(f"the zone {region!r} has no name", "write NAME=LEFT,TOP,WIDTH,HEIGHT")
+    return check_zones([(name, region) for name, _, region in parts])
+
+
+def check_zones(zones: Collection[tuple[str, str | Region]]) -> dict[str, Region]:
+    if len(zones) > MAX_ZONES:
+        raise OwclError(f"there are over {MAX_ZONES} zones", "give fewer", "over_limit")
+    checked = {}
+    for name, region in zones:
+        try:
+            if (clean := labels.clean(name)) in checked:
+                raise OwclError("it is given twice", "give each zone a name of its own")
+            checked[clean] = (
+                parse_region(region) if isinstance(region, str) else check_region(region)
+            )
+        except OwclError as error:
+            raise OwclError(f"the zone {name[:40]!r}: {error.cause}", error.hint) from None
+    return checked
 
 
 def parse_region(text: str | None) -> Region:

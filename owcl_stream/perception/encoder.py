@@ -1,6 +1,8 @@
 """The encoder: turns crops into embeddings, on the fastest provider that works."""
 
 import logging
+import threading
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -9,6 +11,8 @@ import numpy as np
 
 from owcl_stream.domain.arrays import Floats, Image
 from owcl_stream.domain.errors import OwclError
+from owcl_stream.perception.crops import crop
+from owcl_stream.perception.detections import Detection
 from owcl_stream.runtime import providers, selection
 from owcl_stream.runtime.bundle import Bundle
 from owcl_stream.runtime.providers import Provider
@@ -30,6 +34,7 @@ class Encoder:
     def __init__(self, bundle: Bundle, device: Device = "auto", backlog: int | None = None) -> None:
         self.bundle = bundle
         self.size = bundle.manifest.preprocessing.size
+        self._started: dict[int, float] = {}  # by worker
         *faster, last = selection.candidates(device)
         for provider in faster:
             try:
@@ -59,8 +64,36 @@ class Encoder:
         batches = (crops[start : start + size] for start in range(0, len(crops), size))
         return np.concatenate([embeddings for embeddings, _ in self._pool.map(self.run, batches)])
 
+    def submit(self, detections: Sequence[Detection]) -> "list[Future[None]]":
+        """Start to fill in their embeddings. Returns the job that each one is in."""
+        jobs, size = [], self.worker_batch_size
+        for batch in (detections[at : at + size] for at in range(0, len(detections), size)):
+            jobs += [self.in_worker(self._fill_in, batch)] * len(batch)
+        return jobs
+
+    def fill_in(self, detections: Sequence[Detection]) -> None:
+        for job in self.submit(detections):
+            job.result()
+
     def in_worker(self, work: Callable[..., Result], *arguments: object) -> "Future[Result]":
-        return self._pool.submit(work, *arguments)
+        def timed() -> Result:
+            self._started[threading.get_ident()] = time.monotonic()
+            try:
+                return work(*arguments)
+            finally:
+                del self._started[threading.get_ident()]
+
+        return self._pool.submit(timed)
+
+    def longest_job_s(self) -> float:
+        """How long the oldest of the running jobs has taken."""
+        now = time.monotonic()
+        return now - min(self._started.copy().values(), default=now)
+
+    def _fill_in(self, batch: Sequence[Detection]) -> None:
+        embeddings, _ = self.run([crop(detection.crop, self.size) for detection in batch])
+        for detection, embedding in zip(batch, embeddings, strict=True):
+            detection.embedding = embedding
 
     def run(self, crops: Sequence[Image]) -> tuple[Floats, Any]:
         """Return one batch's embeddings, on the host and on the device. Call it in a worker."""

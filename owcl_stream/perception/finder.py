@@ -1,49 +1,51 @@
-"""The first stages of the pipeline, which need no encoder: find the objects and crop them."""
+"""The finder: the model that proposes a box for everything in a frame."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+import time
+from concurrent.futures import Future
 
 import numpy as np
+import scipy
 
 from owcl_stream.domain.arrays import Image
-from owcl_stream.perception.crops import (
-    WHOLE_FRAME,
-    Region,
-    centre_square,
-    crop,
-    cut,
-    picture_id,
-    region_box,
-)
-from owcl_stream.perception.detections import Detection, Detections
-from owcl_stream.perception.motion_gate import MotionGate
+from owcl_stream.domain.boxes import Box
+from owcl_stream.domain.errors import OwclError
+from owcl_stream.perception.crops import cut, resized
+from owcl_stream.perception.encoder import Encoder
+from owcl_stream.perception.proposals import Proposals
+from owcl_stream.runtime import providers, selection
+
+MIN_SIDE = 96  # a smaller picture is taken to be a crop of one object
 
 
-def find_whole_frame(image: Image, region: Region) -> list[Region]:
-    """The finder that treats the whole region as one object."""
-    return [region]
+class Finder:
+    """It runs in the encoder's workers, on the same provider."""
 
+    def __init__(self, encoder: Encoder) -> None:
+        if not (bundle := encoder.bundle.finder):
+            cause = f"the state finds objects, but the bundle {encoder.bundle.folder} has no finder"
+            raise OwclError(cause, "export it with --finder, or use --whole-frame", "conflict")
+        self._encoder, self._size = encoder, bundle.manifest.preprocessing.size
+        self._width = 5 + (bundle.manifest.token_size or 0)
+        threads, started = providers.cores() if encoder.provider == "cpu" else 1, time.monotonic()
+        self._model = encoder.in_worker(
+            selection.select_precision, bundle, encoder.provider, threads, providers.GPU_BATCH
+        ).result()  # that batch size rules out a CUDA graph, so the encoder's is the only one
+        self.start_s = time.monotonic() - started  # to load it and run it once
 
-@dataclass
-class Cropper:
-    """Finds and crops objects. `finder` returns their boxes, the main object first."""
+    def submit(self, image: Image, region: Box) -> "Future[Proposals]":
+        """Start to search this part of the image."""
+        return self._encoder.in_worker(self._find, image, region)
 
-    size: int
-    region: Region = WHOLE_FRAME
-    finder: Callable[[Image, Region], list[Region]] = find_whole_frame
-    gate: MotionGate = field(default_factory=MotionGate)
-
-    def crop(
-        self, detections: Detections, image: Image, may_reuse: bool = False, with_ids: bool = False
-    ) -> Detections:
-        for box in self.finder(image, self.region):
-            inside = cut(image, region_box(image, box))
-            pixels, id = (
-                crop(inside, self.size),
-                picture_id(centre_square(inside)) if with_ids else None,
-            )
-            detections.objects.append(Detection(box, pixels, detections.file, id))
-        if may_reuse and detections.objects:
-            crops = np.vstack([detection.crop for detection in detections.objects])
-            detections.is_reused = self.gate.is_still(crops, detections.captured_monotonic)
-        return detections
+    def _find(self, image: Image, region: Box) -> Proposals:
+        inside = cut(image, region)
+        rows = np.zeros((0, self._width), np.float32)
+        if max(inside.shape) >= MIN_SIDE:
+            squares = [resized(inside, self._size, self._size)]
+            rows = self._model.buffers(squares).run(squares).reshape(-1, self._width)
+        if not np.isfinite(rows).all():
+            cause = f"the {self._model.precision} finder gave NaN on {self._encoder.provider}"
+            raise OwclError(cause, "try another --device", "failed")
+        corners = np.hstack([rows[:, :2] - rows[:, 2:4] / 2, rows[:, :2] + rows[:, 2:4] / 2])
+        boxes = corners.clip(0, 1) * np.tile(inside.shape[1::-1], 2) + np.tile(region[:2], 2)
+        objectness = scipy.special.logit(rows[:, 4].clip(1e-6, 1 - 1e-6))
+        return Proposals(region, boxes, objectness, rows[:, 5:])

@@ -7,6 +7,7 @@ import numpy as np
 
 from owcl_stream.domain.arrays import Floats
 from owcl_stream.domain.examples import Status
+from owcl_stream.domain.tokens import Token
 from owcl_stream.head.base import Head, Verdict, needs_a_label
 from owcl_stream.perception.detections import Detection
 
@@ -21,7 +22,7 @@ class VerdictSmoother:
     def __init__(self) -> None:
         self._answer: Answer = ("unknown", None)
         self._votes = deque[tuple[Answer, float]](maxlen=_WINDOW)
-        self._embeddings = deque[Floats](maxlen=_WINDOW)
+        self._views = deque[tuple[Floats, Token | None]](maxlen=_WINDOW)
         self._questions = deque[bool](maxlen=_WINDOW)
         self._head: Head | None = None
 
@@ -31,14 +32,17 @@ class VerdictSmoother:
 
     def add(self, detection: Detection, head: Head) -> Answer:
         """Count this frame's verdict, and return the steady status and label."""
-        if self._embeddings and head is not self._head:  # a lesson also changes the past votes
+        if self._views and head is not self._head:  # a lesson also changes the past votes
             self._answer = ("unknown", None)
             self._votes.clear()
             self._questions.clear()
-            for verdict in head.classify(np.stack(self._embeddings)):
-                self._vote(verdict, head)
+            distinct = {id(view[0]): view for view in self._views}  # a view may have voted often
+            embeddings, tokens = zip(*distinct.values(), strict=True)
+            verdicts = dict(zip(distinct, head.classify(np.stack(embeddings), tokens), strict=True))
+            for embedding, _ in self._views:
+                self._vote(verdicts[id(embedding)], head)
         self._head = head
-        self._embeddings.append(detection.embedding)
+        self._views.append((detection.embedding, detection.token))
         self._vote(detection.verdict, head)
         return self._answer
 

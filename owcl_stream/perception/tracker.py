@@ -1,4 +1,4 @@
-"""Tracking: which objects in consecutive frames are the same, judged by embeddings and time."""
+"""Tracks, and the tracker of whole frames, which goes by embeddings and time."""
 
 import secrets
 from collections import deque
@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from owcl_stream.domain.arrays import Floats, unit
+from owcl_stream.domain.boxes import Box
 from owcl_stream.perception.detections import Detections
 from owcl_stream.perception.smoother import VerdictSmoother
 from owcl_stream.perception.views import ViewSelector
@@ -20,7 +21,9 @@ _MIN_STEPS, _MAX_STEPS = 4, 8  # the recent steps that a jump is measured agains
 class Track:
     """One object through consecutive frames of one source: a sighting."""
 
-    def __init__(self, bundle: Bundle, first: Detections) -> None:
+    def __init__(self, bundle: Bundle, first: Detections, is_confirmed: bool = True) -> None:
+        self.is_confirmed, self.shown_s = is_confirmed, 0.0  # only then may it reach the inbox
+        self.box: Box | None = None  # in its last frame, unless that is judged as a whole
         self.id = secrets.token_hex(6)
         self.first_frame, self.first_monotonic = first.frame, first.captured_monotonic
         self.last, self.frames = first, 0

@@ -6,7 +6,7 @@ from functools import cache, partial
 import numpy as np
 
 from owcl_stream.domain.arrays import unit
-from owcl_stream.perception.detections import Detection
+from owcl_stream.perception.detections import Detection, Detections
 from owcl_stream.protocol.requests import View
 from owcl_stream.runtime.bundle import Bundle
 from owcl_stream.sources import images
@@ -21,12 +21,16 @@ class ViewSelector:
         self._units = np.zeros((0, bundle.manifest.embedding_size), np.float32)
         self._cosines = np.zeros((0, 0))  # between each view and the earlier ones
 
+    @property
+    def count(self) -> int:
+        return len(self._kept)
+
     def offer(self, *detections: Detection) -> None:
         for detection in detections:
             cosines = self._units @ (new := unit(detection.embedding))
             if (self._bundle.as_similarity(cosines) >= self._bundle.limits.view).any():
                 continue
-            self._kept.append(cache(partial(_encode, detection)))
+            self._kept.append(cache(partial(as_view, detection)))
             self._units = np.vstack([self._units, new])
             earlier, self._cosines = self._cosines, np.full((len(self._kept),) * 2, -np.inf)
             self._cosines[:-1, :-1], self._cosines[-1, :-1] = earlier, cosines
@@ -39,6 +43,23 @@ class ViewSelector:
         return [view() for view in self._kept]
 
 
-def _encode(detection: Detection) -> View:
+class MainObjectViews(ViewSelector):
+    """Follows the main object of the first frame, for as long as it stays in view."""
+
+    _sighting = ""
+
+    def add(self, frame: Detections) -> None:
+        for main in ([o for o in frame.objects if o.sighting == self._sighting] or frame.objects)[
+            :1
+        ]:
+            self._sighting = main.sighting
+            self.offer(main)
+
+
+def as_view(detection: Detection) -> View:
     jpeg = images.encode(detection.crop)
-    return View(detection.embedding.tolist(), jpeg, detection.file, detection.picture_id)
+    token = detection.token.packed() if detection.token else None
+    box = detection.box if detection.picture_id else None
+    return View(
+        detection.embedding.tolist(), jpeg, detection.file, detection.picture_id, token, box
+    )

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import UNSET, UnsetType
 
+from owcl_stream.domain import tokens
 from owcl_stream.domain.boxes import Box
 from owcl_stream.domain.errors import Code, OwclError
 from owcl_stream.domain.events import Message
@@ -17,6 +18,7 @@ MAX_DESCRIBED, MAX_DESCRIPTION = 128, 200  # classes in one request, and charact
 ID_PATTERN = r"^[A-Za-z0-9_.:-]{1,64}$(?!\n)"  # the same in Python and in JSON Schema
 Id = Annotated[str, msgspec.Meta(pattern=ID_PATTERN)]
 FileName = Annotated[str, msgspec.Meta(max_length=4096)]
+TokenBytes = Annotated[bytes, msgspec.Meta(max_length=tokens.MAX_BYTES)]
 
 
 def new_id() -> str:
@@ -30,6 +32,8 @@ class View(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     image: bytes | None = None  # the crop that the model saw, as a JPEG
     file: FileName | None = None
     id: Id | None = None  # of the uncropped picture, so that the sample's id is bundle-independent
+    token: TokenBytes | None = None  # from the finder
+    box: Box | None = None  # in the photograph that it was cropped from
 
 
 class SharedSample(msgspec.Struct, frozen=True):
@@ -40,6 +44,7 @@ class SharedSample(msgspec.Struct, frozen=True):
     embedding: bytes  # little-endian float32
     image: bytes | None = None
     text: Annotated[str, msgspec.Meta(max_length=MAX_DESCRIPTION)] | UnsetType = UNSET
+    token: TokenBytes | UnsetType = UNSET
 
 
 class FleetReport(msgspec.Struct, frozen=True):
@@ -66,10 +71,10 @@ class Batch(LessonRequest, frozen=True, kw_only=True):
     split: list[Id] | None = None  # the sightings whose other views are left out; by default, all
     images: list[bytes] = []
     files: list[FileName] = []  # the names of those images
-    picture_ids: list[Id | None] = []  # one for each image that is a crop; see `View.id`
     boxes: list[Box | None] = []  # the object in each image; by default, its main object
     embeddings: list[list[float]] = []
     clips: list[list[View]] = []  # each holds the views of one sighting
+    backgrounds: list[View] = []  # other boxes of the frames that the clips are from
     shared: list[list[SharedSample]] = []  # each holds the samples of one sighting
     recording: Id | None = None  # a recording that inference keeps; see `Capture.keep`
     part_of: Id | None = None  # an earlier lesson that this one continues
@@ -77,11 +82,11 @@ class Batch(LessonRequest, frozen=True, kw_only=True):
     correct: bool = False  # also move other classes' samples that show the same object
 
     def __post_init__(self) -> None:
-        views = sum(map(len, self.clips)) + sum(map(len, self.shared))
+        views = sum(map(len, self.clips)) + sum(map(len, self.shared)) + len(self.backgrounds)
         if len(self.sightings) + len(self.images) + len(self.embeddings) + views > MAX_SAMPLES:
             cause = f"the batch is over the limit of {MAX_SAMPLES} samples"
             raise OwclError(cause, "send it in several batches", "over_limit")
-        for field, what in (("files", "name"), ("picture_ids", "id"), ("boxes", "box")):
+        for field, what in (("files", "name"), ("boxes", "box")):
             if len(getattr(self, field)) not in (0, len(self.images)):
                 raise OwclError(f"`{field}` needs one {what} for each image", "fix it, or omit it")
 

@@ -1,6 +1,7 @@
 """A bundle: a folder with one ONNX image encoder in several precisions, and its manifest."""
 
 import hashlib
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +10,7 @@ from typing import Annotated, Literal
 
 import msgspec
 import numpy as np
+from msgspec import UNSET, UnsetType
 from platformdirs import user_cache_path
 
 from owcl_stream.domain.arrays import Floats, Image, unit
@@ -21,6 +23,7 @@ FORMAT = 2
 MANIFEST = "manifest.json"
 REFERENCE = "reference.npz"  # a crop and its expected embeddings
 CLASSIFIER = "classifier.npz"  # Pro-KT's own head
+FINDER = "finder"  # a folder that is itself a bundle, with its outputs as the embedding
 TEXT_FILES = TEXT_MODEL, TOKENIZER, VOCABULARY = "text.onnx", "tokenizer.json", "vocabulary.npz"
 INPUT = "images"  # uint8 (batch, size, size, 3), RGB
 TEXT_INPUT = "tokens"  # int64 (batch, length)
@@ -68,6 +71,8 @@ class Manifest(msgspec.Struct, frozen=True):
     has_classifier: bool = False
     head: HeadSettings | None = None  # None in format 1
     text: TextModel | None = None
+    finder: "Manifest | None" = None
+    token_size: int | None = None  # of a finder, for each of its boxes
 
 
 class _ManifestFormat(msgspec.Struct):
@@ -87,6 +92,7 @@ class ExportJob(msgspec.Struct, frozen=True):
     fast: bool = False
     pooling: Pooling | None = None
     vocabulary: str | None = None  # a file of names to add
+    finder: str | None = None
 
 
 @dataclass(frozen=True)
@@ -129,6 +135,13 @@ class Bundle:
     @property
     def limits(self) -> SimilarityLimits:
         return self.settings.limits
+
+    @property
+    def finder(self) -> "Bundle | None":
+        return Bundle(self.folder / FINDER, self.manifest.finder) if self.manifest.finder else None
+
+    def copy_finder(self, to: Path) -> None:
+        shutil.copytree(self.folder / FINDER, to)
 
     def checked_model(self, precision: Precision) -> Path:
         return _checked(self.folder / f"{precision}.onnx", self.manifest.models[precision].sha256)
@@ -191,11 +204,21 @@ def _damaged(cause: str) -> OwclError:
     return OwclError(cause, "copy or export the bundle again", "damaged")
 
 
+def default_finder(model: str) -> str | None:
+    return DEFAULT_FINDER if model == DEFAULT_MODEL else None
+
+
 def cache_folder(
-    model: str, blocks: Sequence[int] = (), size: int | None = None, fast: bool = False
+    model: str,
+    blocks: Sequence[int] = (),
+    size: int | None = None,
+    fast: bool = False,
+    finder: str | UnsetType | None = UNSET,
 ) -> Path:
     """Where the bundle of a Hugging Face model is kept. Each variant has a folder of its own."""
     tags = [f"block{block}" for block in blocks] + [f"size{size}"] * bool(size) + ["fast"] * fast
+    if finder not in (UNSET, default_finder(model)):
+        tags.append(Path(finder or "whole-frame").name)
     return user_cache_path("owcl") / "bundles" / "--".join([*model.split("/"), *tags])
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.protocol import process
-from owcl_stream.runtime.bundle import Bundle, ExportJob, cache_folder
+from owcl_stream.runtime.bundle import Bundle, ExportJob, cache_folder, default_finder
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
@@ -36,7 +36,8 @@ def _cached(model: str, blocks: Sequence[int] = (), size: int | None = None) -> 
     folder = cache_folder(model, blocks, size)
     if not any(folder.glob("*")):  # a damaged bundle is reported, not replaced
         log.info("downloading and exporting %s; this happens once, and takes minutes", model)
-        export(ExportJob(model, str(folder), blocks=list(blocks), size=size))
+        finder = default_finder(model)
+        export(ExportJob(model, str(folder), blocks=list(blocks), size=size, finder=finder))
     return Bundle.open(folder)
 
 

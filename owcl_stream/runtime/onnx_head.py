@@ -43,7 +43,7 @@ class OnnxHead:
         binding.synchronize_inputs()
         self._session.runtime.run_with_iobinding(binding)
         outputs, variance = binding.copy_outputs_to_cpu()
-        return head.with_words(head.judge(outputs, variance, embeddings), embeddings)
+        return head.refine(head.judge(outputs, variance, embeddings), embeddings)
 
     def _inputs(self, head: RidgeHead) -> dict[str, Any]:
         loaded, inputs = self._loaded

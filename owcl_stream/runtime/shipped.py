@@ -1,11 +1,11 @@
-"""The head settings that ship with owcl. `make head-settings` writes their file."""
+"""The head settings that ship with owcl. `make head-settings` writes their files."""
 
 from functools import cache
 from importlib import resources
 
 import msgspec
 
-from owcl_stream.head.settings import HeadSettings
+from owcl_stream.head.settings import BoxCoefficients, HeadSettings
 
 
 class ShippedSettings(msgspec.Struct, frozen=True):
@@ -17,6 +17,12 @@ class ShippedSettings(msgspec.Struct, frozen=True):
 def _load() -> ShippedSettings:
     text = (resources.files("owcl_stream.runtime") / "head_settings.json").read_bytes()
     return msgspec.json.decode(text, type=ShippedSettings)
+
+
+@cache
+def box_coefficients() -> BoxCoefficients:
+    text = (resources.files("owcl_stream.runtime") / "box_coefficients.json").read_bytes()
+    return msgspec.json.decode(text, type=BoxCoefficients)
 
 
 def general() -> HeadSettings:

@@ -5,6 +5,7 @@ from contextlib import suppress
 import msgspec
 
 from owcl_stream.domain.errors import OwclError
+from owcl_stream.domain.examples import Mode
 from owcl_stream.protocol.keys import KeyPaths
 from owcl_stream.runtime.selection import Device
 from owcl_stream.sources import logins
@@ -22,6 +23,7 @@ class InferenceSettings(msgspec.Struct, frozen=True):
     device: Device
     sources: list[SourceSpec]
     awaited: list[str] = []  # bridges that must receive the first prediction
+    mode: Mode = "centre"
 
 
 class ConsoleSettings(msgspec.Struct):

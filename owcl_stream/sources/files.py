@@ -87,7 +87,7 @@ class Files:
             for frame in _read(path):
                 if isinstance(frame, Frame):
                     seconds = start + (frame.seconds or 0.0)
-                    frame = replace(frame, seconds=seconds)
+                    frame = replace(frame, seconds=seconds, position_s=frame.seconds)
                 yield frame
 
 

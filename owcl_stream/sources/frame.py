@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 from owcl_stream.domain.arrays import Image
+from owcl_stream.domain.boxes import Box
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.domain.events import Stamp
 
@@ -21,6 +22,8 @@ class Frame:
     file: str | None = None
     still: bool = False  # a photograph, not a frame of a video
     stamp: Stamp | None = None
+    position_s: float | None = None  # the time in its own file, if `seconds` runs through several
+    boxes: list[Box] | None = None  # from the sender's own detector
 
     @property
     def image(self) -> Image:

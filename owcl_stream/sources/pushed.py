@@ -16,6 +16,7 @@ import PIL.Image
 import zmq
 
 from owcl_stream.domain.arrays import Image
+from owcl_stream.domain.boxes import Box, checked_box
 from owcl_stream.domain.errors import OwclError, as_owcl_error, reason
 from owcl_stream.domain.events import Stamp
 from owcl_stream.protocol import curve, ipc
@@ -29,6 +30,7 @@ _POLL_MS = 100
 _LIMITS: dict[int, int] = {zmq.LINGER: 0, zmq.MAXMSGSIZE: 64 * 2**20, zmq.RCVHWM: 4}
 _MAX_PATH_BYTES = 103  # macOS's limit; Linux allows 107
 _MAX_PIXELS = 20_000_000  # every source waits while a frame is decoded
+_MAX_BOXES_BYTES = 2**16
 _NEW_MESSAGE_INTERVAL_S = 60
 _TO_RGB = {"rgb8": None, "bgr8": cv2.COLOR_BGR2RGB, "mono8": cv2.COLOR_GRAY2RGB}
 
@@ -36,7 +38,7 @@ Side = Annotated[int, msgspec.Meta(ge=1, le=2**14)]
 
 
 class _PushedMessage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """No field is a list or a map, so decoding needs little memory and no recursion."""
+    """`boxes` is decoded only if it is short, so decoding needs little memory."""
 
     image: memoryview
     encoding: Literal["file", "rgb8", "bgr8", "mono8"] = "file"
@@ -45,6 +47,7 @@ class _PushedMessage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     time_ns: Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)] | None = None
     frame_id: Annotated[str, msgspec.Meta(max_length=256)] = ""
     protocol: Literal[1] = 1
+    boxes: msgspec.Raw = msgspec.Raw(b"\xc0")  # nil
 
 
 class PushedSource:
@@ -112,8 +115,8 @@ class PushedSource:
         try:
             message = msgspec.msgpack.decode(data, type=_PushedMessage)
             pixels = _file_pixels(message) if message.encoding == "file" else _raw_pixels(message)
-            return Frame(pixels, stamp=_stamp(message))
-        except (ValueError, msgspec.DecodeError) as error:
+            return Frame(pixels, stamp=_stamp(message), boxes=_boxes(message))
+        except (ValueError, RecursionError, OwclError, msgspec.DecodeError) as error:
             self._fault = f"a message is malformed ({reason(error)[:200]})"
         if time.monotonic() >= self._next_message_at:  # a repeated message is logged only once
             self._next_message_at = time.monotonic() + _NEW_MESSAGE_INTERVAL_S
@@ -154,6 +157,13 @@ def _raw_pixels(message: _PushedMessage) -> Callable[[], Image]:
 def _check_size(width: int, height: int) -> None:
     if width * height > _MAX_PIXELS:
         raise ValueError(f"the frame is over the limit of {_MAX_PIXELS // 10**6} megapixels")
+
+
+def _boxes(message: _PushedMessage) -> list[Box] | None:
+    if len(message.boxes) > _MAX_BOXES_BYTES:
+        raise ValueError(f"`boxes` is over the limit of {_MAX_BOXES_BYTES >> 10} KiB")
+    boxes = msgspec.msgpack.decode(message.boxes, type=list[Box] | None)
+    return boxes and [checked_box(box) for box in boxes]
 
 
 def _stamp(message: _PushedMessage) -> Stamp | None:

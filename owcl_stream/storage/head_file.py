@@ -19,6 +19,7 @@ import numpy as np
 
 from owcl_stream.domain.errors import DiskFull, reason
 from owcl_stream.head.base import Head
+from owcl_stream.head.context import Context
 from owcl_stream.head.kinds import HEADS
 from owcl_stream.head.neighbours import SampleIndex
 from owcl_stream.head.words import WordClassifier
@@ -30,6 +31,7 @@ Mark = tuple[_FileMark, _FileMark]  # of the head's file and of its amendment
 _HEADER = ("version", "names", "roles", "threshold", "strictness")
 _INDEX = [field.name for field in fields(SampleIndex)]
 _WORDS = [field.name for field in fields(WordClassifier)][1:]  # its arrays
+_CONTEXT = [field.name for field in fields(Context)]
 _RETRY_S, _REPORT_EVERY_S = 1.0, 60.0  # after a file could not be read
 
 log = logging.getLogger(__name__)
@@ -80,6 +82,8 @@ def _write_archive(path: Path, head: Head) -> None:
     header = {"kind": head.kind} | {name: values.pop(name) for name in _HEADER}
     if index := values.pop("index", None):
         values |= {f"index_{name}": getattr(index, name) for name in _INDEX}
+    if context := values.pop("context"):
+        values |= {f"context_{name}": getattr(context, name) for name in _CONTEXT}
     if words := values.pop("words"):
         header["described"] = words.names
         values |= {f"words_{name}": getattr(words, name) for name in _WORDS}
@@ -120,6 +124,8 @@ def _read_archive(path: Path) -> Head:
         values["factor"] = values["factor"].astype(np.float64)
     if "index_sketches" in values:
         values["index"] = SampleIndex(*(values.pop(f"index_{name}") for name in _INDEX))
+    if "context_samples" in values:
+        values["context"] = Context(*(values.pop(f"context_{name}") for name in _CONTEXT))
     if described := header.get("described"):
         arrays = (values.pop(f"words_{name}") for name in _WORDS)
         values["words"] = WordClassifier(tuple(described), *arrays)

@@ -59,6 +59,16 @@ class InboxStore:
         finally:
             self._release_views()
 
+    def scene(self, sighting: str) -> bytes | None:
+        """A JPEG of a frame that the sighting was in."""
+        found = self._store.run("SELECT image FROM scenes WHERE sighting = ?", sighting)
+        return found[0][0] if found else None
+
+    def put_scene(self, sighting: SightingInfo, image: bytes) -> None:
+        with self._store.transaction():
+            self._write(sighting)
+            self._store.run("REPLACE INTO scenes VALUES (?, ?)", sighting.id, image)
+
     def save(self, only_due: bool = False) -> None:
         now = time.monotonic()
         for sighting, due in list(self._unsaved.values()):
@@ -80,7 +90,11 @@ class InboxStore:
             self._store.run("UPDATE inbox SET evicted = evicted + ?", unanswered)
 
     def erase(self, sightings: Iterable[SightingInfo]) -> None:
-        """Like `delete`, but a sighting in view keeps its row, so that it is not stored again."""
+        """Like `delete`, but a sighting in view keeps its row, so that it is not stored again.
+
+        Every scene is deleted, as any may show what is erased.
+        """
+        self._store.run("DELETE FROM scenes")
         for sighting in sightings:
             if sighting.ended:
                 self.delete([sighting.id])
@@ -121,7 +135,7 @@ class InboxStore:
             run("DELETE FROM views WHERE sighting = ? AND id = ?", sighting.id, id)
         for id in sighting.views:
             if id not in saved and (view := self._store.sample(id)):
-                run("INSERT INTO views VALUES (?, ?, ?, ?, ?)", id, sighting.id, *row(view))
+                run("INSERT INTO views VALUES (?, ?, ?, ?, ?, ?)", id, sighting.id, *row(view))
 
     def _release_views(self) -> None:
         held = self._store.unsaved_views

@@ -6,7 +6,7 @@ from owcl_stream.domain.embeddings import as_embedding
 from owcl_stream.domain.lessons import Sample
 from owcl_stream.sources import logins
 
-FORMAT = 2
+FORMAT = 3
 _SAMPLE = "embedding BLOB NOT NULL, file TEXT, image BLOB"
 TABLES = (
     "setup (json TEXT NOT NULL)",
@@ -20,7 +20,7 @@ TABLES = (
     "shelf (id TEXT, fingerprint TEXT, embedding BLOB NOT NULL, PRIMARY KEY (id, fingerprint))",
 )
 # A new store is made in format 1 and then upgraded, so that all stores have the same schema.
-TO_FORMAT_2 = (
+_TO_FORMAT_2 = (
     # The bundle of a sample's first embedding; NULL for the one in use.
     "ALTER TABLE samples ADD COLUMN taught_by TEXT",
     "UPDATE samples SET taught_by = (SELECT fingerprint FROM shelf WHERE shelf.id = samples.id "
@@ -35,6 +35,14 @@ TO_FORMAT_2 = (
     "INSERT INTO inbox VALUES (0)",
     "PRAGMA user_version = 2",
 )
+_TO_FORMAT_3 = (
+    "ALTER TABLE samples ADD COLUMN token BLOB",
+    "ALTER TABLE views ADD COLUMN token BLOB",
+    "CREATE TABLE scenes (sighting TEXT PRIMARY KEY REFERENCES sightings ON DELETE CASCADE, "
+    "image BLOB NOT NULL)",
+    "PRAGMA user_version = 3",
+)
+UPGRADES = (_TO_FORMAT_2, _TO_FORMAT_3)
 
 
 def embedding_id(blob: bytes) -> str:

@@ -9,7 +9,7 @@ from typing import IO
 import msgspec
 from msgspec.structs import replace
 
-from owcl_stream.domain import labels
+from owcl_stream.domain import labels, tokens
 from owcl_stream.domain.embeddings import unpacked
 from owcl_stream.domain.errors import OwclError, check_format, reason
 from owcl_stream.protocol import records
@@ -45,6 +45,8 @@ def write(
                 archive.writestr(f"samples/{sample.id}.jpg", sample.image)
             if sample.text:
                 archive.writestr(f"samples/{sample.id}.txt", sample.text)
+            if sample.token:
+                archive.writestr(f"samples/{sample.id}.token", sample.token)
             written.add(sample.id)
             fingerprint = sample.fingerprint
         classes = only(classes, written)
@@ -92,6 +94,8 @@ class SharedFile:
             image = self._read(f"samples/{id}.jpg") if self.has_image(id) else None
             embedding = self._read(f"samples/{id}.f32")
             sample = SharedSample(id, self.manifest.fingerprint, embedding, image)
+            if (token := f"samples/{id}.token") in self._names:
+                sample = replace(sample, token=self._read(token, tokens.MAX_BYTES))
             if self.has_text(id):
                 text = self._read(f"samples/{id}.txt").decode()[:MAX_DESCRIPTION]
                 return replace(sample, text=text)

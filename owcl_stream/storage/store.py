@@ -1,5 +1,6 @@
 """The store: one SQLite database with the log of lessons, their samples and the inbox."""
 
+import itertools
 import shutil
 import socket
 import sqlite3
@@ -15,6 +16,7 @@ from msgspec.structs import replace
 from owcl_stream.domain.arrays import Floats
 from owcl_stream.domain.embeddings import as_blob, as_embedding
 from owcl_stream.domain.errors import DiskFull, OwclError, check_format, reason
+from owcl_stream.domain.examples import Mode
 from owcl_stream.domain.lessons import Lesson, Sample, is_description
 from owcl_stream.head.base import DEFAULT_STRICTNESS, Kind
 from owcl_stream.protocol.requests import SharedSample
@@ -23,7 +25,8 @@ from owcl_stream.storage import schema
 
 _MIN_FREE_BYTES = 2**16  # SQLite needs this much free space to open a store
 _ADD_SAMPLE = (
-    "INSERT INTO samples VALUES (?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET embedding = "
+    "INSERT INTO samples (id, embedding, file, image, token, taught_by) VALUES (?, ?, ?, ?, ?, ?) "
+    "ON CONFLICT (id) DO UPDATE SET token = coalesce(token, excluded.token), embedding = "
     "excluded.embedding, file = coalesce(file, excluded.file), image = coalesce(image, "
     "excluded.image), taught_by = coalesce(taught_by, excluded.taught_by) "
     "WHERE NOT length(embedding)"
@@ -42,6 +45,7 @@ class Setup(msgspec.Struct, frozen=True):
     strictness: float = DEFAULT_STRICTNESS
     name: str | None = None  # the robot's
     fleet_images: bool = True  # whether pictures go to a fleet, or embeddings alone
+    mode: Mode = "centre"
 
     @property
     def robot(self) -> str:
@@ -56,6 +60,9 @@ class Setup(msgspec.Struct, frozen=True):
         chosen = replace(self, **choices)
         if chosen.head == "pro-kt" and not bundle.manifest.has_classifier:
             chosen = replace(chosen, head="weighed")
+        if chosen.mode == "objects" and not bundle.finder:
+            cause = f"the state finds objects, but the bundle {bundle.folder} has no finder"
+            raise OwclError(cause, "export it with --finder", "conflict")
         is_new = chosen != self or _head_inputs(bundle) != _head_inputs(self.bundle)
         folder, version = str(bundle.folder), self.head_version + is_new
         return replace(chosen, bundle_folder=folder, manifest=bundle.manifest, head_version=version)
@@ -111,20 +118,20 @@ class Store:
             for table in schema.TABLES:
                 self.run(f"CREATE TABLE {table}")
             self.run("INSERT INTO setup VALUES (?)", as_json(setup))
-            self._to_format_2()
+            self._upgrade_from(1)
 
     def upgrade(self) -> None:
         """Upgrade an older store. Its lessons and its setup can be read without that."""
-        if self._format() == 1 and (setup := self.setup()):
+        if (found := self._format()) < schema.FORMAT and (setup := self.setup()):
             with self.transaction():
-                self._to_format_2()
-                # The head's file was fitted to only some of each class, and is out of date.
-                self.set_setup(replace(setup, head_version=setup.head_version + 1))
+                self._upgrade_from(found)
+                if found == 1:  # its head's file was fitted to only some of each class
+                    self.set_setup(replace(setup, head_version=setup.head_version + 1))
 
-    def _to_format_2(self) -> None:
+    def _upgrade_from(self, found: int) -> None:
         for function in schema.FUNCTIONS:
             self._db.create_function(function.__name__, 1, function)
-        for statement in schema.TO_FORMAT_2:
+        for statement in itertools.chain(*schema.UPGRADES[found - 1 :]):
             self.run(statement)
 
     def setup(self) -> Setup | None:
@@ -168,13 +175,15 @@ class Store:
 
         One that is set aside has the embedding that it came with.
         """
-        found = self.run("SELECT embedding, image, file, taught_by FROM samples WHERE id = ?", id)
-        for embedding, image, file, taught_by in found:
+        select = "SELECT embedding, image, file, token, taught_by FROM samples WHERE id = ?"
+        for embedding, image, file, token, taught_by in self.run(select, id):
             text = file if file and is_description(id) else msgspec.UNSET
             choices = {fingerprint: embedding} if embedding else {}
             choices |= self.run("SELECT fingerprint, embedding FROM shelf WHERE id = ?", id)
             for chosen in [taught_by] if as_taught and taught_by in choices else choices:
-                return SharedSample(id, chosen, choices[chosen], image, text)
+                return SharedSample(
+                    id, chosen, choices[chosen], image, text, token or msgspec.UNSET
+                )
         return None
 
     def add_copies(self, copies: dict[str, str]) -> None:
@@ -212,9 +221,13 @@ class Store:
 
     def sample(self, id: str) -> Sample | None:
         """A sample, or a view in the inbox."""
-        for found in self._find("embedding, image, file", id):
-            return Sample(as_embedding(found[0]), found[1], found[2], id)
+        for found in self._find("embedding, image, file, token", id):
+            return Sample(as_embedding(found[0]), found[1], found[2], id, token=found[3])
         return None
+
+    def token(self, id: str) -> bytes | None:
+        """The finder's token of a sample, or of a view in the inbox."""
+        return self._find("embedding, NULL, NULL, token", id)[0][3]
 
     def outside_writes(self) -> int:
         """A number that changes when another connection has written."""
@@ -230,7 +243,7 @@ class Store:
         both = (f"SELECT {columns} FROM {table} WHERE id = ?" for table in ("views", "samples"))
         found = self.run(" UNION ALL ".join(both) + " LIMIT 1", id, id)
         view = None if found else self.unsaved_views.get(id) or self.foreign_samples.get(id)
-        return [(as_blob(view.embedding), view.image, view.file)] if view else found
+        return [(as_blob(view.embedding), view.image, view.file, view.token)] if view else found
 
     def _format(self) -> int:
         return self.run("PRAGMA user_version")[0][0]
@@ -277,5 +290,5 @@ def as_json(value: object) -> str:
     return msgspec.json.encode(value).decode()
 
 
-def row(sample: Sample) -> tuple[bytes, str | None, bytes | None]:
-    return as_blob(sample.embedding), sample.file, sample.image
+def row(sample: Sample) -> tuple[bytes, str | None, bytes | None, bytes | None]:
+    return as_blob(sample.embedding), sample.file, sample.image, sample.token

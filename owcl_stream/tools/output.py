@@ -14,6 +14,7 @@ from owcl_stream.protocol.codec import json_line
 from owcl_stream.protocol.replies import Dismissed, Learned
 
 SOME_SKIPPED = 3  # the exit status when the work is done, except for some reported files
+_MAX_TAKEN = 10
 
 
 def prints_text(as_json: bool) -> bool:
@@ -50,6 +51,11 @@ def record(value: object, shown: Mapping[str, object], as_json: bool) -> None:
 def learned(receipt: Learned | Dismissed, as_json: bool) -> None:
     if prints_text(as_json):
         say(f"{receipt.summary} (head {receipt.head_version})")
+        taken = receipt.objects if isinstance(receipt, Learned) else []
+        for each in taken[:_MAX_TAKEN]:
+            say(f"  took {','.join(f'{at:.0f}' for at in each.box)} of {each.file}")
+        if more := taken[_MAX_TAKEN:]:
+            say(f"  and {len(more)} more, which --json lists")
     else:
         print_json(receipt)
 

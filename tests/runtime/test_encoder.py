@@ -7,7 +7,7 @@ import pytest
 
 from owcl_stream import OwclError
 from owcl_stream.domain.arrays import unit
-from owcl_stream.perception.crops import crop
+from owcl_stream.perception.crops import crop, cut, region_box
 from owcl_stream.perception.encoder import Encoder
 from owcl_stream.runtime import cuda
 from owcl_stream.runtime.bundle import Bundle, sha256
@@ -115,7 +115,7 @@ def test_the_model_sees_the_centre_square_of_the_region():
     red, green, blue = view("red"), view("green"), view("blue")
     frame = np.hstack([red, green, blue])
     assert np.array_equal(crop(frame, 64), green)
-    assert np.array_equal(crop(frame, 64, (0, 0, 1 / 3, 1)), red)
+    assert np.array_equal(crop(cut(frame, region_box(frame, (0, 0, 1 / 3, 1))), 64), red)
 
 
 @pytest.mark.parametrize("side", [100, 128, 131, 480, 1080])

@@ -1,10 +1,13 @@
 """`owcl export` runs this module as a child process."""
 
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import onnxruntime
 
-from owcl_calibration.export import from_checkpoint, from_onnx, writer
+from owcl_calibration.export import finder, from_checkpoint, from_onnx, writer
+from owcl_calibration.export.checkpoint import Checkpoint
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.protocol import process
 from owcl_stream.runtime.bundle import ExportJob
@@ -20,7 +23,14 @@ def export(job: ExportJob) -> None:
         if job.mean or job.std or job.pooling:
             raise OwclError("--mean, --std and --pooling are for an .onnx file", "leave them out")
         original = from_checkpoint.convert(job)
+    if job.finder:
+        Checkpoint(job.finder, is_finder=True)  # a wrong name is refused before the long work
+        original = replace(original, write_finder=partial(_write_finder, job.finder, job))
     writer.save(original, job.precisions, out)
+
+
+def _write_finder(model: str, job: ExportJob, folder: Path) -> None:
+    writer.save(finder.convert(model), job.precisions, folder)
 
 
 if __name__ == "__main__":

@@ -60,6 +60,7 @@ class Checkpoint:
 
     def __init__(self, model: str, is_finder: bool = False) -> None:
         self.model = model
+        self.origin = str(Path(model).resolve()) if Path(model).is_dir() else model
         self.folder = self._fetch("*config.json")
         self._config = self.json("config.json")
         self.kind = str(self._config.get("model_type"))
@@ -105,7 +106,7 @@ class Checkpoint:
         return encoder, digest
 
     def detector(self) -> tuple[Transformer, Transformer, str]:
-        """An OWL-ViT's image encoder with its heads, its text encoder, and a hash of the weights."""
+        """An OWL-ViT's image encoder with its heads, its text encoder, and the former's hash."""
         tensors = self._tensors(_DETECTOR_TENSOR)
         digest = weights_sha256(tensors.values())
         image = self._transformer(tensors, self._config["vision_config"])

@@ -45,7 +45,7 @@ class EncoderGraph(Graph):
         for index in range(depth):
             tokens = self.block(f"blocks.{index}", tokens, last if index == depth - 1 else None)
         tokens = tokens if last else self.token(tokens, -1)
-        embeddings = self._unit(self._linear("projection", self.norm("norm", tokens)))
+        embeddings = self._unit(self.linear("projection", self.norm("norm", tokens)))
         shape = ["batch", offset.shape[1]]
         source = helper.make_tensor_value_info(TEXT_INPUT, TensorProto.INT64, shape)
         return self.finish(source, embeddings, len(self._tensors["projection.weight"]))
@@ -59,7 +59,7 @@ class EncoderGraph(Graph):
         rows = self.op("Add", rows, np.tile(-mean / std, size))
         patches = self.op("Reshape", rows, [0, grid, patch, grid, patch * 3])
         patches = self.op("Transpose", patches, perm=[0, 1, 3, 2, 4])
-        tokens = self._linear("patches", self.op("Reshape", patches, [0, grid**2, patch**2 * 3]))
+        tokens = self.linear("patches", self.op("Reshape", patches, [0, grid**2, patch**2 * 3]))
         if self.transformer.has_class_token:
             # Not a Pad, which ONNX Runtime 1.23 would take from the GPU to the CPU and back.
             tokens = self.op("Concat", self._zeros(tokens), tokens, axis=1)
@@ -88,7 +88,7 @@ class EncoderGraph(Graph):
         if f"{name}.prompts" in self._tensors:
             prompts = self.norm(f"{name}.norm1", self.stored(f"{name}.prompts"))
             normed = self.op("Concat", normed, self.op("Add", self._zeros(normed), prompts), axis=1)
-        attended = self._attend(name, self._linear(f"{name}.query", queried), normed)
+        attended = self._attend(name, self.linear(f"{name}.query", queried), normed)
         return self._mlp(name, self.op("Add", tokens, attended))
 
     def _pool(self, tokens: Value) -> Value:
@@ -98,7 +98,7 @@ class EncoderGraph(Graph):
 
     def _attend(self, name: str, query: Value, normed: Value) -> Value:
         heads, width = self.transformer.heads, self.transformer.width
-        key, value = self._linear(f"{name}.key", normed), self._linear(f"{name}.value", normed)
+        key, value = self.linear(f"{name}.key", normed), self.linear(f"{name}.value", normed)
 
         def by_head(tokens: Value, *order: int) -> Value:
             split = self.op("Reshape", tokens, [0, 0, heads, width // heads])
@@ -114,18 +114,18 @@ class EncoderGraph(Graph):
             mixed = self.op("MatMul", self.op("Softmax", logits), by_head(value, 0, 2, 1, 3))
             mixed = self.op("Transpose", mixed, perm=[0, 2, 1, 3])
             mixed = self.op("Reshape", mixed, [0, 0, width])
-        return self._linear(f"{name}.out", mixed)
+        return self.linear(f"{name}.out", mixed)
 
     def _mlp(self, name: str, tokens: Value) -> Value:
-        hidden = self._linear(f"{name}.up", self.norm(f"{name}.norm2", tokens))
+        hidden = self.linear(f"{name}.up", self.norm(f"{name}.norm2", tokens))
         if self.transformer.gelu == "sigmoid":
             hidden = self.op("Mul", hidden, self.op("Sigmoid", self.op("Mul", hidden, 1.702)))
         else:
             hidden = self.op("Gelu", hidden, approximate=self.transformer.gelu)
-        change = self._linear(f"{name}.down", self.op("Mul", hidden, self.stored(f"{name}.gain")))
+        change = self.linear(f"{name}.down", self.op("Mul", hidden, self.stored(f"{name}.gain")))
         if f"{name}.adapter.up.weight" in self._tensors:
-            hidden = self.op("Relu", self._linear(f"{name}.adapter.down", tokens))
-            adapted = self.op("Mul", self._linear(f"{name}.adapter.up", hidden), ADAPTER_SCALE)
+            hidden = self.op("Relu", self.linear(f"{name}.adapter.down", tokens))
+            adapted = self.op("Mul", self.linear(f"{name}.adapter.up", hidden), ADAPTER_SCALE)
             change = self.op("Add", change, adapted)
         return self.op("Add", tokens, change)
 
@@ -139,7 +139,7 @@ class EncoderGraph(Graph):
         prompts = self.op("Gather", self.stored("prompts"), nearest)
         return self.op("Reshape", prompts, [0, -1, self.transformer.width])
 
-    def _linear(self, name: str, inputs: Value) -> Value:
+    def linear(self, name: str, inputs: Value) -> Value:
         self.layer_inputs[name] = inputs
         weight = self.constant(f"{name}.weight", self._tensors[f"{name}.weight"].T)
         outputs = self.op("MatMul", inputs, weight)

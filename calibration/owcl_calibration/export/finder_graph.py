@@ -4,13 +4,13 @@ import numpy as np
 import onnx
 
 from owcl_calibration.export.encoder_graph import EncoderGraph
-from owcl_calibration.export.graph import Value, images
+from owcl_calibration.export.graph import images
 from owcl_stream.domain.arrays import Floats
 from owcl_stream.runtime.bundle import Preprocessing
 
 
 def of_images(graph: EncoderGraph, preprocessing: Preprocessing) -> onnx.ModelProto:
-    """An image → (patches, 5 + W): centre and size, the objectness logit, and the token.
+    """An image → (1, patches × (5 + W)): each one's centre and size, objectness and token.
 
     The tensor `queries` (W, words) holds the unit embeddings of the words that mean any object.
     """
@@ -22,22 +22,17 @@ def of_images(graph: EncoderGraph, preprocessing: Preprocessing) -> onnx.ModelPr
     patches = op("Slice", tokens, [1], [1 + grid**2], [1])
     features = graph.norm("layer_norm", op("Mul", patches, graph.token(tokens, 0)))
 
-    def head(name: str, inputs: Value) -> Value:
-        """A Gemm, which int8 leaves alone: rounding here would move the boxes."""
-        parts = (graph.stored(f"{name}.{part}") for part in ("weight", "bias"))
-        return op("Gemm", inputs, *parts, transB=1)
-
-    features = op("Flatten", features, axis=2)
+    head = graph.linear
     hidden = op("Gelu", head("box_head.dense1", op("Gelu", head("box_head.dense0", features))))
     boxes = op("Sigmoid", op("Add", head("box_head.dense2", hidden), _box_bias(grid)))
     projected = head("class_head.dense0", features)
-    projected = op("Div", projected, op("ReduceL2", projected, [1]))
-    cosines = op("ReduceMax", op("Gemm", projected, graph.stored("queries")), [1])
+    projected = op("Div", projected, op("ReduceL2", projected, [2]))
+    cosines = op("ReduceMax", op("MatMul", projected, graph.stored("queries")), [2])
     scale = op("Add", op("Elu", head("class_head.logit_scale", features)), 1.0)
     logits = op("Mul", op("Add", cosines, head("class_head.logit_shift", features)), scale)
-    rows = op("Concat", boxes, logits, projected, axis=1)
-    width = 5 + len(model.tensors["queries"])
-    return graph.finish(images(preprocessing.size, batch=1), rows, width)
+    rows = op("Concat", boxes, op("Sigmoid", logits), projected, axis=2)
+    size = grid**2 * (5 + len(model.tensors["queries"]))
+    return graph.finish(images(preprocessing.size, batch=1), op("Reshape", rows, [1, size]), size)
 
 
 def _box_bias(grid: int) -> Floats:

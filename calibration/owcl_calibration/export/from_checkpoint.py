@@ -47,9 +47,8 @@ def convert(job: ExportJob) -> OriginalModel:
     size = patch * round(size / patch * _FAST_SIDE) if fast else size
     checkpoint.resize(encoder, size)
     preprocessing = msgspec.structs.replace(preprocessing, size=size)
-    origin = str(Path(model).resolve()) if Path(model).is_dir() else model
     return replace(
-        original(origin, weights, encoder, preprocessing, blocks),
+        original(source.origin, weights, encoder, preprocessing, blocks),
         is_fast=fast,
         write_text_model=partial(text.write, source, names) if has_words else None,
     )

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from owcl_stream.domain.arrays import Floats, Image
 from owcl_stream.head.base import Head
 from owcl_stream.runtime.bundle import Precision, Preprocessing, TextModel
+from owcl_stream.sources import photos
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,9 @@ class OriginalModel:
     # (choices, N, D): the embeddings that are also correct if rounding changes a choice of prompts
     near_ties: Callable[[Image], Floats] | None = None
     write_text_model: Callable[[Path], TextModel] | None = None  # into a bundle's folder
+    write_finder: Callable[[Path], None] | None = None  # as this new folder
+    token_size: int | None = None  # if this is a finder
+    check_photos: tuple[str, ...] = photos.NAMES
 
 
 def fingerprint(weights_sha256: str, preprocessing: Preprocessing, blocks: Sequence[int]) -> str:

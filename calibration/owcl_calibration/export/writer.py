@@ -14,7 +14,7 @@ from owcl_stream.domain.arrays import unit
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.perception.crops import crop
 from owcl_stream.runtime import bundle, shipped
-from owcl_stream.runtime.bundle import Manifest, ModelFile, Precision
+from owcl_stream.runtime.bundle import Bundle, Manifest, ModelFile, Precision
 from owcl_stream.sources import photos
 from owcl_stream.storage import head_file
 
@@ -23,7 +23,7 @@ MIN_AGREEMENT: dict[Precision, float] = {"fp32": 0.9999, "fp16": 0.999, "int8": 
 _GOOD_AGREEMENT = 0.99  # below this, int8 is written again, slower but more accurate
 _REFERENCE_PHOTO = "photographer"  # a ViT's activations peak on plain patches, such as its sky
 _MODEL_FILES = [f"{precision}.onnx" for precision in MIN_AGREEMENT]
-_BUNDLE_FILES = {bundle.REFERENCE, bundle.MANIFEST, bundle.CLASSIFIER, *_MODEL_FILES}
+_BUNDLE_FILES = {bundle.REFERENCE, bundle.MANIFEST, bundle.CLASSIFIER, bundle.FINDER, *_MODEL_FILES}
 _BUNDLE_FILES.update(bundle.TEXT_FILES)
 
 log = logging.getLogger(__name__)
@@ -51,7 +51,7 @@ def save(original: OriginalModel, wanted: list[Precision], out: Path) -> None:
 
 def _write(original: OriginalModel, wanted: list[Precision], folder: Path) -> None:
     size = original.preprocessing.size
-    crops = np.stack([crop(photos.photo(name), size) for name in photos.NAMES])
+    crops = np.stack([crop(photos.photo(name), size) for name in original.check_photos])
     expected = unit(original.embed(crops))
     near_ties = unit(original.near_ties(crops)) if original.near_ties else expected[None]
     unrelated = float(np.mean([a @ b for a, b in itertools.combinations(expected, 2)]))
@@ -78,11 +78,14 @@ def _write(original: OriginalModel, wanted: list[Precision], folder: Path) -> No
                 "name only the other precisions with --precision",
             )
         models[precision] = ModelFile(bundle.sha256(path), round(agreement, 6))
-    reference = photos.NAMES.index(_REFERENCE_PHOTO)
+    reference = original.check_photos.index(_REFERENCE_PHOTO)
     np.savez(folder / bundle.REFERENCE, crop=crops[reference], embeddings=near_ties[:, reference])
     if original.classifier:
         head_file.write(folder / bundle.CLASSIFIER, original.classifier)
     digest = fingerprint(original.weights_sha256, original.preprocessing, original.blocks)
+    if original.write_finder:
+        log.info("writing and checking the finder")
+        original.write_finder(folder / bundle.FINDER)
     manifest = Manifest(
         format=bundle.FORMAT,
         origin=original.origin,
@@ -96,7 +99,9 @@ def _write(original: OriginalModel, wanted: list[Precision], folder: Path) -> No
         is_fast=original.is_fast,
         tuning=original.tuning,
         has_classifier=bool(original.classifier),
-        head=shipped.settings_for(digest),
+        head=None if original.token_size else shipped.settings_for(digest),
+        finder=Bundle.open(folder / bundle.FINDER).manifest if original.write_finder else None,
+        token_size=original.token_size,
         text=original.write_text_model(folder) if original.write_text_model else None,
     )
     bundle.write_manifest(folder, manifest)

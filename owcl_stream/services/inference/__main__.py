@@ -25,6 +25,7 @@ from owcl_stream.storage.regions import Regions
 from owcl_stream.storage.state import State
 
 _CONTROL_POLL_MS = 15
+_MAX_JOB_S = 1.0  # after this the watchdog's timeout begins
 _MAX_UNACKNOWLEDGED = 1000  # predictions of one recording
 _SHUTDOWN_TIMEOUT_S = 8  # for the learner to store the last sightings
 
@@ -34,17 +35,18 @@ log = logging.getLogger(__name__)
 def infer(settings: InferenceSettings, stopping: threading.Event) -> None:
     threadpool_limits(1)  # the model needs the cores, and idle BLAS threads would spin on them
     state, bundle = State(settings.state), Bundle.open(Path(settings.bundle))
-    feeds = Feeds(settings.sources, bundle.manifest.preprocessing.size)
-    backlog = len(feeds.all) if all(spec.is_live for spec in settings.sources) else None
+    feeds = Feeds(settings.sources, bundle.manifest.preprocessing.size, settings.mode)
+    is_one_crop_each = settings.mode != "objects" and all(spec.is_live for spec in settings.sources)
+    backlog = len(feeds.all) if is_one_crop_each else None
     size = bundle.manifest.embedding_size
     threading.Thread(target=statistics.prepare, args=(size,)).start()  # while the model loads
     encoder = Encoder(bundle, settings.device, backlog)
     log.info("running %s in %s on %s", bundle.manifest.origin, encoder.precision, encoder.provider)
-    pipeline = PerceptionPipeline(encoder)
+    pipeline = PerceptionPipeline(encoder, settings.mode)
     pipeline.onnx_head = encoder.in_worker(OnnxHead, encoder.provider, size).result()
     heads = HeadFileReader(state.head)
     reporters = {feed: SightingReporter() for feed in feeds.all}
-    control = ControlHandler(feeds, encoder, heads, Regions(state.regions))
+    control = ControlHandler(feeds, pipeline, heads, Regions(state.regions))
     publisher = Publisher(state.address("predictions"))
     learner = SightingSender(state.address("sightings"))
     control_thread = threading.Thread(target=_control_loop, args=(state, control, heads, stopping))
@@ -54,22 +56,26 @@ def infer(settings: InferenceSettings, stopping: threading.Event) -> None:
 
     scheduler, watchdog = BatchScheduler(feeds, pipeline, heads), process.WatchdogPing()
     watchdog()
+    max_job_s = _MAX_JOB_S + (2 * pipeline.finder.start_s if pipeline.finder else 0)
     is_done = is_waiting = False
     while not (stopping.is_set() or is_done):
+        has_progress = False
         for feed, detections in scheduler.poll(timeout_s=0.01 if is_waiting else 0.1):
             with feed.timer.measure("publish"):
                 prediction = pipeline.predict(detections, heads.head)
                 publisher.send(prediction)
                 control.add_frame(feed, detections, prediction)
-                sightings = reporters[feed].update(pipeline.trackers[feed.name].tracks)
+                sightings = reporters[feed].update(pipeline.tracks(feed.name))
                 learner.send(sightings, may_drop=not feed.is_recording)
-            watchdog()
-        if not scheduler.in_progress:  # this loop goes on if the model hangs, but the pings stop
+            has_progress = True
+        # This loop goes on if a model hangs, but the pings stop. A crowded frame has short jobs.
+        job_s = encoder.longest_job_s()
+        if job_s < max_job_s and (job_s or has_progress or not scheduler.in_progress):
             watchdog()
         have_ended = feeds.are_finished()
         for feed, reporter in reporters.items():
             if feed.state in ("down", "ended") and not feed.is_pending():
-                pipeline.trackers[feed.name].reset()
+                pipeline.reset(feed.name)
                 learner.send(reporter.update([]), may_drop=not feed.is_recording)
             feed.dropped_sightings = learner.dropped[feed.name]
         learner.exchange()

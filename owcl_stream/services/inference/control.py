@@ -1,18 +1,24 @@
 """The status of each source: its heartbeats, and the replies on inference's control socket."""
 
 import logging
+import math
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
+from owcl_stream.domain.boxes import checked_box
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.domain.events import Heartbeat, Message, Prediction
 from owcl_stream.perception.crops import check_region
 from owcl_stream.perception.detections import Detections
-from owcl_stream.perception.encoder import Encoder
-from owcl_stream.perception.views import ViewSelector
+from owcl_stream.perception.object_stream import DrawnBox
+from owcl_stream.perception.pipeline import PerceptionPipeline
+from owcl_stream.perception.views import MainObjectViews, ViewSelector
 from owcl_stream.protocol import replies, requests
 from owcl_stream.protocol.sockets import Pending
 from owcl_stream.services.inference.feeds import Feed, Feeds
@@ -27,6 +33,7 @@ _MAX_KEPT_CAPTURES, _MAX_PREVIEWS = 8, 6
 _PREVIEW_QUALITY = 75
 _HEARTBEAT_S = 1.0
 _RATE_WINDOW_S = 5.0
+_ADD_TIMEOUT_S = 10
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +45,7 @@ class _SourceActivity:
     latest: Prediction | None = None
     latest_monotonic: float = 0.0
     times: deque[float] = field(default_factory=lambda: deque(maxlen=256))
-    recordings: list[ViewSelector] = field(default_factory=list)
+    recordings: list[MainObjectViews] = field(default_factory=list)
     recent: RecentFrames = field(default_factory=RecentFrames)
 
 
@@ -46,11 +53,12 @@ class ControlHandler:
     """The main loop calls `add_frame` and `heartbeats`; the control thread calls `answer`."""
 
     def __init__(
-        self, feeds: Feeds, encoder: Encoder, heads: HeadFileReader, regions: Regions
+        self, feeds: Feeds, pipeline: PerceptionPipeline, heads: HeadFileReader, regions: Regions
     ) -> None:
         self._region_keys = _restore_regions(feeds, regions)
         self._activity = {feed: _SourceActivity() for feed in feeds.all}
-        self._encoder, self._heads, self._regions = encoder, heads, regions
+        self._encoder, self._heads, self._regions = pipeline.encoder, heads, regions
+        self._streams = pipeline.streams
         self._lock = threading.Lock()
         self._next_heartbeat = 0.0
         self._captures = deque[tuple[str, replies.Recording]](maxlen=_MAX_KEPT_CAPTURES)
@@ -63,8 +71,8 @@ class ControlHandler:
             activity.latest, activity.latest_monotonic = prediction, detections.captured_monotonic
             activity.times.append(time.monotonic())
             activity.recent.add(detections, prediction)
-            for views in activity.recordings:
-                views.offer(*detections.objects)
+            for recording in activity.recordings:
+                recording.add(detections)
 
     def heartbeats(self, final: bool = False) -> Iterator[Heartbeat]:
         """Yield a heartbeat for each source, if heartbeats are due."""
@@ -84,6 +92,8 @@ class ControlHandler:
                 return self._preview(self._feed(request.source))
             case requests.Capture():
                 return self._capture(request)
+            case requests.AddObject():
+                return self._add_object(request)
             case requests.GetRecording():
                 return self._kept_capture(request.id)
             case requests.SetRegion():
@@ -126,25 +136,63 @@ class ControlHandler:
     def _preview(self, feed: Feed) -> replies.Preview:
         with self._lock:
             recent = self._activity[feed].recent
+            blank = replies.Preview(
+                feed.cropper.region, None, None, None, feed.cropper.zones, not feed.has_objects
+            )
             if recent.picture is None:
-                return replies.Preview(feed.cropper.region, None, None, None)
+                return blank
             picture, prediction = recent.picture, recent.frames[-1][0]
             age_s = time.monotonic() - recent.last_monotonic
         jpeg = images.encode(images.shrink(picture), quality=_PREVIEW_QUALITY)
-        return replies.Preview(feed.cropper.region, jpeg, prediction, age_s)
+        return replace(blank, image=jpeg, prediction=prediction, age_s=age_s)
 
     def _capture(self, request: requests.Capture) -> replies.Recording:
         with self._lock:
-            recent = self._activity[self._feed(request.source)].recent
-            objects = recent.between(request.since, request.until, request.sighting)
-        views = ViewSelector(self._encoder.bundle, _MAX_CAPTURED_VIEWS)
-        views.offer(*reversed(objects))  # so that the view that the operator saw last is kept
-        recording = _recording(views)
+            recent = self._activity[feed := self._feed(request.source)].recent
+            sightings = [request.sighting]
+            objects = last.objects if (last := recent.at(request.until)) else []
+            if request.unknowns:
+                sightings = [each.sighting for each in objects if each.steady_status == "unknown"]
+            elif feed.has_objects and not request.sighting:
+                sightings = [each.sighting for each in objects[:1]]
+            seen = [recent.between(request.since, request.until, id) for id in sightings]
+        clips = [ViewSelector(self._encoder.bundle, _MAX_CAPTURED_VIEWS) for _ in seen]
+        for views, own in zip(clips, seen, strict=True):
+            views.offer(*reversed(own))  # so that the view that the operator saw last is kept
+        recording = _recording(clips)
         if not (request.keep and recording.clips):
             return recording
         self._captures.append((id := requests.new_id(), recording))
-        previews = [view.image for view in recording.clips[0][:_MAX_PREVIEWS] if view.image]
-        return replies.Recording([], id, previews)
+        shown = [clip[0] for clip in recording.clips] if request.unknowns else recording.clips[0]
+        return replies.Recording([], id, [v.image for v in shown[:_MAX_PREVIEWS] if v.image])
+
+    def _add_object(self, request: requests.AddObject) -> Pending:
+        recent = self._activity[feed := self._feed(request.source)].recent
+        with self._lock:
+            frame = recent.at(math.inf if request.captured_at is None else request.captured_at)
+        if not feed.has_objects:
+            raise OwclError(f"{feed.name} is judged as a whole frame", "set its region", "conflict")
+        if not (frame and (stream := self._streams.get(feed.name))):
+            raise OwclError("that frame is no longer kept", "draw the box again", "not_found")
+        box, deadline = (
+            checked_box(request.box, (frame.width, frame.height)),
+            time.monotonic() + _ADD_TIMEOUT_S,
+        )
+        stream.drawn.put(drawn := DrawnBox(box, frame.frame, Future()))
+
+        def finish() -> replies.Added | None:
+            with self._lock:
+                latest = recent.at(math.inf)
+            track = drawn.added.result().track if drawn.added.done() else None
+            if track and latest and any(each.sighting == track.id for each in latest.objects):
+                return replies.Added(track.id, latest.captured_at)
+            if time.monotonic() > deadline:
+                raise OwclError(
+                    "the object is no longer in view", "draw its box again", "not_found"
+                )
+            return None
+
+        return finish
 
     def _kept_capture(self, id: str) -> replies.Recording:
         if recording := dict(self._captures).get(id):
@@ -153,7 +201,7 @@ class ControlHandler:
 
     def _record(self, request: requests.Record) -> Pending:
         recordings = self._activity[self._feed(request.source)].recordings
-        views = ViewSelector(self._encoder.bundle)
+        views = MainObjectViews(self._encoder.bundle)
         end = time.monotonic() + request.seconds
         with self._lock:
             recordings.append(views)
@@ -163,7 +211,7 @@ class ControlHandler:
                 return None
             with self._lock:
                 recordings.remove(views)
-            return _recording(views)
+            return _recording([views])
 
         return finish
 
@@ -185,5 +233,5 @@ def _restore_regions(feeds: Feeds, regions: Regions) -> dict[Feed, str]:
     return keys
 
 
-def _recording(views: ViewSelector) -> replies.Recording:
-    return replies.Recording([clip] if (clip := views.encoded()) else [])
+def _recording(clips: Sequence[ViewSelector]) -> replies.Recording:
+    return replies.Recording([views.encoded() for views in clips if views.count])

@@ -10,8 +10,9 @@ from functools import partial
 
 from owcl_stream.domain.errors import reason
 from owcl_stream.domain.events import SourceState
+from owcl_stream.domain.examples import Mode
+from owcl_stream.perception.cropper import Cropper
 from owcl_stream.perception.detections import Detections
-from owcl_stream.perception.finder import Cropper
 from owcl_stream.services.inference.stage_timer import StageTimer
 from owcl_stream.sources import images, naming
 from owcl_stream.sources.frame import Damaged, Frame, SourceFailed, SourceInterrupted
@@ -19,7 +20,7 @@ from owcl_stream.sources.logins import without_secrets
 from owcl_stream.sources.spec import SourceSpec
 
 _RECONNECT_S = 1.0  # between the starts of two attempts, so that a timeout is not added to it
-_READ_AHEAD = 32  # frames of a recording
+_READ_AHEAD, _OBJECTS_READ_AHEAD = 32, 2  # frames of a recording; the latter are kept at full size
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +31,7 @@ class Feed:
     Most live frames may be dropped, so a live frame is converted and cropped only when it is taken.
     """
 
-    def __init__(self, spec: SourceSpec, size: int, changed: threading.Condition) -> None:
+    def __init__(self, spec: SourceSpec, cropper: Cropper, changed: threading.Condition) -> None:
         self._source = naming.open_even_if_absent(spec)
         self.name = naming.name(spec, self._source)
         self.identity = naming.identity(spec, self._source)
@@ -40,7 +41,8 @@ class Feed:
         self.has_failed = False  # if so, it is not opened again
         self.is_recording = False  # set by its first frame
         self.count = self.dropped = self.damaged = self.dropped_sightings = 0
-        self.spec, self.cropper = spec, Cropper(size, spec.region)
+        self.spec, self.cropper = spec, cropper
+        self.has_objects = cropper.mode == "objects"  # if so, each frame builds on the one before
         self.waiting: deque[Callable[[], Detections]] = deque()
         self.in_progress = 0  # frames that were taken from `waiting`, and are not yet published
         self.timer = StageTimer()
@@ -51,6 +53,9 @@ class Feed:
 
     def is_pending(self) -> bool:
         return bool(self.waiting or self.in_progress)
+
+    def is_ready(self) -> bool:
+        return bool(self.waiting) and not (self.has_objects and self.in_progress)
 
     def has_stopped(self) -> bool:
         return self.state == "ended" or self.has_failed
@@ -125,6 +130,13 @@ class Feed:
             time.sleep(max(0, self._started + self.count / self.spec.fps - time.monotonic()))
         seconds = time.monotonic() if frame.seconds is None else frame.seconds
         detections = Detections(self.name, self.count, seconds, frame.file, frame.stamp)
+        if not frame.still:
+            detections.position_s = frame.seconds if frame.position_s is None else frame.position_s
+        detections.boxes, detections.is_photo = frame.boxes, frame.still
+        if self.spec.reuse and (is_live or not frame.still):
+            detections.pace = "live" if is_live else "video"
+        self.has_objects |= frame.boxes is not None
+        limit = _OBJECTS_READ_AHEAD if self.has_objects else _READ_AHEAD
         prepare, ready = partial(self._prepare, frame, detections, is_live), None
         if not is_live and not (ready := self.try_prepare(prepare)):
             return
@@ -134,9 +146,7 @@ class Feed:
                 self.waiting.clear()
             else:
                 self.is_recording = True
-                self._changed.wait_for(
-                    lambda: len(self.waiting) < _READ_AHEAD and not self._is_paused
-                )
+                self._changed.wait_for(lambda: len(self.waiting) < limit and not self._is_paused)
             self.waiting.append((lambda: ready) if ready else prepare)
             self.count += 1
             if self.state == "down":
@@ -148,14 +158,15 @@ class Feed:
         with self.timer.measure("crop"):
             image = frame.image
             self.cropper.crop(detections, image, may_reuse=is_live and self.spec.reuse)
-            detections.picture = image if is_live else images.shrink(image)  # many are queued
+            if not (is_live or detections.has_objects):
+                detections.picture = images.shrink(image)  # many are queued
             return detections
 
 
 class Feeds:
-    def __init__(self, specs: Sequence[SourceSpec], size: int) -> None:
+    def __init__(self, specs: Sequence[SourceSpec], size: int, mode: Mode = "centre") -> None:
         self._changed = threading.Condition()
-        self.all = [Feed(spec, size, self._changed) for spec in specs]
+        self.all = [Feed(s, Cropper(size, mode, s.region, s.zones), self._changed) for s in specs]
         self._round_robin = deque(self.all)
         names = naming.numbered([feed.name for feed in self.all])  # a file may be given twice
         former_names = naming.numbered([feed.release_1_name for feed in self.all])
@@ -174,7 +185,7 @@ class Feeds:
         return all(feed.has_stopped() and not feed.is_pending() for feed in self.all)
 
     def any_waiting(self) -> bool:
-        return any(feed.waiting for feed in self.all)
+        return any(feed.is_ready() for feed in self.all)
 
     def wait(self, until: Callable[[], bool], timeout_s: float) -> None:
         """Block until `until()` is true. It is checked on each new frame, and on each `wake`."""
@@ -191,7 +202,7 @@ class Feeds:
         with self._changed:
             while len(feeds) < max_frames and self.any_waiting():
                 self._round_robin.rotate(-1)
-                if (feed := self._round_robin[-1]).waiting:
+                if (feed := self._round_robin[-1]).is_ready():
                     feed.in_progress += 1
                     feeds.append(feed)
                     preparers.append(feed.waiting.popleft())

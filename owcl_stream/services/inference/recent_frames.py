@@ -29,9 +29,14 @@ class RecentFrames:
             self.picture, self.last_monotonic = detections.picture, now
 
     def between(self, since: float, until: float, sighting: str | None) -> list[Detection]:
+        """The views of one sighting; or with None, of each frame's main object."""
         return [
             detection
             for prediction, objects in self.frames
-            for detection in objects
+            for detection in (objects if sighting else objects[:1])
             if since <= prediction.captured_at <= until and sighting in (None, detection.sighting)
         ]
+
+    def at(self, time: float) -> Prediction | None:
+        """The prediction for the last frame up to this time."""
+        return next((p for p, _ in reversed(self.frames) if p.captured_at <= time), None)

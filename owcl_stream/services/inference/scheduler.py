@@ -1,6 +1,5 @@
 """Batches the crops of all sources for the encoder's workers, and keeps the frames in order."""
 
-from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,23 +12,25 @@ from owcl_stream.storage.head_file import HeadFileReader
 class BatchScheduler:
     def __init__(self, feeds: Feeds, pipeline: PerceptionPipeline, heads: HeadFileReader) -> None:
         self._feeds, self._pipeline, self._heads = feeds, pipeline, heads
-        self._batch_size = pipeline.encoder.worker_batch_size
+        self._batch_size = 1 if pipeline.finder else pipeline.encoder.worker_batch_size
         # A GPU's next batch is cropped in advance. For one camera that would only add latency.
         self._max_jobs = pipeline.encoder.workers + (self._batch_size > 1)
+        if pipeline.finder:  # each source's stream gives its own crops to the workers
+            self._max_jobs = len(feeds.all)
         self._crop_pool = ThreadPoolExecutor(self._batch_size, "crop")
-        self.in_progress = deque[tuple[list[Detections], list[Job]]]()
+        self.in_progress = list[tuple[list[Detections], list[Job]]]()
 
     def poll(self, timeout_s: float) -> Iterator[tuple[Feed, Detections]]:
         """Wait for work, give a batch to a free worker, and yield the frames that are embedded."""
-        self._feeds.wait(lambda: self._can_submit() or self._has_result(), timeout_s)
+        self._feeds.wait(lambda: self._can_submit() or self._finished() is not None, timeout_s)
         if self._can_submit():
             frames = self._feeds.cropped(self._batch_size, self._crop_pool)
             jobs = self._pipeline.submit(frames, self._heads.head)
             for job in jobs:
                 job.add_done_callback(lambda _: self._feeds.wake())
             self.in_progress.append((frames, jobs))
-        while self._has_result():
-            frames, jobs = self.in_progress.popleft()
+        while (index := self._finished()) is not None:
+            frames, jobs = self.in_progress.pop(index)
             timers = [self._feeds.of(frame).timer for frame in frames if not frame.is_reused]
             for model_s, head_s in [job.result() for job in jobs]:
                 for timer in timers:
@@ -43,5 +44,12 @@ class BatchScheduler:
         running = sum(not job.done() for _, jobs in self.in_progress for job in jobs)
         return running < self._max_jobs and self._feeds.any_waiting()
 
-    def _has_result(self) -> bool:
-        return bool(self.in_progress) and all(job.done() for job in self.in_progress[0][1])
+    def _finished(self) -> int | None:
+        """The index of a batch that is done, and that no frame of the same sources is ahead of."""
+        behind = set[str]()
+        for index, (frames, jobs) in enumerate(self.in_progress):
+            sources = {frame.source for frame in frames}
+            if behind.isdisjoint(sources) and all(job.done() for job in jobs):
+                return index
+            behind |= sources
+        return None

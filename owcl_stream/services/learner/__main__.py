@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
 import scipy.cluster  # noqa: F401  # now, as the limit on threads reaches only what is loaded
@@ -12,9 +12,10 @@ from threadpoolctl import threadpool_limits
 
 from owcl_stream.domain.errors import OwclError, describe
 from owcl_stream.domain.events import Message
+from owcl_stream.domain.lessons import Sample
 from owcl_stream.protocol import process, requests, sockets
 from owcl_stream.protocol.sightings import SightingReceiver
-from owcl_stream.services.learner import batches
+from owcl_stream.services.learner import backgrounds, batches
 from owcl_stream.services.learner.handler import RequestHandler
 from owcl_stream.services.settings import LearnerSettings
 from owcl_stream.storage import scratch
@@ -50,11 +51,12 @@ def learn(settings: LearnerSettings, stopping: threading.Event) -> None:
         scratch.clear(state)
         inference = SightingReceiver(state.address("sightings"))
         clients = sockets.Server(state.address("learner"), requests.ToLearner, answer)
-        maintenance = _Maintenance(handler, inference)
+        maintenance = _Maintenance(handler, inference, background)
         with closing(handler.learner.store), closing(inference), closing(clients):
             while not stopping.is_set():
                 ping()
                 maintenance.store_sightings()
+                maintenance.learn_backgrounds()
                 clients.serve(0 if maintenance.work_ahead() else _POLL_MS)
             while maintenance.store_sightings():  # the last sightings from inference
                 pass
@@ -65,8 +67,11 @@ def learn(settings: LearnerSettings, stopping: threading.Event) -> None:
 class _Maintenance:
     """Background work. A failure in it, such as a full disk, is logged and tried again."""
 
-    def __init__(self, handler: RequestHandler, inference: SightingReceiver) -> None:
-        self._handler, self._inference = handler, inference
+    def __init__(
+        self, handler: RequestHandler, inference: SightingReceiver, background: Executor
+    ) -> None:
+        self._handler, self._inference, self._background = handler, inference, background
+        self._painting: tuple[str, Future[list[Sample]]] | None = None
         self._failed_at = self._reported_at = -float("inf")
 
     def store_sightings(self) -> int:
@@ -79,6 +84,18 @@ class _Maintenance:
     def save_sightings(self) -> None:
         with self._reporting("the latest views of a sighting were not stored"):
             self._handler.inbox.store.save()
+
+    def learn_backgrounds(self) -> None:
+        """Paint out one lesson's objects at a time, in the background thread."""
+        handler = self._handler
+        if self._painting and self._painting[1].done():
+            (lesson, job), self._painting = self._painting, None
+            with self._reporting("a lesson's background was not learnt"):
+                handler.learn_backgrounds(lesson, job.result())
+        if handler.unpainted and not self._painting:
+            lesson, frames = handler.unpainted.popleft()
+            job = self._background.submit(backgrounds.painted, frames, handler.embedder)
+            self._painting = lesson, job
 
     def work_ahead(self) -> bool:
         if time.monotonic() - self._failed_at >= _RETRY_S:

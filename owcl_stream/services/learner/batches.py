@@ -1,19 +1,25 @@
 """Checking and embedding the images and samples that a client sends."""
 
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import zip_longest
+from typing import Any
 
 from owcl_stream.domain import labels
-from owcl_stream.domain.arrays import Floats
+from owcl_stream.domain.arrays import Floats, Image
+from owcl_stream.domain.boxes import checked_box
 from owcl_stream.domain.embeddings import checked, unpacked
 from owcl_stream.domain.errors import OwclError
+from owcl_stream.domain.examples import Mode
 from owcl_stream.domain.lessons import NO_EMBEDDING, Sample, description_id
-from owcl_stream.perception.crops import centre_square, crop, picture_id
+from owcl_stream.perception.crops import crop
 from owcl_stream.perception.encoder import Encoder
+from owcl_stream.perception.finder import Finder
+from owcl_stream.perception.photo import PhotoCropper, background_frames
 from owcl_stream.perception.text_encoder import TextEncoder
+from owcl_stream.perception.views import as_view
 from owcl_stream.protocol import requests
 from owcl_stream.runtime.bundle import Bundle
 from owcl_stream.runtime.selection import Device
@@ -23,7 +29,10 @@ from owcl_stream.storage.store import Setup
 
 def samples(views: Iterable[requests.View], setup: Setup) -> list[Sample]:
     size = setup.manifest.embedding_size
-    return [Sample(checked(view.embedding, size), view.image, view.file, view.id) for view in views]
+    return [
+        Sample(checked(view.embedding, size), view.image, view.file, view.id, token=view.token)
+        for view in views
+    ]
 
 
 def descriptions(request: requests.Describe) -> dict[str, str]:
@@ -39,8 +48,9 @@ def descriptions(request: requests.Describe) -> dict[str, str]:
 class EmbeddedBatch:
     """The images or descriptions, and the shared samples, of a request."""
 
-    samples: list[Sample] = field(default_factory=list)
-    clips: list[list[requests.View]] = field(default_factory=list)  # of a kept recording
+    samples: list[Sample] = field(default_factory=list)  # descriptions
+    clips: list[list[requests.View]] = field(default_factory=list)  # or those of a kept recording
+    backgrounds: list[requests.View] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
     shared: dict[str, Sample] = field(default_factory=dict)
     refused: dict[str, str] = field(default_factory=dict)  # the cause, by a shared sample's id
@@ -62,12 +72,22 @@ def _shared(request: requests.ToLearner) -> list[requests.SharedSample]:
 class Embedder:
     """Embeds a request's images and words. Each encoder is loaded when it is first needed."""
 
-    def __init__(self, bundle: Bundle, device: Device) -> None:
-        self.bundle, self._device = bundle, device
+    def __init__(self, bundle: Bundle, device: Device, mode: Mode = "centre") -> None:
+        self.bundle, self._device, self.mode = bundle, device, mode
 
     @cached_property
     def encoder(self) -> Encoder:
-        return Encoder(self.bundle, self._device, backlog=1)
+        return Encoder(self.bundle, self._device, backlog=None if self.mode == "objects" else 1)
+
+    @cached_property
+    def finder(self) -> Finder:
+        return Finder(self.encoder)
+
+    @cached_property
+    def photos(self) -> PhotoCropper:
+        return PhotoCropper(
+            self.encoder.size, self.mode, self.finder if self.mode == "objects" else None
+        )
 
     @cached_property
     def _text_encoder(self) -> TextEncoder:
@@ -79,7 +99,8 @@ class Embedder:
     def embed(self, request: requests.ToLearner) -> EmbeddedBatch:
         embedded = EmbeddedBatch()
         if isinstance(request, requests.Batch):
-            self._embed_images(request, embedded)
+            is_named = isinstance(request, requests.Teach)
+            embedded = self.embed_pictures(request.images, request.files, request.boxes, is_named)
         if isinstance(request, requests.Describe):
             for text in descriptions(request).values():
                 id = description_id(text)
@@ -88,21 +109,30 @@ class Embedder:
             self._take_shared(sample, embedded)
         return embedded
 
-    def _embed_images(self, batch: requests.Batch, embedded: EmbeddedBatch) -> None:
-        crops, names, ids = [], [], []
-        given = zip_longest(batch.images, batch.files, batch.picture_ids)
-        for number, (file, name, id) in enumerate(given, 1):
-            try:
-                image = images.decode(io.BytesIO(file), name or f"image {number}")
-            except OwclError as error:
-                embedded.skipped.append(str(error))
-            else:
-                crops.append(crop(image, self.bundle.manifest.preprocessing.size))
-                names.append(name)
-                ids.append(id or picture_id(centre_square(image)))
-        if crops:
-            jpegs = map(images.encode, crops)
-            embedded.samples = list(map(Sample, self.encoder.embed(crops), jpegs, names, ids))
+    def embed_pictures(
+        self,
+        pictures: Sequence[Image | bytes],
+        files: Sequence[str] = (),
+        boxes: Sequence[Any] = (),
+        with_background: bool = False,
+    ) -> EmbeddedBatch:
+        """A clip for each picture, which is an array or an image file."""
+        embedded = EmbeddedBatch()
+        frames = background_frames(len(pictures)) if with_background else ()
+        for index, (picture, file, box) in enumerate(zip_longest(pictures, files, boxes)):
+            if isinstance(picture, bytes):
+                try:
+                    picture = images.decode(io.BytesIO(picture), file or f"image {index + 1}")
+                except OwclError as error:
+                    embedded.skipped.append(str(error))
+                    continue
+            own = [] if box is None else [checked_box(box, picture.shape[1::-1])]
+            (taken,), others = self.photos.crop_all(picture, own, index in frames)
+            taken.file = file
+            self.encoder.fill_in([taken, *others])
+            embedded.clips.append([as_view(taken)])
+            embedded.backgrounds += map(as_view, others)
+        return embedded
 
     def _take_shared(self, sample: requests.SharedSample, embedded: EmbeddedBatch) -> None:
         """Add a shared sample. Another bundle's embedding is not used, but kept for a migration."""
@@ -122,4 +152,6 @@ class Embedder:
         elif foreign and sample.text and manifest.text:
             embedding = self.embed_text(sample.text)
         text = sample.text or None
-        embedded.shared[sample.id] = Sample(embedding, sample.image, text, sample.id, foreign)
+        embedded.shared[sample.id] = Sample(
+            embedding, sample.image, text, sample.id, foreign, sample.token or None
+        )

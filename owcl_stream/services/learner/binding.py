@@ -1,4 +1,4 @@
-"""Creating a state, and setting its bundle, its kind of head and its strictness."""
+"""Creating a state, and setting its bundle, its mode, its kind of head and its strictness."""
 
 import logging
 from contextlib import closing
@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from owcl_stream.domain import labels
 from owcl_stream.domain.errors import DiskFull, OwclError
+from owcl_stream.domain.examples import Mode
 from owcl_stream.head.base import Kind, check_strictness
 from owcl_stream.protocol.requests import new_id
 from owcl_stream.runtime import locate
@@ -31,6 +32,28 @@ def bundle_for(state: State, model: str | None) -> Bundle:
     return bundle
 
 
+def mode_for(state: State, bundle: Bundle, whole_frame: bool | None) -> Mode:
+    """The state's own mode, or for a state with no lessons, the one that is asked for."""
+    if setup := read_setup(state.store):
+        is_same_bundle = bundle.manifest.fingerprint == setup.manifest.fingerprint
+        if whole_frame in (None, setup.mode != "objects") and is_same_bundle:
+            return setup.mode
+        with closing(Store(state.store)) as store:
+            is_used = state.is_running() or bool(store.lessons_after(0, 1))
+        if is_used and is_same_bundle:
+            does = "finds objects" if setup.mode == "objects" else "judges whole frames"
+            hint = (
+                "use another --state; `owcl share --folders` gives this one's pictures to teach it"
+            )
+            raise OwclError(
+                f"the state {state.folder} {does}, and has been used so", hint, "conflict"
+            )
+    if whole_frame is False and not bundle.finder:
+        cause = f"the bundle {bundle.folder} has no finder"
+        raise OwclError(cause, "export it with --finder", "conflict")
+    return ("padded" if whole_frame else "objects") if bundle.finder else "centre"
+
+
 def bind(
     state: State,
     bundle: Bundle,
@@ -38,6 +61,7 @@ def bind(
     strictness: float | None = None,
     name: str | None = None,
     fleet_images: bool | None = None,
+    whole_frame: bool | None = None,
 ) -> None:
     """Create the state if it is new, and bring its head's file up to date."""
     if head not in (None, *get_args(Kind)):
@@ -45,6 +69,7 @@ def bind(
     if head == "pro-kt":
         own_classifier(bundle)
     choices = _choices(head=head, strictness=strictness, name=name, fleet_images=fleet_images)
+    choices["mode"] = mode_for(state, bundle, whole_frame)
     if state.is_running():
         setup = read_setup(state.store)
         for name, value in choices.items():
@@ -71,7 +96,10 @@ def bind_if_room(state: State, bundle: Bundle, **choices: Any) -> None:
     try:
         bind(state, bundle, **choices)
     except DiskFull as error:
-        setup, choices = read_setup(state.store), _choices(**choices)
+        setup, whole_frame = read_setup(state.store), choices.pop("whole_frame", None)
+        choices = _choices(**choices)
+        if setup and whole_frame not in (None, setup.mode != "objects"):
+            raise
         if not (setup and state.head.exists() and setup.changed(bundle, **choices) == setup):
             raise
         log.warning("%s", error)

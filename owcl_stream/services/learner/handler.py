@@ -1,6 +1,7 @@
 """The learner's reply to each request, whether it comes over a socket or from a command."""
 
 import hashlib
+from collections import deque
 from collections.abc import Iterable
 
 from msgspec.structs import replace
@@ -9,12 +10,27 @@ from owcl_stream.domain import lessons
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.domain.events import Message
 from owcl_stream.domain.label_state import LabelState
-from owcl_stream.domain.lessons import RESERVED, Action, Lesson
+from owcl_stream.domain.lessons import (
+    RESERVED,
+    Action,
+    Lesson,
+    Sample,
+    as_background,
+    is_background,
+)
 from owcl_stream.domain.words import count
 from owcl_stream.protocol import codec, replies, requests, sockets
 from owcl_stream.runtime.bundle import DEFAULT_MODEL, PAPER_MODEL
 from owcl_stream.runtime.selection import Device
-from owcl_stream.services.learner import batches, intents, listings, purge, restoring, teaching
+from owcl_stream.services.learner import (
+    backgrounds,
+    batches,
+    intents,
+    listings,
+    purge,
+    restoring,
+    teaching,
+)
 from owcl_stream.services.learner.batches import EmbeddedBatch, Embedder
 from owcl_stream.services.learner.inbox import Inbox
 from owcl_stream.services.learner.learner import Learner
@@ -33,7 +49,9 @@ class RequestHandler:
         self._state, self.learner = state, Learner(state)
         self.inbox = Inbox(self.learner)
         self.replication = Replication(state, self.learner, self.inbox)
-        self.embedder = Embedder(self.learner.setup.bundle, device)
+        self.embedder = Embedder(self.learner.setup.bundle, device, self.learner.setup.mode)
+        # Whole frames whose backgrounds are yet to be learnt, with the id of their lesson.
+        self.unpainted = deque[tuple[str, list[Sample]]]()
 
     def answer(self, request: requests.ToLearner, embedded: EmbeddedBatch | None = None) -> Message:
         """`embedded` holds the request's images, if they have been embedded already."""
@@ -69,8 +87,8 @@ class RequestHandler:
             case requests.FindSimilar():
                 return listings.similar(request.to, self.learner)
             case requests.GetImages():
-                found = filter(None, map(self.learner.store.sample, request.samples))
-                return replies.Images({sample.id: sample.image for sample in found if sample.image})
+                found = {id: self._image(id) for id in request.samples}
+                return replies.Images({id: image for id, image in found.items() if image})
             case requests.ListLessons():
                 return listings.history(known, self.learner.setup)
             case requests.GetStatus():
@@ -86,6 +104,19 @@ class RequestHandler:
             case requests.Receive():
                 return self.replication.receive(request, embedded or self.embedder.embed(request))
 
+    def learn_backgrounds(self, whole: str, found: list[Sample]) -> None:
+        """Add backgrounds to a lesson, unless some of it has been purged in the meantime."""
+        self.learner.catch_up()
+        known = self.learner.label_state
+        taught = (sample for part in known.taught_by(whole) for sample in part.samples)
+        if found and known.erased.isdisjoint(taught):
+            part = self.learner.new_lesson(requests.new_id(), backgrounds.action(found), "")
+            self.learner.learn([replace(part, part_of=whole)], found)
+
+    def _image(self, id: str) -> bytes | None:
+        sample = self.learner.store.sample(id)
+        return sample.image if sample else self.inbox.store.scene(id)
+
     def _answer_again(self, lesson: Lesson, embedded: EmbeddedBatch | None) -> Message:
         if isinstance(lesson.action, lessons.PurgeAction):
             _, unreached = purge.clear_elsewhere(self._state, purge.Purged(lesson.action.samples))
@@ -99,14 +130,16 @@ class RequestHandler:
         if request.recording:
             control, get = self._state.address("control"), requests.GetRecording(request.recording)
             recording = sockets.ask(control, get, replies.Recording, _RECORDING_TIMEOUT_S)
-            embedded.clips = recording.clips
+            embedded.clips += recording.clips
         clips = teaching.clips_of(request, embedded, choices, learner, self.inbox)
         sightings, copies = teaching.identify(request, clips, learner)
         action = lessons.TeachAction(*intents.class_taught(request, known), sightings)
         lesson = self._lesson(request, action, intents.describe_teaching([action]))
         lesson = replace(lesson, part_of=intents.whole_of(request, known))
         samples, named = [sample for clip in clips for sample in clip], set(action.samples)
-        moves = teaching.corrections(action, samples, learner) if request.correct else ()
+        parts = list(teaching.corrections(action, samples, learner) if request.correct else ())
+        if others := self._backgrounds(request, embedded, samples):
+            parts.append(backgrounds.action(others))
         answered = [] if isinstance(request, requests.Adapt) else choices
 
         def write_the_rest() -> None:
@@ -114,12 +147,24 @@ class RequestHandler:
             learner.store.add_copies(copies)
 
         learner.learn(
-            [lesson, *_parts(lesson, ((lesson.whole, move) for move in moves))],
-            (sample for sample in samples if sample.id in named),
+            [lesson, *_parts(lesson, ((lesson.whole, part) for part in parts))],
+            [*(sample for sample in samples if sample.id in named), *others],
             write_the_rest,
             defer_fit=request.more,
         )
-        return self._receipt(lesson, embedded.skipped)
+        if learner.setup.mode == "padded" and learner.bundle.finder and action.name:
+            self.unpainted.append((lesson.whole, backgrounds.to_paint(samples)))
+        receipt = self._receipt(lesson, embedded.skipped)
+        return replace(receipt, objects=teaching.taken(request, embedded, learner))
+
+    def _backgrounds(
+        self, request: requests.Batch, embedded: EmbeddedBatch, taught: list[Sample]
+    ) -> list[Sample]:
+        if not isinstance(request, requests.Teach):
+            return []
+        if views := [*request.backgrounds, *embedded.backgrounds]:
+            return list(map(as_background, batches.samples(views, self.learner.setup)))
+        return backgrounds.from_inbox(taught, self.inbox.sightings(), self.learner)
 
     def _describe(self, request: requests.Describe, embedded: EmbeddedBatch) -> Message:
         self._check_can_learn()
@@ -171,7 +216,7 @@ class RequestHandler:
             if not self.learner.store.sample(sample):
                 raise OwclError(f"there is no sample {sample}", "see `owcl samples`", "not_found")
         erasure, unreached = purge.plan(samples, self.learner, self.inbox), None
-        erased = len(erasure.samples)
+        erased = sum(not is_background(id) for id in erasure.samples) or len(erasure.samples)
         if not erased:  # a replaced state may still hold the class
             erased, unreached = purge.clear_elsewhere(self._state, purge.Purged([], request.label))
             if not erased:
@@ -225,7 +270,7 @@ class RequestHandler:
             expected_recognised=recall,
             classes=len(classes),
             samples=sum(info.samples for info in classes),
-            scene_samples=len(self.learner.label_state.scene),
+            scene_samples=len(self.learner.label_state.scene_views()),
             unknowns=len(self.inbox.waiting()),
             evicted=self.inbox.store.evicted(),
             set_aside=len(self.learner.label_state.set_aside),
@@ -233,6 +278,7 @@ class RequestHandler:
             fleet=self.replication.report,
             expected_false_names=false_names,
             better_model=DEFAULT_MODEL if is_former_default else None,
+            whole_frame=setup.mode != "objects",
         )
 
 

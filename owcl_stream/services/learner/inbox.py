@@ -76,7 +76,13 @@ class Inbox:
         views = {view.id: view for view in batches.samples(sighting.views, self._learner.setup)}
         ids = list(dict.fromkeys([*(earlier.left_out if earlier else ()), *views]))
         fields = {name: getattr(sighting, name) for name in SightingInfo.__struct_fields__}
-        self.store.put(info := SightingInfo(**{**fields, "views": ids}), views)
+        has_scene = earlier and sighting.scene and self.store.scene(sighting.id)
+        box = (
+            earlier.sighting.box if earlier and (has_scene or not sighting.scene) else sighting.box
+        )
+        self.store.put(info := SightingInfo(**{**fields, "views": ids, "box": box}), views)
+        if sighting.scene and not has_scene:
+            self.store.put_scene(info, sighting.scene)
         self._scorer.put(info, earlier)
         self._changed()
         slack = _MAX_EXCESS if len(self._scorer.unsettled) > _BACKLOG else 0

@@ -1,7 +1,7 @@
 """The learner: it commits each lesson to the store, and publishes the new head."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import cast
@@ -12,12 +12,14 @@ from owcl_stream.domain.errors import DiskFull, OwclError
 from owcl_stream.domain.examples import Examples
 from owcl_stream.domain.label_state import LabelState
 from owcl_stream.domain.lessons import NO_EMBEDDING, RESERVED, Action, Lesson, PurgeAction, Sample
-from owcl_stream.head import kinds, ridge_head, statistics, words
+from owcl_stream.domain.tokens import Token
+from owcl_stream.head import context, kinds, ridge_head, statistics, words
 from owcl_stream.head.base import Head
 from owcl_stream.head.neighbours import Sketches
 from owcl_stream.head.review import HeldOutScores, Reviewer, fraction_accepted
 from owcl_stream.head.statistics import Statistics
 from owcl_stream.head.weighed import WeighedHead
+from owcl_stream.runtime import shipped
 from owcl_stream.runtime.bundle import CLASSIFIER, Bundle
 from owcl_stream.storage import head_file
 from owcl_stream.storage.state import State
@@ -77,6 +79,14 @@ class Learner:
         if self._bundle != self.setup.bundle:
             self._bundle = self.setup.bundle
         return self._bundle
+
+    def token(self, blob: bytes | None) -> Token | None:
+        finder = self.setup.manifest.finder
+        return Token.unpack(blob, finder.token_size or 0) if finder else None
+
+    def tokens(self, samples: Sequence[str]) -> list[Token | None]:
+        """The finder's tokens of samples, or of views in the inbox."""
+        return [self.token(self.store.token(id)) for id in samples]
 
     def reviewer(self) -> Reviewer:
         return Reviewer(self._weighed_head(), self.store.embeddings, self.bundle.profile)
@@ -186,7 +196,22 @@ class Learner:
             head = kinds.fit(setup.head, label_state, lookup, self.statistics, profile)
             head = self._with_descriptions(head, label_state.descriptions())
         head = self.with_samples(head, label_state.classes())
-        return replace(head, version=setup.head_version).at(setup.strictness)
+        head = replace(head, version=setup.head_version, context=self._context(head, label_state))
+        return head.at(setup.strictness)
+
+    def _context(self, head: Head, known: LabelState) -> context.Context | None:
+        if self.setup.head == "pro-kt" or not (self.bundle.finder or known.backgrounds()):
+            return None
+        named = (examples for examples in known.classes() if examples.role == "named")
+        columns = {name: column for column, name in enumerate(head.names)}
+        return context.fit(
+            {columns[examples.name]: examples for examples in named},
+            known.backgrounds(),
+            self.store.embeddings,
+            self.tokens,
+            shipped.box_coefficients(),
+            self.setup.manifest.unrelated_cosine,
+        )
 
     def _with_descriptions(self, head: Head, names: dict[str, str]) -> Head:
         coefficients = self.bundle.settings.words

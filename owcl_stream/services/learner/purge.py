@@ -11,7 +11,7 @@ from filelock import Timeout
 from owcl_stream.domain import lessons
 from owcl_stream.domain.errors import OwclError, describe
 from owcl_stream.domain.examples import Examples
-from owcl_stream.domain.lessons import RESERVED, Lesson, Sample, is_description
+from owcl_stream.domain.lessons import RESERVED, Lesson, Sample, is_background, is_description
 from owcl_stream.domain.words import count
 from owcl_stream.head import weighed
 from owcl_stream.head.base import DEFAULT_STRICTNESS
@@ -61,9 +61,9 @@ def plan(
 ) -> Erasure:
     """Find all that a purge of these samples erases.
 
-    These are the samples and their copies; the sightings that hold one, or resemble a class that is
-    wholly erased; and the scene's views from those sightings or like that class. `classes` adds the
-    classes that another state has erased.
+    These are the samples, their copies and the backgrounds of their lessons; the sightings that
+    hold one, or resemble a class that is wholly erased; and the scene's views from those sightings
+    or like that class. `classes` adds the classes that another state has erased.
     """
     inbox.store.save()  # the disk may hold views that a sighting in view has since replaced
     known, sightings = learner.label_state, inbox.sightings()
@@ -82,9 +82,8 @@ def plan(
     shown.update(_recognised(erased_classes, sorted({*unlabelled, *views} - shown), learner))
     touched = [sighting for sighting in sightings if not shown.isdisjoint(sighting.views)]
     shown.update(view for sighting in touched for view in sighting.views)
-    return Erasure(
-        [*chosen, *sorted((shown & unlabelled) - chosen.keys())], touched, erased_classes
-    )
+    related = (shown & unlabelled).union(known.backgrounds_of(chosen)) - chosen.keys()
+    return Erasure([*chosen, *sorted(related)], touched, erased_classes)
 
 
 def commit(
@@ -157,7 +156,9 @@ def _erase_from(state: State, purged: Purged, unreached: list[str]) -> int:
 def _copies(
     samples: Collection[str], among: Sequence[str], learner: Learner, sketches: Sketches
 ) -> Iterator[str]:
-    for block in _blocks(list(samples)):
+    for block in _blocks(
+        [id for id in samples if not is_background(id)]
+    ):  # it shows another object
         stored = list(filter(None, map(learner.store.sample, block)))
         for copies in find_copies(stored, among, learner, sketches).values():
             yield from copies
@@ -175,7 +176,9 @@ def _recognised(
     ]
     classes += [Examples(id, "named", tuple(zip(own))) for id, own in erased_classes.items() if own]
     classes = [examples for examples in classes if examples.sightings]
-    head = weighed.fit(classes, lookup, learner.statistics, learner.bundle.profile, known.scene)
+    head = weighed.fit(
+        classes, lookup, learner.statistics, learner.bundle.profile, known.scene_views()
+    )
     head = learner.with_samples(head, classes)
     head = head.at(min(learner.setup.strictness, DEFAULT_STRICTNESS))
     for block in _blocks(views):

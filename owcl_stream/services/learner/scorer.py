@@ -120,6 +120,8 @@ class InboxScorer:
             elif len(wanted) < _BATCH:
                 wanted += [(entry, view) for view in views]
         if wanted:
-            verdicts = self.head.classify(self._store.embeddings([view for _, view in wanted]))
+            views = [view for _, view in wanted]
+            tokens = self._learner.tokens(views) if self.head.context else ()
+            verdicts = self.head.classify(self._store.embeddings(views), tokens)
             for (entry, view), verdict in zip(wanted, verdicts, strict=True):
                 entry.verdicts[view] = verdict

@@ -6,8 +6,9 @@ import numpy as np
 
 from owcl_stream.domain import lessons
 from owcl_stream.domain.errors import OwclError
-from owcl_stream.domain.lessons import RESERVED, SCENE, Action, Sample
+from owcl_stream.domain.lessons import RESERVED, SCENE, Action, Sample, is_background
 from owcl_stream.protocol import requests
+from owcl_stream.protocol.replies import TaughtObject
 from owcl_stream.services.learner import batches
 from owcl_stream.services.learner.batches import EmbeddedBatch
 from owcl_stream.services.learner.contradictions import contradicted
@@ -33,7 +34,6 @@ def clips_of(
     clips = [
         *(list(filter(None, map(learner.store.sample, choice.views))) for choice in choices),
         *(batches.samples(views, learner.setup) for views in sent),
-        *([sample] for sample in embedded.samples),
         *([sample for sample in clip if len(sample.embedding)] for clip in shared),
     ]
     is_bare = not (request.sightings or request.images or request.shared or sent)
@@ -58,7 +58,10 @@ def identify(
     """
     known, samples = learner.label_state, [sample for clip in clips for sample in clip]
     new = [sample for sample in samples if not learner.store.is_embedded(sample.id)]
-    copies = find_copies(new, known.held(), learner, learner.sketches)
+    held = [sample for sample in known.held() if not is_background(sample)]
+    copies = find_copies(
+        [s for s in new if not is_background(s.id)], held, learner, learner.sketches
+    )
     shared = {sample.id for sighting in request.shared for sample in sighting}
     settled = known.scene if isinstance(request, requests.Adapt) else known.owners
 
@@ -73,6 +76,15 @@ def identify(
     sightings = (dict.fromkeys(id for sample in clip for id in ids(sample)) for clip in clips)
     originals = {id: found[0] for id, found in copies.items() if id in shared}
     return [list(sighting) for sighting in sightings if sighting], originals
+
+
+def taken(request: requests.Batch, embedded: EmbeddedBatch, learner: Learner) -> list[TaughtObject]:
+    """What was cropped from each photograph."""
+    return [
+        TaughtObject(view.id, view.file, view.box)
+        for view, *others in filter(None, (*request.clips, *embedded.clips))
+        if view.id and view.box and not others and learner.setup.mode == "objects"
+    ]
 
 
 def corrections(

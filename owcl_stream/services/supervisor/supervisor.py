@@ -16,6 +16,7 @@ from owcl_stream.services.supervisor.managed_process import ManagedProcess, Watc
 from owcl_stream.services.supervisor.prediction_writer import PredictionWriter
 from owcl_stream.sources.spec import SourceSpec
 from owcl_stream.storage.state import State
+from owcl_stream.storage.store import required_setup
 
 _START_DELAY_S = 3  # with live sources, inference starts up to this long before the others
 _WATCH_EVERY_S = 0.05
@@ -106,6 +107,7 @@ def supervise(
     bridges = bridges or {}
     is_live = all(source.is_live for source in sources)
     awaited = [name for name in ("mqtt", "ros") if name in bridges and not is_live]
+    mode = required_setup(state.store).mode
     children = [  # stopped in reverse, so that the learner gets inference's last sightings
         ManagedProcess(
             "learner",
@@ -115,7 +117,7 @@ def supervise(
         ),
         ManagedProcess(
             "inference",
-            InferenceSettings(folder, str(bundle.folder), device, sources, awaited),
+            InferenceSettings(folder, str(bundle.folder), device, sources, awaited, mode),
             WatchdogTimeouts(idle_s=4, busy_s=4),  # waiting for a hung GPU also keeps a core busy
             must_start=True,
             may_restart=not is_replay,  # files would play twice

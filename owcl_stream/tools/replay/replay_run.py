@@ -44,6 +44,7 @@ class ReplayRun:
     budget: int
     is_late: bool
     fps: float | None
+    whole_frame: bool = True
 
     def play_all(
         self, folder: Path | None, head: Kind | None, strictness: float | None, compare: bool
@@ -62,7 +63,15 @@ class ReplayRun:
         teaching = SourceSpec(str(self.root), fps=self.fps, takes=plan.teaching)
         scoring = SourceSpec(str(self.root), takes=plan.scoring)
         operator = SimulatedOperator(client, self.budget, self._frames(plan.teaching), self.is_late)
-        with running(state, bundle, device, [teaching], head=head, strictness=strictness) as first:
+        with running(
+            state,
+            bundle,
+            device,
+            [teaching],
+            head=head,
+            strictness=strictness,
+            whole_frame=self.whole_frame,
+        ) as first:
             taught = self._teach(first, operator)
             known = {*plan.taught, *(entry.name for entry in client.classes())}
             kind = client.status().head

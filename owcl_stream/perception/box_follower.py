@@ -1,0 +1,131 @@
+"""Following boxes between the finder's runs, and matching them with its next boxes by overlap."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import scipy
+
+from owcl_stream.domain.arrays import Floats, Image
+from owcl_stream.domain.boxes import Box, as_array, containment, iou
+from owcl_stream.domain.tokens import Token
+from owcl_stream.perception.cropper import crop_object, crop_region
+from owcl_stream.perception.detections import Detections
+from owcl_stream.perception.followed_box import (
+    OTHER_VIEW,
+    SAME_VIEW,
+    FollowedBox,
+    PendingView,
+    thumbnail,
+)
+from owcl_stream.perception.motion import Motion
+from owcl_stream.perception.proposals import MAX_OBJECTS
+
+_MIN_OVERLAP = 0.3  # IoU, for a box to continue another
+_SAME_CROP = {"full": 0.9, "video": 0.6, "live": 0.6}  # IoU, for it to keep its embedding
+_MIN_IN_VIEW = 0.25
+_MAX_HIDDEN_MISSES = 3  # a box that is not reported is kept so long, to save embedding it again
+_STALE_S, _REFRESHES = 2.0, 2  # a slightly changed view is embedded again; so many for each search
+
+
+@dataclass(frozen=True)
+class Candidate:
+    box: Box
+    token: Token | None = None
+    is_whole: bool = True
+    is_region: bool = False
+
+
+@dataclass
+class Keyframe:
+    """A frame that boxes are found in, and the motion from it to the newest frame."""
+
+    frame: Detections
+    image: Image
+    motions: list[Motion] = field(default_factory=list)
+
+    def carry(self, boxes: Floats) -> Floats:
+        for motion in self.motions:
+            boxes = motion.with_objects(boxes)
+        return boxes
+
+
+@dataclass
+class BoxFollower:
+    size: int  # of the encoder's input
+    boxes: list[FollowedBox] = field(default_factory=list)
+
+    def move(self, motion: Motion, region: Box) -> list[FollowedBox]:
+        """Move the boxes to a new frame. Returns those that have left it."""
+        moving = [box for box in self.boxes if not box.is_region]
+        moved = motion.with_objects(as_array([(box.box, box.anchor) for box in moving]))
+        in_view = containment(moved[::2], as_array(region))[:, 0] >= _MIN_IN_VIEW
+        for box, pair in zip(moving, moved.reshape(-1, 2, 4), strict=True):
+            box.box, box.anchor = pair
+        return self.remove([box for box, stays in zip(moving, in_view, strict=True) if not stays])
+
+    def remove(self, gone: list[FollowedBox]) -> list[FollowedBox]:
+        self.boxes = [box for box in self.boxes if box not in gone]
+        return gone
+
+    def add(self, candidate: Candidate, key: Keyframe) -> FollowedBox:
+        box = key.carry(as_array(candidate.box))[0]
+        self.boxes.append(new := FollowedBox(box, box, np.zeros(0), 0.0, None))
+        self._update(new, candidate, box, key)
+        self._crop(new, candidate, key)
+        return new
+
+    def match(self, candidates: list[Candidate], key: Keyframe) -> list[FollowedBox]:
+        """Take a keyframe's boxes, and crop the new and changed ones. Returns the lost ones."""
+        found, pace = key.carry(as_array([each.box for each in candidates])), key.frame.pace
+        overlaps = iou(found, as_array([box.box for box in self.boxes]))
+        overlaps *= np.equal.outer(
+            [c.is_region for c in candidates], [b.is_region for b in self.boxes]
+        )
+        pairs = zip(*scipy.optimize.linear_sum_assignment(overlaps, maximize=True), strict=True)
+        matches = {row: self.boxes[at] for row, at in pairs if overlaps[row, at] >= _MIN_OVERLAP}
+        missed, stale = [box for box in self.boxes if box not in matches.values()], []
+        for row, candidate in enumerate(candidates):
+            if not (box := matches.get(row)):
+                self.add(candidate, key)
+                continue
+            self._update(box, candidate, found[row], key)
+            is_same_crop = iou(found[[row]], as_array(box.anchor)).item() >= _SAME_CROP[pace]
+            if box.change > (SAME_VIEW if pace == "full" else OTHER_VIEW) or not is_same_crop:
+                self._crop(box, candidate, key)
+            elif box.change > SAME_VIEW and key.frame.seconds - box.cropped_s > _STALE_S:
+                stale += [(box, candidate)] * (box.is_shown and not box.pending)
+        for box, candidate in sorted(stale, key=lambda pair: pair[0].cropped_s)[:_REFRESHES]:
+            self._crop(box, candidate, key)
+        for box in missed:
+            box.misses += 1
+        kept = [box for box in missed if _is_still_there(box, key.frame)]
+        kept.sort(key=lambda box: (not box.is_drawn, not box.is_shown, box.misses))
+        return self.remove([box for box in missed if box not in kept[: MAX_OBJECTS // 2]])
+
+    def _update(self, box: FollowedBox, found: Candidate, now: Floats, key: Keyframe) -> None:
+        # An unchanged object stays whole, or one near the limit would come and go.
+        stays_whole = box.is_shown and box.is_whole and box.change <= OTHER_VIEW
+        box.is_whole = found.is_whole or box.is_drawn or (stays_whole and key.frame.pace != "full")
+        box.box = as_array(found.box)[0] if found.is_region else now
+        box.is_region, box.misses = found.is_region, 0
+        box.salience = found.token.salience if found.token else 0.0
+
+    def _crop(self, box: FollowedBox, found: Candidate, key: Keyframe) -> None:
+        if box.pending and box.pending.job:  # the next search compares with that crop
+            return
+        if found.is_region:
+            detection = crop_region(key.image, found.box, self.size, "objects")
+        else:
+            detection = crop_object(key.image, found.box, self.size, found.token)
+        detection.file = key.frame.file
+        box.pending, box.anchor, box.cropped_s = PendingView(detection), box.box, key.frame.seconds
+        box.thumbnail = thumbnail(key.image, as_array(found.box)[0])
+
+
+def _is_still_there(box: FollowedBox, frame: Detections) -> bool:
+    """Whether to keep a box that the finder has missed."""
+    if box.change > OTHER_VIEW or box.is_region:
+        return False
+    if box.is_drawn or frame.pace == "full" or frame.boxes is not None:
+        return box.is_drawn
+    return box.is_shown or box.misses <= _MAX_HIDDEN_MISSES

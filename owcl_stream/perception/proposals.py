@@ -1,0 +1,117 @@
+"""The finder's boxes for one frame: which are whole objects, and which is the main one."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from owcl_stream.domain.arrays import Flags, Floats, Ints
+from owcl_stream.domain.boxes import Box, area, as_array, centre, containment, iou
+from owcl_stream.domain.tokens import Token
+from owcl_stream.head.context import Context
+
+MAX_OBJECTS = 40  # in one frame
+NESTED = 0.85  # a box with this fraction inside another is a part of it
+_DUPLICATE = 0.5  # IoU
+# Objectness falls in a crowd, so it is taken relative to the best box, if that is in this range.
+_BEST_RANGE = (-2.0, -1.25)
+_MIN_SALIENCE = -1.7
+_MAX_AREA, _MAX_MAIN_AREA, _CLOSE_UP_AREA = 0.5, 0.8, 0.1  # fractions of the region
+_MIN_SIDE = 4  # pixels
+# A box gains this much salience for each unit of its token's cosine to a taught one, above 0.8.
+_TAUGHT_GAIN, _TAUGHT_COSINE, _MIN_TAUGHT_SALIENCE = 20, 0.8, -2.5
+_NEAR_BEST_FIT = 0.15  # IoU
+
+
+def prominence(boxes: Floats, region: Box) -> Floats:
+    """(N,) to add to a logit of objectness: a picture is of what is large and central."""
+    frame = as_array(region)
+    offset = (centre(boxes) - centre(frame)) / (frame[:, 2:] - frame[:, :2])
+    return np.log(np.maximum(area(boxes) / area(frame), 1e-9)) / 4 - np.sum(offset**2, axis=1) / 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Proposals:
+    region: Box
+    boxes: Floats  # (N, 4)
+    objectness: Floats  # (N,) logits
+    features: Floats  # (N, W)
+
+    @cached_property
+    def salience(self) -> Floats:
+        best = self.objectness[self._fractions < _MAX_AREA].max(initial=-np.inf)
+        is_large_enough = (self.boxes[:, 2:] - self.boxes[:, :2]).min(axis=1) >= _MIN_SIDE
+        return np.where(is_large_enough, self.objectness - np.clip(best, *_BEST_RANGE), -99)
+
+    @cached_property
+    def main(self) -> int | None:
+        """The object that the picture is of. None for a texture or an empty scene."""
+        return self.most_prominent(0.0)
+
+    def most_prominent(self, bonus: Floats | float) -> int | None:
+        salient = self._distinct(self.salience, _MIN_SALIENCE, _MAX_MAIN_AREA)
+        boxes, salience = self.boxes[salient], self.salience[salient]
+        holds_better = (containment(boxes, boxes).T > NESTED) & (salience > salience[:, None])
+        scores = (self.objectness + prominence(self.boxes, self.region) + bonus)[salient]
+        is_group = holds_better.sum(axis=1) > 1
+        return int(salient[np.where(is_group, -np.inf, scores).argmax()]) if len(salient) else None
+
+    @cached_property
+    def whole(self) -> list[int]:
+        """The boxes that are neither a stain, a part nor a group: the main one, then the best."""
+        if self.main is None:
+            return []
+        order = np.array([self.main, *self._distinct(self.salience, _MIN_SALIENCE, _MAX_AREA)])
+        inside = containment(boxes := self.boxes[order], boxes) > NESTED
+        return order[_greedy(inside | inside.T | (iou(boxes, boxes) >= _DUPLICATE))].tolist()
+
+    def candidates(self, context: Context | None) -> list[int]:
+        """The boxes to embed: whole objects, and any that look like a taught one."""
+        if not (
+            context and len(self.boxes) and context.tokens.shape[1:] == self.features.shape[1:]
+        ):
+            return self.whole[:MAX_OBJECTS]
+        ranks = self.salience + _TAUGHT_GAIN * (context.resemblance(self.features) - _TAUGHT_COSINE)
+        like_taught = self._distinct(ranks, _MIN_TAUGHT_SALIENCE, _MAX_AREA).tolist()
+        half = MAX_OBJECTS // 2  # the best of each kind have a place
+        parts = self.whole[:1], like_taught[:half], self.whole[1:], like_taught[half:]
+        order = np.array([index for part in parts for index in part], int)
+        is_duplicate = iou(boxes := self.boxes[order], boxes) >= _DUPLICATE
+        return order[_greedy(is_duplicate)][:MAX_OBJECTS].tolist()
+
+    def is_whole(self, index: int) -> bool:
+        return bool((iou(self.boxes[[index]], self.boxes[self.whole]) >= _DUPLICATE).any())
+
+    def others(self, boxes: list[Box]) -> list[int]:
+        """The salient boxes that are none of these, the best first."""
+        found = self._distinct(self.salience, _MIN_TAUGHT_SALIENCE, _MAX_AREA)
+        return found[iou(self.boxes[found], as_array(boxes)).max(axis=1) < 0.4].tolist()
+
+    def fitting(self, box: Box) -> int | None:
+        """The proposal that stands for a user's box, if there is one."""
+        fits = iou(as_array(box), self.boxes)[0]
+        near = np.flatnonzero(fits >= max(_DUPLICATE, fits.max(initial=0) - _NEAR_BEST_FIT))
+        return int(near[self.objectness[near].argmax()]) if len(near) else None
+
+    def token(self, index: int) -> Token:
+        is_close_up = index == self.main and self._fractions[index] >= _CLOSE_UP_AREA
+        return Token(self.features[index].copy(), float(self.salience[index]), bool(is_close_up))
+
+    @cached_property
+    def _fractions(self) -> Floats:
+        return area(self.boxes) / area(as_array(self.region))
+
+    def _distinct(self, ranks: Floats, minimum: float, max_fraction: float) -> Ints:
+        """Non-maximum suppression: the boxes that rank high enough, the best first."""
+        order = np.flatnonzero((ranks > minimum) & (self._fractions < max_fraction))
+        order = order[np.argsort(-ranks[order], kind="stable")]
+        return order[_greedy(iou(boxes := self.boxes[order], boxes) >= _DUPLICATE)]
+
+
+def _greedy(conflicts: Flags) -> list[int]:
+    """The rows of (N, N) that conflict with no earlier row that is kept."""
+    kept: list[int] = []
+    for index, row in enumerate(conflicts):
+        if not row[kept].any():
+            kept.append(index)
+    return kept
