@@ -4,16 +4,16 @@ import logging
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from functools import partial
 from pathlib import Path
 
 from owcl_stream.domain.errors import OwclError, Reported
-from owcl_stream.domain.events import Heartbeat, Prediction
+from owcl_stream.domain.events import Heartbeat
 from owcl_stream.domain.words import count
 from owcl_stream.services.supervisor.prediction_writer import PredictionWriter
 from owcl_stream.services.supervisor.supervisor import Supervisor
 from owcl_stream.sources.spec import SourceSpec
 from owcl_stream.tools import output
+from owcl_stream.tools.run.event_lines import EventLines
 
 log = logging.getLogger(__name__)
 
@@ -23,21 +23,11 @@ def opened(jsonl: Path | None, prints: bool, as_json: bool) -> Iterator[list[Pre
     with jsonl.expanduser().open("ab") if jsonl else nullcontext() as file:
         writers = [PredictionWriter(file.fileno(), str(jsonl))] if file else []
         if prints and output.prints_text(as_json):
-            format_line = partial(_format_change, {})
+            format_line = EventLines().format
             writers.append(PredictionWriter(sys.stdout.fileno(), "the terminal", format_line))
         elif prints and (as_json or not jsonl):
             writers.append(PredictionWriter(sys.stdout.fileno(), "standard output"))
         yield writers
-
-
-def _format_change(last_verdicts: dict[str, str], prediction: Prediction) -> bytes:
-    """A readable line if the source's steady verdict has changed, and otherwise nothing."""
-    verdict = output.verdict(prediction.steady_status, prediction.steady_label)
-    if last_verdicts.get(prediction.source) == verdict:
-        return b""
-    last_verdicts[prediction.source] = verdict
-    line = f"{prediction.source}  frame {prediction.frame:<6} {verdict}"
-    return f"{output.sanitize(line)}\n".encode(sys.stdout.encoding, "replace")
 
 
 def report(supervisor: Supervisor, sources: list[SourceSpec]) -> None:
