@@ -42,8 +42,9 @@ def bridges(
     opened = [(spec, naming.open_even_if_absent(spec)) for spec in sources]
     names = naming.numbered([naming.name(*source) for source in opened])
     if mqtt:
-        broker = _broker(mqtt, mqtt_plaintext)
-        settings["mqtt"] = MqttSettings(str(state.folder), broker, _robot_name(state, name), names)
+        broker, robot = _broker(mqtt, mqtt_plaintext), _robot_name(state, name)
+        zones = {source: list(spec.zones) for source, spec in zip(names, sources, strict=True)}
+        settings["mqtt"] = MqttSettings(str(state.folder), broker, robot, names, zones)
     if ros:
         identities = [naming.identity(*source) for source in opened]
         settings["ros"] = RosSettings(str(state.folder), _topics(ros, names, identities))

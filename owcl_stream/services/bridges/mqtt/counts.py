@@ -21,7 +21,7 @@ _Key = tuple[str | None, str | None]  # the zone, or None for all; the label, or
 class CountTopics:
     def __init__(self, names: TopicNames, source: str, zones: Iterable[str]) -> None:
         self._names, self._source = names, source
-        self._zones = dict.fromkeys([None, *zones])
+        self._zones = [None, *zones]
         self._presence = Presence()
         self._published: dict[_Key, int] = {}
         self.topics: set[str] = set()  # all that are in use, with those for discovery
@@ -42,7 +42,6 @@ class CountTopics:
             if found.steady_status != "ignored"
             for zone in (None, *found.zones)
         )
-        self._zones |= dict.fromkeys(zone for zone, _ in totals)
         before = self._published
         self._published = {key: totals[key] for key in product(self._zones, [None, *labels])}
         if before.keys() != self._published.keys():
