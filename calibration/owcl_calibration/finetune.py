@@ -13,6 +13,7 @@ import numpy as np
 import onnxruntime
 
 from owcl_calibration.datasets import layouts
+from owcl_calibration.datasets.cropping import whole_frame_mode
 from owcl_calibration.datasets.picture import Picture
 from owcl_calibration.evaluation import comparison, embedded
 from owcl_calibration.export import writer
@@ -44,9 +45,10 @@ def finetune(job: FinetuneJob, _: object) -> None:
         *(count(len(parts.training), "image"), count(len(parts.tuned), "class")),
         *(device.type, len(parts.left_out)),
     )
-    model, head, losses = _train(
-        job, stock, parts, loop.TrainingRun(job.recipe, str(job.seed), device, folder)
+    run = loop.TrainingRun(
+        job.recipe, str(job.seed), device, folder, whole_frame_mode(stock.bundle)
     )
+    model, head, losses = _train(job, stock, parts, run)
     original = bundling.original(model, stock.bundle.manifest, job.method, head)
     if stock.bundle.manifest.finder:
         original = replace(original, write_finder=stock.bundle.copy_finder)

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -9,16 +10,23 @@ from typer import Argument, Option
 
 from owcl_stream.cli import options
 from owcl_stream.domain.errors import OwclError
+from owcl_stream.runtime.bundle import DEFAULT_FINDER
+from owcl_stream.sources.datasets import boxed
 from owcl_stream.tools import download, evaluation, jobs, output
 
 _SCENARIOS = ("cino", "ciro", "kino", "kiro", "split", "sets")
 _CASE = re.compile(r"([1-9][0-9]{0,8}|half)x([1-9][0-9]{0,8}|all)")
+_BOXES = 10
+
+_boxes_option = partial(Option, rich_help_panel="For data sets with boxes")
 
 log = logging.getLogger(__name__)
 
 
 def eval(
-    data: Annotated[list[Path], Argument(help="Data sets: class folders, CORe50 or CIFAR-100.")],
+    data: Annotated[
+        list[Path], Argument(help="Data sets: COCO, YOLO, class folders, CORe50 or CIFAR-100.")
+    ],
     case: Annotated[
         list[str] | None,
         Option(
@@ -50,6 +58,18 @@ def eval(
         Path | None, Option(metavar="DIR", help="Test the head of this state, and teach nothing.")
     ] = None,
     out: Annotated[Path, Option(metavar="DIR", help="The report's folder.")] = Path("owcl-eval"),
+    boxes: Annotated[
+        int | None,
+        _boxes_option(
+            min=1, max=128, help="Boxes to teach of each class.", show_default=str(_BOXES)
+        ),
+    ] = None,
+    peer: Annotated[
+        str | None,
+        _boxes_option(
+            metavar="MODEL|none", help="The OWL-ViT to compare with.", show_default=DEFAULT_FINDER
+        ),
+    ] = None,
     fetch: options.DownloadOption = None,
     url: options.UrlOption = None,
     classes: options.LevelOption = "object",
@@ -62,12 +82,15 @@ def eval(
     batch: options.BatchOption = None,
     learning_rate: options.RateOption = None,
     model: options.ModelOption = None,
+    whole_frame: Annotated[
+        bool, Option("--whole-frame", help="Judge each photo as one thing, without the finder.")
+    ] = False,
     block: options.BlockOption = None,
     size: options.SizeOption = None,
     device: options.DeviceOption = "auto",
     as_json: options.JsonOption = False,
 ) -> None:
-    """Measure open-set accuracy on a data set, and compare it with other methods."""
+    """Measure open-set accuracy or detection on a data set, and compare it with other methods."""
     jobs.check_installed()
     cases = [text.lower().replace("×", "x") for text in case or []]
     scenarios = list(dict.fromkeys(name.lower() for name in scenario or []))
@@ -92,14 +115,38 @@ def eval(
         raise OwclError("--download fetches one data set", "give one path for it")
     roots = [path.expanduser() for path in data]
     jobs.check_paths(roots, bool(fetch), out, state)
+    has_boxes = not fetch and any(map(boxed.read, roots))
+    if has_boxes and whole_frame:
+        raise OwclError("--whole-frame finds no boxes, so none can be scored", "leave it out")
+    refused: dict[str, object] = {} if has_boxes and not state else {"boxes": boxes, "peer": peer}
+    if has_boxes:
+        refused |= {"case": case, "scenario": scenario, "method": method, "draws": draws}
+        refused |= {"ablations": ablations, "finetune": finetune}
+    if unused := [f"--{name}" for name, value in refused.items() if value]:
+        kind = "a state" if state else f"a data set {'with' if has_boxes else 'without'} boxes"
+        raise OwclError(f"{unused[0]} does not apply to {kind}", "leave it out")
     is_stock = bool(has_pro_kt or finetune or block or size)
     bundle, state_folder = evaluation.find_bundle(state, model, is_stock, block or [], size)
+    if has_boxes:
+        detection = jobs.DetectionJob(
+            data=list(map(str, roots)),
+            bundle=str(bundle.folder),
+            device=device,
+            out=str(out.expanduser()),
+            state=state_folder,
+            boxes=boxes or _BOXES,
+            peer=None if state or peer == "none" else peer or DEFAULT_FINDER,
+            seed=seed,
+        )
+        _run(detection, as_json)
+        return
     job = jobs.EvaluationJob(
         data=[str(download.fetch(fetch, root, url)) for root in roots],
         bundle=str(bundle.folder),
         device=device,
         out=str(out.expanduser()),
         state=state_folder,
+        whole_frame=whole_frame,
         cases=cases,
         scenarios=scenarios,
         methods=method or [],
@@ -112,9 +159,16 @@ def eval(
         finetune=finetune,
         recipe=jobs.Recipe(epochs, batch, learning_rate),
     )
+    _run(job, as_json)
+
+
+def _run(job: jobs.EvaluationJob | jobs.DetectionJob, as_json: bool) -> None:
     results = evaluation.run(job)
     if output.prints_text(as_json):
-        for title, rows in evaluation.tables(results):
+        has_boxes = isinstance(job, jobs.DetectionJob)
+        for title, rows in (evaluation.detection_tables if has_boxes else evaluation.tables)(
+            results
+        ):
             print()
             output.say(title)
             output.rows([], rows, as_json)

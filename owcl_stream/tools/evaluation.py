@@ -6,12 +6,13 @@ from typing import Any
 
 import msgspec
 
+from owcl_stream.domain.words import count
 from owcl_stream.protocol import process
 from owcl_stream.runtime import locate
 from owcl_stream.runtime.bundle import DEFAULT_MODEL, Bundle
 from owcl_stream.services.learner import binding
 from owcl_stream.storage.state import State
-from owcl_stream.tools.jobs import EvaluationJob, Figures
+from owcl_stream.tools.jobs import PRODUCT, DetectionJob, EvaluationJob, Figures
 
 _COLUMNS = {
     "accuracy": "open_set_accuracy",
@@ -21,6 +22,12 @@ _COLUMNS = {
     "hindsight": "hindsight_accuracy",
     "AUROC": "auroc",
     "FPR95": "fpr_at_95_tpr",
+}
+_CLASS_COLUMNS = {"AP50": "ap50", "precision": "precision", "recall": "recall", "F1": "f1"}
+_DETECTION_COLUMNS = _CLASS_COLUMNS | {
+    "hindsight": "hindsight_f1",
+    "unknown": "boxed_as_unknown",
+    "misnamed": "misnamed",
 }
 
 
@@ -35,8 +42,24 @@ def find_bundle(
     return locate.stock(model, blocks, size) if is_stock else locate.bundle(model), None
 
 
-def run(job: EvaluationJob) -> dict[str, Any]:
-    return msgspec.json.decode(process.call("owcl_calibration.evaluation", job))
+def run(job: EvaluationJob | DetectionJob) -> dict[str, Any]:
+    module = "evaluation.detection" if isinstance(job, DetectionJob) else "evaluation"
+    return msgspec.json.decode(process.call(f"owcl_calibration.{module}", job))
+
+
+def detection_tables(results: dict[str, Any]) -> Iterator[tuple[str, list[dict[str, str]]]]:
+    """Yield a title and rows for each data set's classes, and for its methods."""
+    for result in results["results"]:
+        rows = [
+            {"class": label, "objects": str(figures["objects"])} | _cells(figures, _CLASS_COLUMNS)
+            for label, figures in result["methods"][PRODUCT]["classes"].items()
+        ]
+        yield f"{result['data']}, {PRODUCT} on each class", rows
+        rows = [
+            {"method": name} | _cells(method["overall"] | method["untaught"], _DETECTION_COLUMNS)
+            for name, method in result["methods"].items()
+        ]
+        yield f"{result['data']}, {count(result['scored_images'], 'image')}", rows
 
 
 def tables(results: dict[str, Any]) -> Iterator[tuple[str, list[dict[str, str]]]]:
@@ -55,5 +78,9 @@ def tables(results: dict[str, Any]) -> Iterator[tuple[str, list[dict[str, str]]]
 
 
 def _row(method: str, means: Figures) -> dict[str, str]:
-    cells = {heading: means.get(key) for heading, key in _COLUMNS.items()}
-    return {"method": method} | {k: "n/a" if v is None else f"{v:.3f}" for k, v in cells.items()}
+    return {"method": method} | _cells(means, _COLUMNS)
+
+
+def _cells(figures: Figures, columns: dict[str, str]) -> dict[str, str]:
+    cells = {heading: figures.get(key) for heading, key in columns.items()}
+    return {k: "n/a" if v is None else f"{v:.3f}" for k, v in cells.items()}

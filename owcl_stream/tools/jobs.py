@@ -25,6 +25,7 @@ MEASURES = {
 }
 
 RESULTS, REPORT = "results.json", "report.html"
+PRODUCT, PEER = "owcl", "owl-vit"  # the methods on a data set with boxes
 
 
 class Recipe(msgspec.Struct, frozen=True):
@@ -49,6 +50,7 @@ class EvaluationJob(msgspec.Struct, frozen=True, kw_only=True):
     device: Device
     out: str
     state: str | None
+    whole_frame: bool
     cases: list[str]
     scenarios: list[str]
     methods: list[str]
@@ -60,6 +62,17 @@ class EvaluationJob(msgspec.Struct, frozen=True, kw_only=True):
     sessions: Sessions
     finetune: Adapter | None
     recipe: Recipe
+
+
+class DetectionJob(msgspec.Struct, frozen=True, kw_only=True):
+    data: list[str]
+    bundle: str
+    device: Device
+    out: str
+    state: str | None
+    boxes: int  # to teach of each class
+    peer: str | None
+    seed: int
 
 
 class FinetuneJob(msgspec.Struct, frozen=True, kw_only=True):
@@ -125,7 +138,8 @@ class HeadFittingReport(msgspec.Struct, frozen=True):
 
 
 def check_installed() -> None:
-    if not all(map(importlib.util.find_spec, ("sklearn", "matplotlib", "jinja2", "torchvision"))):
+    modules = "sklearn", "matplotlib", "jinja2", "pycocotools", "torchvision"
+    if not all(map(importlib.util.find_spec, modules)):
         hint = "install owcl-stream[calibration]"
         raise OwclError("this command needs more libraries", hint, "missing_dependency")
 

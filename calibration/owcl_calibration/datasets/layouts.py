@@ -7,6 +7,7 @@ from owcl_calibration.datasets import cifar100, core50, folders, taught
 from owcl_calibration.datasets.picture import Picture
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.sources.core50 import has_layout
+from owcl_stream.sources.datasets import boxed
 from owcl_stream.sources.frame import printable
 from owcl_stream.storage.state import State
 from owcl_stream.tools.replay.plan import Level
@@ -30,6 +31,8 @@ def load(
             return cifar100.load(path)
         if has_layout(path):
             return core50.load(path, level, teach_sessions, test_sessions)
+    if boxed.read(root):
+        raise OwclError(f"{printable(root)} is a data set with boxes", "give a folder of classes")
     if not root.is_dir():
         hint = "give a folder of classes, CORe50 or CIFAR-100"
         raise OwclError(f"{printable(root)} is no data set", hint)

@@ -1,20 +1,19 @@
 """`owcl eval` runs this module as a child process, and reads the JSON that it prints."""
 
-import sys
-import tempfile
 from pathlib import Path
 
 import msgspec
 
 from owcl_calibration.datasets import layouts
-from owcl_calibration.evaluation import embedded, experiments, methods, report, summary
+from owcl_calibration.datasets.cropping import whole_frame_mode
+from owcl_calibration.evaluation import embedded, experiments, methods, out_folder, report, summary
 from owcl_calibration.evaluation.own_state import StateEvaluation
-from owcl_stream.domain.errors import OwclError, reason
 from owcl_stream.perception.encoder import Encoder
 from owcl_stream.protocol import process
 from owcl_stream.runtime.bundle import Bundle
-from owcl_stream.storage.state import State, create_private, create_private_folder
-from owcl_stream.tools.jobs import REPORT, RESULTS, EvaluationJob
+from owcl_stream.services.learner import binding
+from owcl_stream.storage.state import State
+from owcl_stream.tools.jobs import EvaluationJob
 
 FORMAT = 1
 
@@ -31,14 +30,22 @@ def evaluate(job: EvaluationJob, _: object) -> None:
     pro_kt = trainer.pro_kt() if trainer and has_bank else None
     chosen = methods.chosen(job.methods, job.ablations, pro_kt)
     on_state = StateEvaluation(State(job.state)) if job.state else None
+    if on_state:
+        mode = binding.mode_for(State(job.state), bundle, job.whole_frame or None)
+    else:
+        mode = (
+            "objects"
+            if bundle.finder and not (job.whole_frame or trainer)
+            else whole_frame_mode(bundle)
+        )
     seed, sessions = None if on_state else job.seed, msgspec.structs.astuple(job.sessions)
     sources = {name: layouts.load(Path(name), seed, *sessions) for name in job.data}
     encoder = Encoder(bundle, job.device)
-    _prepare(out := Path(job.out))
+    out_folder.prepare(out := Path(job.out))
     sets, skipped = [], []
     for name, pictures in sources.items():
         wanted = [picture for picture in pictures if picture.is_test or not on_state]
-        data, unread = embedded.embed(name, wanted, encoder)
+        data, unread = embedded.embed(name, wanted, encoder, mode)
         sets.append(data)
         skipped += unread
     if on_state:
@@ -54,6 +61,7 @@ def evaluate(job: EvaluationJob, _: object) -> None:
     figures = {
         "format": FORMAT,
         "model": encoder.bundle.manifest.origin,
+        "mode": mode,
         "finetune": job.finetune,
         "provider": encoder.provider,
         "precision": encoder.precision,
@@ -62,20 +70,7 @@ def evaluate(job: EvaluationJob, _: object) -> None:
         **summary.summarise(results),
         "skipped": skipped,
     }
-    text = msgspec.json.encode(figures)
-    (out / RESULTS).write_bytes(msgspec.json.format(text) + b"\n")
-    page = report.render(figures, results).encode()
-    with create_private(out / REPORT) as file:  # it holds pictures of the mistakes
-        file.write(page)
-    sys.stdout.buffer.write(text)
-
-
-def _prepare(out: Path) -> None:
-    try:
-        create_private_folder(out)
-        tempfile.TemporaryFile(dir=out).close()
-    except OSError as error:
-        raise OwclError(f"{out} cannot be written to: {reason(error)}", "change --out") from None
+    out_folder.write(out, figures, report.render(figures, results))
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import logging
 import sqlite3
+import threading
 import zlib
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -30,13 +31,15 @@ def path(bundle: Bundle, precision: Precision) -> Path:
 
 class EmbeddingCache:
     def __init__(self, database: sqlite3.Connection) -> None:
-        self._database = database
+        self._database, self._lock = database, threading.Lock()  # the encoder's workers share it
         database.execute("PRAGMA synchronous = OFF")  # damaged entries are computed again
         database.execute(f"CREATE TABLE IF NOT EXISTS {_TABLE}")
 
     def get(self, key: bytes) -> Floats | None:
         query = "SELECT CAST(embedding AS BLOB), checksum FROM embeddings WHERE key = ?"
-        for raw, checksum in self._database.execute(query, (key,)).fetchall():
+        with self._lock:
+            rows = self._database.execute(query, (key,)).fetchall()
+        for raw, checksum in rows:
             if raw and zlib.crc32(raw) == checksum:
                 return np.frombuffer(raw, "<f4")
         return None
@@ -45,7 +48,7 @@ class EmbeddingCache:
         """Store and commit at once, so that an interrupted run loses nothing."""
         raws = [embedding.astype("<f4").tobytes() for embedding in embeddings]
         rows = zip(keys, raws, map(zlib.crc32, raws), strict=True)
-        with self._database:
+        with self._lock, self._database:
             self._database.executemany("INSERT OR REPLACE INTO embeddings VALUES (?, ?, ?)", rows)
 
 
@@ -54,7 +57,7 @@ def using(file: Path, work: Callable[[EmbeddingCache], T], may_rebuild: bool = T
     create_private_folder(file.parent)
     private(file)  # a picture can be roughly reconstructed from its embedding
     try:
-        with closing(sqlite3.connect(file, timeout=60)) as database:
+        with closing(sqlite3.connect(file, timeout=60, check_same_thread=False)) as database:
             return work(EmbeddingCache(database))
     except sqlite3.DatabaseError as error:
         if isinstance(error, sqlite3.OperationalError) or not may_rebuild:  # such as a full disk

@@ -1,6 +1,7 @@
 """A data set with the embeddings that the robot's encoder gives it."""
 
 import hashlib
+import inspect
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,15 +9,19 @@ from functools import cached_property
 
 import numpy as np
 
+from owcl_calibration.datasets.cropping import model_input, whole_frame_mode
 from owcl_calibration.datasets.picture import Picture
 from owcl_calibration.evaluation import cache
 from owcl_stream.domain.arrays import Floats, Image, Ints
 from owcl_stream.domain.errors import OwclError
+from owcl_stream.domain.examples import Mode
 from owcl_stream.domain.lessons import Sample
 from owcl_stream.head.neighbours import Sketches
 from owcl_stream.head.settings import EncoderProfile
-from owcl_stream.perception.crops import crop
+from owcl_stream.perception import cropper, crops, finder, photo, proposals
 from owcl_stream.perception.encoder import Encoder
+from owcl_stream.perception.finder import Finder
+from owcl_stream.perception.photo import PhotoCropper
 from owcl_stream.tools import output
 
 SEPARATOR = ": "  # in joined data sets, between the set's number and the class name
@@ -78,11 +83,13 @@ def join(sets: Sequence[EmbeddedDataset]) -> EmbeddedDataset:
 
 
 def embed(
-    name: str, pictures: list[Picture], encoder: Encoder
+    name: str, pictures: list[Picture], encoder: Encoder, mode: Mode | None = None
 ) -> tuple[EmbeddedDataset, list[str]]:
-    """Embed the readable pictures. Also returns an error message for each of the others."""
+    """Embed the readable pictures, by default whole. Also returns each other one's error."""
+    mode = mode or whole_frame_mode(encoder.bundle)
+    photos = PhotoCropper(encoder.size, mode, Finder(encoder) if mode == "objects" else None)
     file = cache.path(encoder.bundle, encoder.precision)
-    found, skipped = cache.using(file, lambda stored: _embed(pictures, encoder, stored))
+    found, skipped = cache.using(file, lambda stored: _embed(pictures, encoder, photos, stored))
     for message in skipped:
         log.warning("%s; skipped", message)
     if not found:
@@ -93,25 +100,36 @@ def embed(
     return EmbeddedDataset(name, pictures, embeddings, encoder.bundle.profile), skipped
 
 
+def _crop_identity(encoder: Encoder, mode: Mode) -> bytes:
+    """What a crop depends on besides its image. A key made of its pixels would need the finder."""
+    if mode == "centre":
+        return b""
+    # The code that chooses and cuts the crop is included, so that an upgrade finds no stale entry.
+    parts = [mode, *map(inspect.getsource, (crops, cropper, finder, photo, proposals))]
+    if mode == "objects" and (manifest := encoder.bundle.manifest.finder):
+        parts += [encoder.provider, *(model.sha256 for model in manifest.models.values())]
+    return hashlib.sha256(" ".join(parts).encode()).digest()
+
+
 def _embed(
-    pictures: list[Picture], encoder: Encoder, stored: cache.EmbeddingCache
+    pictures: list[Picture], encoder: Encoder, photos: PhotoCropper, stored: cache.EmbeddingCache
 ) -> tuple[dict[int, Floats], list[str]]:
     found: dict[int, Floats] = {}
     waiting: list[tuple[int, bytes, Image]] = []
-    skipped = []
+    identity, skipped = _crop_identity(encoder, photos.mode), []
     with output.progress() as bar:
         for index, picture in enumerate(bar.track(pictures, description="embedding")):
             try:
-                key = hashlib.sha256(picture.content()).digest()
+                key = hashlib.sha256(identity + picture.content()).digest()
                 if (embedding := stored.get(key)) is None:
-                    waiting.append((index, key, crop(picture.image(), encoder.size)))
+                    waiting.append((index, key, model_input(picture.image(), photos)))
                 else:
                     found[index] = embedding
             except OwclError as error:
                 skipped.append(str(error))
             if waiting and (len(waiting) == 4 * encoder.batch_size or index == len(pictures) - 1):
-                indices, keys, crops = zip(*waiting, strict=True)
-                stored.put(keys, embeddings := encoder.embed(crops))
+                indices, keys, squares = zip(*waiting, strict=True)
+                stored.put(keys, embeddings := encoder.embed(squares))
                 found.update(zip(indices, embeddings, strict=True))
                 waiting.clear()
     return found, skipped

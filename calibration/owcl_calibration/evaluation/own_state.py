@@ -28,21 +28,21 @@ class StateEvaluation:
         with closing(Store(state.store)) as store:
             setup = store.setup()
             known = LabelState(store.lessons(), store.set_aside())
-            self._named = [name for name in known.names.values() if name]
+            self.classes = [name for name in known.names.values() if name]
             samples = [sample for sample in known.owners if known.name_of(sample)]
             self._sketches = Sketches(store.embeddings).of(samples)
-        if not setup or not self._named:
+        if not setup or not self.classes:
             raise OwclError(f"{state.folder} has been taught nothing", "teach first", "not_found")
         head = head_file.read(state.head)
         if not head or head.version < setup.head_version:
             hint = "run `owcl classes` to rebuild it"
             raise OwclError(f"{state.head} is damaged or out of date", hint, "damaged")
-        self._head = head
+        self.head = head
 
     def run(self, data: EmbeddedDataset) -> ExperimentResult:
         if not len(data.test):
             raise OwclError(f"{data.name} has no readable test image", "check the files", "damaged")
-        names = set(map(labels.key, self._named))
+        names = set(map(labels.key, self.classes))
         taught = np.flatnonzero([labels.key(name) in names for name in data.names])
         _, cosines = nearest(sketch(data.embeddings[data.test]), self._sketches)
         if repeats := int(np.sum(cosines >= _SAME_PICTURE_COSINE)):
@@ -52,6 +52,6 @@ class StateEvaluation:
             log.warning("the state knows no class of %s, so all are unknown", data.name)
         truth = data.labels[data.test]
         known = np.isin(truth, taught)
-        outcome = Outcome(methods.ask(self._head, data, data.test), data.test, truth, known, taught)
+        outcome = Outcome(methods.ask(self.head, data, data.test), data.test, truth, known, taught)
         tasks = [sizes(len(names), len(self._sketches), known)]
-        return ExperimentResult(data, "state", 1, tasks, {self._head.kind: [[outcome]]})
+        return ExperimentResult(data, "state", 1, tasks, {self.head.kind: [[outcome]]})

@@ -1,33 +1,23 @@
 """The report: one self-contained HTML file, with its charts and pictures inline."""
 
-import base64
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import jinja2
-
 from owcl_calibration.datasets.picture import Picture
-from owcl_calibration.evaluation import mistakes, plots
+from owcl_calibration.evaluation import html, mistakes, plots
 from owcl_calibration.evaluation.experiments import ExperimentResult
 from owcl_stream.domain.errors import OwclError
-from owcl_stream.domain.words import count
-from owcl_stream.perception.crops import crop
+from owcl_stream.perception.crops import crop, padded
 from owcl_stream.sources import images
 
 _THUMBNAIL = 160
 
 
 def render(figures: Mapping[str, Any], results: Sequence[ExperimentResult]) -> str:
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters |= {"count": count, "thumbnail": _thumbnail, "svg": _svg}
+    templates = html.templates()
+    templates.filters |= {"thumbnail": _thumbnail, "svg": _svg}
     templates.globals |= {"max": max, "min": min}
     templates.tests["finite"] = math.isfinite
     colours = plots.colours(list(figures["mean"]))
@@ -63,16 +53,14 @@ def _section(
 
 
 def _thumbnail(picture: Picture) -> str:
-    """The crop that the model saw, as a data URL."""
+    """The whole photo, as a data URL."""
     try:
-        return _inline("jpeg", images.encode(crop(picture.image(), _THUMBNAIL), quality=80))
+        return html.data_url(
+            "jpeg", images.encode(crop(padded(picture.image(), _THUMBNAIL), _THUMBNAIL), quality=80)
+        )
     except OwclError:  # a file that has since been deleted must not stop the report
         return "data:,"
 
 
 def _svg(text: str) -> str:
-    return _inline("svg+xml", text.encode())
-
-
-def _inline(kind: str, content: bytes) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+    return html.data_url("svg+xml", text.encode())

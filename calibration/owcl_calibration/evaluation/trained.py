@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from owcl_calibration.datasets.cropping import whole_frame_mode
 from owcl_calibration.evaluation.experiments import Experiment, chain
 from owcl_calibration.evaluation.methods import PRO_KT, Method
 from owcl_calibration.evaluation.trial import Answers, Trial
@@ -31,7 +32,8 @@ class _Stage:
 
 class Trainer:
     def __init__(self, bundle: Bundle, job: EvaluationJob) -> None:
-        self._run = loop.TrainingRun(job.recipe, str(job.seed), loop.torch_device(job.device))
+        device, mode = loop.torch_device(job.device), whole_frame_mode(bundle)
+        self._run = loop.TrainingRun(job.recipe, str(job.seed), device, mode=mode)
         self._encoder = TorchEncoder.of(bundle).to(self._run.device)
         self._stages = {has: WeakKeyDictionary[Trial, _Stage | None]() for has in (False, True)}
 

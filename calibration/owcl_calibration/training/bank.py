@@ -126,7 +126,9 @@ def learn(
         embeddings, nearest = query_rows[batch], torch.ones(1)
         if has_prompts:
             tokens, nearest = choose(embeddings, keys, prompts)
-            images = loop.crops([pictures[index] for index in batch], encoder.size, run.device)
+            images = loop.crops(
+                [pictures[index] for index in batch], encoder.size, run.device, run.mode
+            )
             embeddings = encoder(images, tokens)
         logits = functional.linear(embeddings * encoder.gain, *linear)
         key_loss = _KEY_LOSS_WEIGHT * (1 - nearest).mean()

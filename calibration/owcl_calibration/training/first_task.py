@@ -11,7 +11,8 @@ from torchvision.transforms import v2
 from owcl_calibration.datasets.picture import Picture
 from owcl_calibration.training import adapters, loop
 from owcl_calibration.training.torch_encoder import TorchEncoder
-from owcl_stream.domain.arrays import Ints
+from owcl_stream.domain.arrays import Image, Ints
+from owcl_stream.perception.crops import padded
 from owcl_stream.tools.jobs import Adapter, Recipe
 
 _PAPER_RECIPE = Recipe(epochs=20, batch=48, learning_rate=0.01)
@@ -29,8 +30,11 @@ def finetune(
     nn.init.zeros_(head.weight)  # a random head would send noisy gradients into the model
     augment = v2.Compose([v2.RandomResizedCrop(encoder.size), v2.RandomHorizontalFlip()])
 
+    def read(picture: Picture) -> Image:
+        return padded(picture.image(), encoder.size) if run.mode == "padded" else picture.image()
+
     def loss(batch: Ints) -> Tensor:
-        images = loop.readers.map(Picture.image, [pictures[index] for index in batch])
+        images = loop.readers.map(read, [pictures[index] for index in batch])
         views = torch.stack([augment(torch.tensor(image).permute(2, 0, 1)) for image in images])
         embeddings = encoder(views.permute(0, 2, 3, 1).to(run.device))
         return functional.cross_entropy(head(embeddings * encoder.gain), targets[batch])

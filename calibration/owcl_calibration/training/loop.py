@@ -14,11 +14,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from owcl_calibration.datasets.cropping import model_input
 from owcl_calibration.datasets.picture import Picture
 from owcl_calibration.training import checkpoint
 from owcl_stream.domain.arrays import Floats, Ints
 from owcl_stream.domain.errors import OwclError
-from owcl_stream.perception.crops import crop
+from owcl_stream.domain.examples import Mode
+from owcl_stream.perception.photo import PhotoCropper
 from owcl_stream.runtime.selection import Device
 from owcl_stream.tools import output
 from owcl_stream.tools.jobs import Recipe
@@ -38,6 +40,7 @@ class TrainingRun:
     seed: str
     device: torch.device
     checkpoints: Path | None = None  # a folder
+    mode: Mode = "centre"  # how a whole photo is cropped
 
     def reseed(self, *purpose: object) -> None:
         torch.manual_seed(random.Random(f"{self.seed} {purpose}").getrandbits(63))
@@ -110,9 +113,12 @@ def _batches(seed: str, count: int, n_batches: int) -> list[Ints]:
     return np.array_split(random.Random(seed).sample(range(count), count), n_batches)
 
 
-def crops(pictures: Sequence[Picture], size: int, device: torch.device) -> Tensor:
+def crops(
+    pictures: Sequence[Picture], size: int, device: torch.device, mode: Mode = "centre"
+) -> Tensor:
     """The pictures, cropped as on the robot."""
-    squares = readers.map(lambda picture: crop(picture.image(), size), pictures)
+    cropper = PhotoCropper(size, mode)
+    squares = readers.map(lambda picture: model_input(picture.image(), cropper), pictures)
     return torch.from_numpy(np.stack(list(squares))).to(device)
 
 
@@ -127,6 +133,6 @@ def embed(
     embeddings = []
     with output.progress() as bar, run.mixed_precision():
         for part in bar.track(run.micro_batches(np.arange(len(pictures))), description="embedding"):
-            images = crops([pictures[index] for index in part], size, run.device)
+            images = crops([pictures[index] for index in part], size, run.device, run.mode)
             embeddings.append(model(images, part).float().cpu().numpy())
     return np.concatenate(embeddings)

@@ -60,7 +60,7 @@ class _Annotation(msgspec.Struct):
     category_id: _Id
     bbox: list[float] | None = None
     segmentation: Any = None
-    iscrowd: bool | None = False
+    iscrowd: bool | float | None = False
     attributes: Any = None
 
 
