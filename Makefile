@@ -27,6 +27,7 @@ quality: .venv/installed
 
 head-settings: .venv/installed
 	$(BIN)/python -m tests.fit_shipped
+	$(BIN)/python -m tests.fit_boxes
 
 soak: .venv/installed
 	$(BIN)/pytest -s -m soak
