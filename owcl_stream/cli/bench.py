@@ -24,10 +24,15 @@ def bench(
     ] = None,
     rounds: Annotated[int, Option(min=1, max=20, help="Repetitions of each timing.")] = 3,
     model: ModelOption = None,
+    whole_frame: Annotated[
+        bool, Option("--whole-frame", help="Leave out the part `objects`.")
+    ] = False,
     device: DeviceOption = "auto",
     as_json: JsonOption = False,
 ) -> None:
     """Measure speed, latency and memory against baselines and targets."""
-    setup, figures = suite.measure(part or [], model, device, frames, rounds)
+    setup, figures = suite.measure(
+        part or suite.usual_parts(whole_frame), model, device, frames, rounds
+    )
     report = setup | {"figures": [figure.as_fields() for figure in figures]}
     output.rows([report], (figure.as_row() for figure in figures), as_json)

@@ -4,7 +4,14 @@ from typing import Annotated
 
 from typer import Option
 
-from owcl_stream.cli.options import DeviceOption, HostOption, ModelOption, PortOption, TokenOption
+from owcl_stream.cli.options import (
+    DeviceOption,
+    HostOption,
+    ModelOption,
+    PortOption,
+    TokenOption,
+    WholeFrameOption,
+)
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.protocol.ports import LOOPBACK
 from owcl_stream.tools import demo as demos
@@ -16,9 +23,10 @@ def demo(
     port: PortOption = None,
     token: TokenOption = None,
     model: ModelOption = None,
+    whole_frame: WholeFrameOption = None,
     device: DeviceOption = "auto",
 ) -> None:
     """See owcl learn in half a minute. No camera is needed."""
     if not live and (host, port) != (LOOPBACK, None):
         raise OwclError("--host and --port apply only to the console", "add --live")
-    demos.play(model, device, (host, port, token) if live else None)
+    demos.play(model, device, whole_frame, (host, port, token) if live else None)

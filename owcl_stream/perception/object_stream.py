@@ -53,6 +53,7 @@ class ObjectStream:
         self._searched: Detections | None = None
         self._head: Head | None = None
         self._searched_tokens = self._omitted = 0
+        self._has_had_objects = False  # since the last cut
         self._main: FollowedBox | None = None
         self._drawn: list[DrawnBox] = []  # in the frame that is being searched
 
@@ -92,6 +93,7 @@ class ObjectStream:
             if box.track:
                 self.tracker.lose(box.track, None, frame)
         self._search, self._searched, self._drawn = None, None, []
+        self._has_had_objects = False
         return True
 
     def _needs_search(self, frame: Detections, image: Image, head: Head) -> bool:
@@ -127,10 +129,12 @@ class ObjectStream:
         ]
         whole = sum(candidate.is_whole for candidate in candidates)
         self._omitted = max(len(found.whole) - whole, 0) * (len(candidates) == MAX_OBJECTS)
-        if found.main is None:
-            is_plain = len(found.boxes) and suppression.is_plain(key.image, found.region)
-            return [Candidate(found.region, None, not is_plain, is_region=True), *candidates]
-        return candidates
+        if found.main is not None:
+            self._has_had_objects = True
+            return candidates
+        is_plain = len(found.boxes) and suppression.is_plain(key.image, found.region)
+        is_empty = is_plain or self._has_had_objects  # it is what they were lying on
+        return [Candidate(found.region, None, not is_empty, is_region=True), *candidates]
 
     def _match(self, candidates: list[Candidate], key: Keyframe, frame: Detections) -> None:
         self._lose(self._follower.match(candidates, key), frame)

@@ -1,8 +1,6 @@
 """The photographs that ship with scikit-image, and simulated hand-held videos of them."""
 
-import itertools
 import math
-import time
 from collections.abc import Iterable, Iterator
 from importlib.resources import as_file, files
 from pathlib import Path
@@ -13,7 +11,6 @@ import numpy as np
 
 from owcl_stream.domain.arrays import Image
 from owcl_stream.sources import images
-from owcl_stream.sources.frame import Frame
 
 _FILES = {
     "astronaut": "astronaut.png",
@@ -30,6 +27,7 @@ _FILES = {
     "rocket": "rocket.jpg",
 }
 NAMES = tuple(_FILES)
+_FILES |= {"clock": "clock_motion.png", "colour wheel": "color.png"}  # for `tabletop` alone
 _WIDTH, _HEIGHT = 640, 480
 
 
@@ -58,21 +56,6 @@ def simulated_scenes(names: Iterable[str], scene_frames: int) -> Iterator[Image]
     """The simulated videos of these photographs, one after another."""
     for seed, name in enumerate(names):
         yield from simulated_video(name, scene_frames, seed)
-
-
-class DemoCamera:
-    """A live source that shows a few of the photographs in turn, without end."""
-
-    name = "demo camera"
-    _PHOTOS = ("cat", "coffee", "rocket", "bricks", "astronaut", "coins")
-    _FPS, _FRAMES_PER_PHOTO = 6, 48
-
-    def frames(self) -> Iterator[Frame]:
-        due = time.monotonic()
-        for image in simulated_scenes(itertools.cycle(self._PHOTOS), self._FRAMES_PER_PHOTO):
-            due = max(due + 1 / self._FPS, time.monotonic())
-            time.sleep(max(0, due - time.monotonic()))
-            yield Frame(image)
 
 
 def write_video(path: Path, frames: Iterable[Image], fps: int) -> None:

@@ -4,14 +4,15 @@ import os
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, cast
 
 import msgspec
 
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.protocol.keys import KeyPaths
-from owcl_stream.sources import core50, logins, network, photos, pushed, tls
+from owcl_stream.sources import core50, logins, network, pushed, tls
 from owcl_stream.sources.camera import Camera
+from owcl_stream.sources.demo_camera import DemoCamera
 from owcl_stream.sources.files import Files
 from owcl_stream.sources.frame import Source
 from owcl_stream.sources.gstreamer import GStreamer
@@ -32,7 +33,7 @@ class SourceSpec(msgspec.Struct, frozen=True):
     fps: float | None = None  # play a recording at this rate, as if it were live
     reuse: bool = True  # reuse the last embedding while a live scene is still
     takes: list[core50.Take] | None = None  # the part of a CORe50 folder to play
-    is_demo: bool = False  # whether this is the demo camera
+    demo: DemoCamera | None = None
     keys: KeyPaths | None = None  # for frames that are pushed over the network
     name: str | None = None  # chosen by the user
     trust: tls.Trust | None = None  # for an address with TLS
@@ -81,7 +82,7 @@ def _refuse_address(spec: SourceSpec) -> NoReturn:
 # To add a kind, write a class like `frame.Source` in a file of its own, and add a row here.
 # If its address can contain a secret, also add it to `_UrlSource` in `naming.py`.
 _KINDS: list[tuple[Callable[[SourceSpec], object], Callable[[SourceSpec], Source]]] = [
-    (lambda spec: spec.is_demo, lambda _: photos.DemoCamera()),
+    (lambda spec: spec.demo, lambda spec: cast(Source, spec.demo)),
     (lambda spec: _NETWORK.match(spec.where), lambda spec: NetworkSource(spec.where, spec.trust)),
     (
         lambda spec: spec.where.startswith(pushed.SCHEMES),

@@ -95,6 +95,11 @@ def test_a_still_desk_is_searched_seldom_and_asks_about_each_thing_once(play, mo
     )
 
 
+def test_a_textured_table_is_empty_once_its_things_have_been_taken_away(play):
+    predictions, _ = play([scene(TWO)] * 5 + [scene({})] * 10)
+    assert predictions[-1].status == "empty"
+
+
 def test_a_blip_does_not_reach_the_inbox(play):
     predictions, reports = play(
         [scene(TWO)] * 10 + [scene(TWO | {"blue": (20, 200)})] * 3 + [scene(TWO)] * 30

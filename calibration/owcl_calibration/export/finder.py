@@ -20,9 +20,9 @@ from owcl_stream.sources import photos
 
 _SMOOTHING_PHOTOS = ("astronaut", "coins", "motorcycle")
 _CHECK_PHOTOS = ("photographer", "coffee", "rocket")  # few, as each takes seconds
-# A box's objectness is its highest logit for these. Hundreds of specific nouns find no more.
+# A box's objectness is its highest logit for these. Hundreds of nouns find no more.
 _NOUNS = """object thing item toy tool box bottle can container package device figurine part utensil
-fruit animal vehicle"""
+fruit food cup dish bag book ball shoe animal vehicle"""
 PROMPTS = [f"a photo of a {noun}" for noun in _NOUNS.split()]
 
 

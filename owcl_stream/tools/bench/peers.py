@@ -35,7 +35,7 @@ class PeerJob(msgspec.Struct, frozen=True):
 def time_loop(job: PeerJob, embed: Callable[[Image], object]) -> None:
     """Decode and embed one frame at a time, and print the frames per second."""
     images = job.images()
-    for frames in (_WARM_UP_FRAMES, job.frames):
+    for frames in (min(_WARM_UP_FRAMES, job.frames), job.frames):
         start = time.perf_counter()
         for image in itertools.islice(images, frames):
             embed(image)

@@ -19,7 +19,7 @@ _VIEWS = 10  # per sighting
 
 def fill(folder: Path, bundle: Bundle, classes: int, samples: int) -> State:
     """Store one lesson per class, and fit the head. States of different sizes share no sample."""
-    binding.bind(state := State(folder), bundle)
+    binding.bind(state := State(folder), bundle, whole_frame=True)
     learner, random = Learner(state), np.random.default_rng([classes, samples])
     size, origin = bundle.manifest.embedding_size, learner.setup.origin
     with closing(learner.store) as store:

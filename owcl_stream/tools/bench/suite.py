@@ -9,20 +9,25 @@ from owcl_stream.perception.encoder import Encoder
 from owcl_stream.runtime import locate, providers
 from owcl_stream.runtime.bundle import DEFAULT_MODEL
 from owcl_stream.runtime.selection import Device
-from owcl_stream.tools.bench import learning, scenes, soak, speed, writes
+from owcl_stream.tools.bench import learning, objects, scenes, soak, speed, writes
 from owcl_stream.tools.bench.figure import Figure
 from owcl_stream.tools.bench.harness import BenchmarkHarness
 
 _SHORT = speed.speed, speed.latency, scenes.still, scenes.cameras, learning.learning, writes.writes
-PARTS = {part.__name__: part for part in (*_SHORT, soak.soak)}
+PARTS = {part.__name__: part for part in (*_SHORT, objects.objects, soak.soak)}
 
 log = logging.getLogger(__name__)
+
+
+def usual_parts(whole_frame: bool) -> list[str]:
+    """All but the soak test. Only `objects` uses the finder."""
+    return [part.__name__ for part in _SHORT] + ["objects"] * (not whole_frame)
 
 
 def measure(
     names: list[str], model: str | None, device: Device, frames: int | None, rounds: int
 ) -> tuple[dict[str, object], list[Figure]]:
-    """Run the named parts, or else all but the soak test. Return the conditions and the figures."""
+    """Run the named parts. Return the conditions and the figures."""
     if invalid := set(names) - set(PARTS):
         raise OwclError(f"there is no part {invalid.pop()!r}", f"use one of {', '.join(PARTS)}")
     bundle = locate.bundle(model or DEFAULT_MODEL)
@@ -35,7 +40,7 @@ def measure(
     figures: list[Figure] = []
     with tempfile.TemporaryDirectory(prefix="owcl-bench-") as folder:
         harness = BenchmarkHarness(bundle, provider, Path(folder), frames, rounds)
-        for part in [PARTS[name] for name in dict.fromkeys(names)] or _SHORT:
+        for part in [PARTS[name] for name in dict.fromkeys(names)]:
             log.info("measuring %s", part.__name__)
             figures += part(harness)
     setup: dict[str, object] = {"model": origin, "provider": provider, "precision": precision}

@@ -39,11 +39,15 @@ def check(
     precisions = ", ".join(bundle.manifest.models)
     yield Finding("bundle", "ok", f"{bundle.folder} has the right checksums for {precisions}")
     yield from _check_reference(bundle, outcomes)
+    if bundle.finder:
+        yield from _check_reference(bundle.finder, outcomes, "its finder searches")
 
 
 def _check_files(bundle: Bundle) -> Iterator[Finding]:
     checks = [partial(bundle.checked_model, precision) for precision in bundle.manifest.models]
     checks += [partial(bundle.checked_text_file, n) for n in TEXT_FILES if bundle.manifest.text]
+    if finder := bundle.finder:
+        checks += [partial(finder.checked_model, name) for name in finder.manifest.models]
     for check_file in checks:
         try:
             check_file()
@@ -51,7 +55,9 @@ def _check_files(bundle: Bundle) -> Iterator[Finding]:
             yield from_error("bundle", error, _HINT)
 
 
-def _check_reference(bundle: Bundle, outcomes: ProviderOutcomes) -> Iterator[Finding]:
+def _check_reference(
+    bundle: Bundle, outcomes: ProviderOutcomes, does: str = "it embeds"
+) -> Iterator[Finding]:
     """Use CUDA in place of TensorRT, which would have to build an engine."""
     working = [provider for provider, outcome in outcomes.items() if outcome.is_good]
     provider: providers.Provider = "cuda" if set(working) - {"cpu"} else "cpu"
@@ -59,7 +65,7 @@ def _check_reference(bundle: Bundle, outcomes: ProviderOutcomes) -> Iterator[Fin
     if not outcome.is_good:
         yield outcome.finding("bundle", _HINT)
         return
-    what = f"it embeds its reference image correctly in {outcome.text} on {provider}"
+    what = f"{does} its reference image correctly in {outcome.text} on {provider}"
     if outcome.text == (best := providers.precisions(bundle, provider)[0]):
         yield Finding("bundle", "ok", what)
     else:
