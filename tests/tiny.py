@@ -1,5 +1,8 @@
 """Models small enough for quick tests. Their weights are random, so they see little but colour."""
 
+import json
+import string
+
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
@@ -84,6 +87,33 @@ def save_siglip(folder):
     transformers.SiglipImageProcessor(size={"height": SIZE, "width": SIZE}).save_pretrained(folder)
     tokenizer.save(str(folder / "tokenizer.json"))
     (folder / "tokenizer_config.json").write_text('{"pad_token": "<pad>"}')
+    return folder
+
+
+def save_owlvit(folder):
+    """Its tokenizer spells each word out, so that the prompts differ in length."""
+    import torch
+    import transformers
+
+    torch.manual_seed(0)
+    letters = [letter + end for letter in string.ascii_lowercase for end in ("", "</w>")]
+    vocabulary = {
+        word: id for id, word in enumerate([*letters, "<|startoftext|>", "<|endoftext|>"])
+    }
+    shape = {**_SHAPE, "intermediate_size": 128}
+    text = {**shape, "vocab_size": len(vocabulary), "max_position_embeddings": 24}
+    config = transformers.OwlViTConfig(
+        text_config=text, vision_config=shape | {"image_size": SIZE}, projection_dim=WIDTH // 2
+    )
+    model = transformers.OwlViTForObjectDetection(config)
+    with torch.no_grad():
+        for name, weights in model.named_parameters():
+            if weights.ndim > 1 or name.endswith("bias"):
+                weights.normal_(0, 0.1)
+    model.save_pretrained(folder)
+    transformers.OwlViTImageProcessor(size={"height": SIZE, "width": SIZE}).save_pretrained(folder)
+    (folder / "vocab.json").write_text(json.dumps(vocabulary))
+    (folder / "merges.txt").write_text("#version: 0.2\n")
     return folder
 
 

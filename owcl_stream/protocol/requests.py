@@ -358,5 +358,5 @@ class Sighting(Message, frozen=True, tag="sighting"):
     last_seen: float
     ended: bool
     views: list[View]
-    scene: bytes | None = None  # a JPEG of the frame
-    box: Box | None = None  # in that frame, in fractions
+    scene: bytes | None = None  # a JPEG of a frame's region
+    box: Box | None = None  # in that picture, in fractions

@@ -9,7 +9,7 @@ import tokenizers
 import torch
 import transformers
 
-from owcl_calibration.export import precisions, text
+from owcl_calibration.export import finder, precisions, text
 from owcl_calibration.export.graph import Graph, images
 from owcl_stream import OwclError, Recognizer
 from owcl_stream.domain.arrays import unit
@@ -76,6 +76,25 @@ def test_the_text_encoder_agrees_with_transformers_whatever_the_case(tiny_siglip
     assert np.sum(found * unit(expected.numpy()), axis=1).min() > 0.97
 
 
+def test_a_finder_agrees_with_transformers_and_makes_a_state_find_objects(owcl, tiny_vit, tmp_path):
+    model, out = tiny.save_owlvit(tmp_path / "owl"), tmp_path / "out"
+    owcl("export", tiny_vit, "--finder", model, "--out", out)
+    tokenizer = transformers.CLIPTokenizer.from_pretrained(model)
+    text = tokenizer(finder.PROMPTS, padding=True, return_tensors="pt")
+    processor = transformers.AutoImageProcessor.from_pretrained(model)
+    with torch.no_grad():
+        network = transformers.OwlViTForObjectDetection.from_pretrained(model)
+        result = network(**text, **processor(CROPS[0], return_tensors="pt"))
+    objectness = result.logits.amax(2, keepdim=True).sigmoid()
+    expected = torch.cat([result.pred_boxes, objectness, result.class_embeds], 2).flatten().numpy()
+    for precision, tolerance in {"fp32": 1e-4, "fp16": 0.01, "int8": 0.08}.items():
+        path = Bundle.open(out).finder.checked_model(precision)
+        session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+        assert np.abs(session.run(None, {"images": CROPS[:1]})[0][0] - expected).max() < tolerance
+    assert not Recognizer(tmp_path / "new", model=out).status().whole_frame
+    assert "not an OWL-ViT" in owcl.refuses("export", tiny_vit, "--finder", tiny_vit, "--out", out)
+
+
 def test_a_vocabulary_is_read_as_people_save_it(tmp_path):
     (file := tmp_path / "names.txt").write_bytes(
         "\ufeff# ours\r\n M8  Schraube \r\n\r\nHAMMER\r\nGrün".encode()
@@ -104,7 +123,7 @@ def test_other_blocks_and_fewer_tokens_make_another_bundle(owcl, tiny_vit, bundl
 
 
 def test_no_variant_takes_the_place_of_a_models_plain_bundle():
-    variants = [{}, {"blocks": [12]}, {"size": 160}, {"fast": True}]
+    variants = [{}, {"blocks": [12]}, {"size": 160}, {"fast": True}, {"finder": "c/d"}]
     assert len({cache_folder("a/b", **variant) for variant in variants}) == len(variants)
 
 

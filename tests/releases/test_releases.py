@@ -13,9 +13,10 @@ from owcl_stream import Recognizer
 from owcl_stream.api.local_client import LocalClient
 from owcl_stream.protocol import records, replies, requests
 from owcl_stream.runtime.bundle import DEFAULT_MODEL, PAPER_MODEL
+from owcl_stream.storage.head_file import HeadFileReader
 from owcl_stream.storage.regions import Regions
 from owcl_stream.storage.state import State
-from tests.things import view
+from tests.things import scene, view
 from tests.traces import found_in, pictures_of
 
 _RELEASES = Path(__file__).parent
@@ -130,6 +131,20 @@ def test_a_bundle_a_state_and_a_shared_file_with_words(owcl, release, state):
         recognizer.describe("green")
         labels = [recognizer.classify(view(name)).label for name in ("red", "green", "blue")]
         assert labels == ["mug", "green", None]
+
+
+@each_release_with("objects")
+def test_a_bundle_a_state_and_a_shared_file_with_objects(owcl, release, state):
+    bundle = release / "objects" / "bundle"
+    owcl("import", release / "objects" / "classes.owcl", "--model", bundle)
+    for folder in (state, release / "objects" / "state"):
+        recognizer = Recognizer(folder, model=bundle)
+        found = recognizer.classify(scene({"red": (170, 120), "blue": (20, 30)})).objects
+        assert [each.label for each in found] == ["mug", None]
+        context = HeadFileReader(State(folder).head).head.context
+        assert (len(context.tokens), len(context.backgrounds)) == (1, 1)
+    ((sighting,),) = (group.sightings for group in recognizer.unknowns())
+    assert sighting.box and dict(recognizer.images(sighting.id))
 
 
 @pytest.mark.parametrize("release", ["1"], indirect=True)

@@ -15,6 +15,8 @@ from owcl_stream.runtime.bundle import ExportJob
 
 def export(job: ExportJob) -> None:
     writer.check_destination(out := Path(job.out).resolve())
+    if job.finder:
+        Checkpoint(job.finder, is_finder=True)  # a wrong name is refused before the long work
     if job.model.lower().endswith(".onnx"):
         if job.blocks or job.fast or job.vocabulary:
             raise OwclError("--block, --fast and --vocabulary are not for an .onnx file")
@@ -24,7 +26,6 @@ def export(job: ExportJob) -> None:
             raise OwclError("--mean, --std and --pooling are for an .onnx file", "leave them out")
         original = from_checkpoint.convert(job)
     if job.finder:
-        Checkpoint(job.finder, is_finder=True)  # a wrong name is refused before the long work
         original = replace(original, write_finder=partial(_write_finder, job.finder, job))
     writer.save(original, job.precisions, out)
 

@@ -6,6 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from owcl_stream.domain.boxes import as_box
+from owcl_stream.perception.crops import cut
 from owcl_stream.perception.detections import Detections
 from owcl_stream.perception.tracker import Track
 from owcl_stream.protocol.requests import Sighting
@@ -44,8 +45,14 @@ class SightingReporter:
         if not track.box or frame.picture is None:
             return sighting
         if self._scene[0] is not frame:
-            self._scene = frame, images.encode(images.shrink(frame.picture), quality=_SCENE_QUALITY)
-        box = as_box(np.divide(track.box, [frame.width, frame.height] * 2), digits=4)
+            self._scene = (
+                frame,
+                images.encode(
+                    images.shrink(cut(frame.picture, frame.region)), quality=_SCENE_QUALITY
+                ),
+            )
+        corner, size = frame.region[:2], np.subtract(frame.region[2:], frame.region[:2])
+        box = as_box(np.subtract(track.box, corner * 2) / np.tile(size, 2), digits=4)
         return replace(sighting, scene=self._scene[1], box=box)
 
 

@@ -1,0 +1,153 @@
+"""The default model on real scenes. They print the figures of `docs/measurements.md`."""
+
+import json
+import shutil
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from owcl_stream import Recognizer
+from owcl_stream.api.frame_reader import FrameReader
+from owcl_stream.domain.boxes import as_array, iou
+from owcl_stream.perception.pipeline import PerceptionPipeline
+from owcl_stream.sources import images, photos
+from owcl_stream.sources.files import Files
+from owcl_stream.storage.head_file import HeadFileReader
+from owcl_stream.storage.state import State
+from tests.command import Owcl
+from tests.objects import films
+
+pytestmark = [pytest.mark.long, pytest.mark.timeout(0)]
+
+# The frames of `tools` that show one tool alone: those to teach, and one that is held out.
+ALONE = {
+    "cutting_pliers": ([28, 29, 30, 31], 32),
+    "hammer": ([0, 1], 2),
+    "screwdriver": ([19], 20),
+    "gun": ([43], 45),
+}
+
+
+def frames_of(data, name):
+    folder = data / "scenes" / name
+    listed = json.loads((folder / "boxes.json").read_bytes())["frames"]
+    return [frame | {"path": folder / frame["file"]} for frame in listed]
+
+
+def picture(frame):
+    return images.decode(frame["path"], frame["file"])
+
+
+def teach_boxes(recognizer, frames):
+    for name in sorted({each["label"] for frame in frames for each in frame["objects"]}):
+        own = [(f, each["box"]) for f in frames for each in f["objects"] if each["label"] == name]
+        chosen = [own[at] for at in sorted({int((n + 0.5) * len(own) / 10) for n in range(10)})]
+        recognizer.teach(name, [picture(f) for f, _ in chosen], boxes=[box for _, box in chosen])
+
+
+@pytest.mark.parametrize("whole_frame", [False, True])
+def test_the_empty_bench_gets_no_name_and_the_tools_do(data, default_bundle, state, whole_frame):
+    """The bench is the median of the frames with one tool, and a frame patched from another."""
+    pictures = list(map(picture, frames_of(data, "tools")[:46]))
+    median = np.median([pictures[at] for at in (0, 3, 11, 20, 30, 33, 45)], axis=0).astype(np.uint8)
+    patched = pictures[20].copy()
+    patched[150:400, 250:400] = median[150:400, 250:400]
+    recognizer = Recognizer(state, model=default_bundle.folder, whole_frame=whole_frame)
+    for count, (name, (taught, _)) in enumerate(ALONE.items(), 1):
+        recognizer.teach(name, [pictures[at] for at in taught])
+        if count != 3:
+            held_out = {name: pictures[at] for name, (_, at) in list(ALONE.items())[:count]}
+            found = {name: recognizer.classify(image).label for name, image in held_out.items()}
+            named = [
+                o.label
+                for bench in (median, patched)
+                for o in recognizer.classify(bench).objects
+                if o.label
+            ]
+            print(f"{count} taught: {found}; names on the bench: {named}")
+            assert not named
+            assert found == {name: name for name in held_out}
+
+
+@pytest.mark.parametrize(
+    ("name", "scenes"),
+    [("tools", (47, 53, 74, 80)), ("ycbv_clips", (50, 70, 90)), ("lmo", (60, 75, 90))],
+)
+def test_ids_last_through_films_that_pan_and_zoom(
+    data, default_bundle, state, tmp_path, name, scenes
+):
+    """Only named objects are scored, as the sets do not box everything."""
+    frames, recognizer = frames_of(data, name), Recognizer(state, model=default_bundle.folder)
+    teach_boxes(recognizer, frames[::20] if name == "ycbv_clips" else frames[: len(frames) // 2])
+    head, taught = HeadFileReader(State(state).head).head, {c.name for c in recognizer.classes()}
+    reader, totals = (
+        FrameReader(PerceptionPipeline(recognizer._embedder.encoder, "objects")),
+        Counter(),
+    )
+    for at in scenes:
+        boxes = [each["box"] for each in frames[at]["objects"]]
+        is_taught = np.array([each["label"] in taught for each in frames[at]["objects"]])
+        film, counts = list(films.film(picture(frames[at]), boxes)), films.Identities()
+        photos.write_video(
+            video := tmp_path / f"{at}.mp4", (frame for frame, *_ in film), films.FPS
+        )
+        for (_, moved, is_whole), found in zip(
+            film, reader.predictions([Files(video)], head), strict=True
+        ):
+            is_true = (iou(as_array([o.box for o in found.objects]), moved) >= 0.5).any(axis=1)
+            objects = [
+                o for o, true in zip(found.objects, is_true, strict=True) if true or o.steady_label
+            ]
+            counts.add(moved, is_whole & is_taught, objects)
+        own = {key: int(getattr(counts, key)) for key in ("kept", "true", "reported", "matched")}
+        print(name, at, own)
+        totals.update(own)
+    idf1 = 2 * totals["kept"] / (totals["true"] + totals["reported"])
+    kept = totals["kept"] / totals["matched"]
+    print(f"{name}: IDF1 {idf1:.3f}; of the boxes found, {kept:.3f} keep their id")
+    assert idf1 >= 0.8
+
+
+def true_label(sighting, frames):
+    """What a sighting's card shows, or None if that is no tool."""
+    for frame in frames[sighting.first_frame : sighting.last_frame + 1]:
+        boxes = as_array([each["box"] for each in frame["objects"]])
+        if (fits := iou(as_array(sighting.box) * (640, 480, 640, 480), boxes)[0]).max() >= 0.5:
+            return frame["objects"][fits.argmax()]["label"]
+    return None
+
+
+def test_an_operator_teaches_the_tools_in_four_actions_a_class(
+    data, default_bundle, state, tmp_path
+):
+    """The pipeline watches the first half; then the operator keeps answering the first card."""
+    frames, folder = frames_of(data, "tools"), tmp_path / "frames"
+    watched, later = frames[: len(frames) // 2], frames[len(frames) // 2 :: 3]
+    folder.mkdir()
+    for number, frame in enumerate(watched):
+        shutil.copy(frame["path"], folder / f"{number}.jpg")
+    Owcl().run("run", "--source", folder, "--state", state, "--no-console", "--no-print")
+    recognizer, answers = Recognizer(state), []
+    names = {each["label"] for frame in watched for each in frame["objects"]}
+    print(f"{len(recognizer.unknowns())} cards")
+    while (groups := recognizer.unknowns()) and len(answers) < 4 * len(names):
+        ((name, _),) = Counter(true_label(s, watched) for s in groups[0].sightings).most_common(1)
+        answers.append(name)
+        recognizer.teach(name, sightings=groups[0].id) if name else recognizer.ignore(
+            sightings=groups[0].id
+        )
+    right = total = 0
+    for frame in later:
+        true = [each for each in frame["objects"] if each["label"] in names]
+        named = [each for each in recognizer.classify(picture(frame)).objects if each.label]
+        fits = iou(as_array([each["box"] for each in true]), as_array([each.box for each in named]))
+        is_same = np.equal.outer(
+            np.array([e["label"] for e in true], object), np.array([e.label for e in named], object)
+        )
+        right, total = (
+            right + ((fits >= 0.5) & is_same).any(axis=1).sum(),
+            total + len(true) + len(named),
+        )
+    print(f"{Counter(answers)}; {len(groups)} cards left; F1 {2 * right / total:.3f}")
+    assert names <= set(answers)
