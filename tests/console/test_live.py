@@ -61,7 +61,7 @@ def test_a_dragged_region_is_used_and_survives_a_restart(page, pipeline, client)
             reply = http.post("/api/preview", json={"source": client.sources()[0].source})
         return reply.json().get("region")
 
-    expect(page.locator(".square")).to_be_visible()
+    expect(page.locator(".judged")).to_be_visible()
     page.wait_for_function(
         "() => document.querySelector('.view').style.getPropertyValue('--aspect') == 1"
     )

@@ -1,7 +1,8 @@
 // Teaching from photos. They are sent in batches, which together form one lesson.
 
 import { call, newId } from "../core/api.js";
-import { applyReceipt, notifyLearned } from "../core/lessons.js";
+import { applyReceipt, notifyLearned, undo } from "../core/lessons.js";
+import { samplePicture } from "../core/picture.js";
 import { html, redraw } from "../core/render.js";
 import { count } from "../core/text.js";
 import { closeDialog, nameForm, openDialog, userText } from "../core/widgets.js";
@@ -59,7 +60,7 @@ function askForNames(files, label) {
       `,
     nameForm("What do they show?", "Teach", teachOneClass, field),
     html`<p class="faint">
-      Photos may have up to ${MAX_MIB} MiB each. The middle square of each is used.
+      Photos may have up to ${MAX_MIB} MiB each. Each should show one main thing.
     </p>`,
   ]);
 }
@@ -69,6 +70,7 @@ class Upload {
   batches = [];
   sentBatches = 0;
   learnedPhotos = 0;
+  objects = []; // what was taken from each photo
 
   /** `skipped` holds a message for each file that is not taught. */
   constructor(filesByLabel, skipped) {
@@ -108,7 +110,7 @@ class Upload {
     this.isDone = true;
     const summary = `Taught from ${count(this.learnedPhotos, "photo")}`;
     if (this.lesson) notifyLearned(this.lesson, summary);
-    if (!this.skipped.length && !this.isStopped) closeDialog();
+    if (!this.skipped.length && !this.objects.length && !this.isStopped) closeDialog();
     redraw("dialog");
   }
 
@@ -119,24 +121,39 @@ class Upload {
     this.lesson ??= receipt.lesson;
     this.learnedPhotos += files.length - receipt.skipped.length;
     this.skipped.push(...receipt.skipped);
+    this.objects.push(...receipt.objects);
     applyReceipt(receipt);
   }
 
   view() {
-    const { error, isDone } = this;
+    const { error, isDone, lesson, objects } = this;
+    const undoUpload = () => (closeDialog(), undo(lesson));
     const skipped = [...new Set(this.skipped)].map((message) => html`<li>${message}</li>`);
     return html`
       ${!isDone && html`<progress max=${this.batches.length} value=${this.sentBatches} />`}
       <p>${count(this.learnedPhotos, "photo")} taught${isDone ? "." : " so far."}</p>
+      ${isDone && objects.length > 0 && takenView(objects)}
       ${skipped.length > 0 &&
       html`<p class="warning">These were skipped:</p><ul class="list">${skipped}</ul>`}
       ${error && html`<p class="warning">${error.message}</p>`}
       <div class="row">
         ${error && html`<button class="primary" onClick=${() => this.run()}>Try again</button>`}
         <button onClick=${closeDialog}>${isDone ? "Done" : "Stop"}</button>
+        ${isDone && lesson && html`<button onClick=${undoUpload}>Undo</button>`}
       </div>
     `;
   }
+}
+
+function takenView(objects) {
+  const objectView = ({ sample, file }) => html`<figure title=${file}>
+    ${samplePicture(sample)}
+    <figcaption class="faint line">${userText(file?.split("/").at(-1))}</figcaption>
+  </figure>`;
+  return html`
+    <p class="faint">These parts were taken. If one is wrong, delete it on its class's page.</p>
+    <div class="gallery" tabindex="0">${objects.map(objectView)}</div>
+  `;
 }
 
 /** A file that the browser cannot read is sent empty, so that the learner reports it as skipped. */

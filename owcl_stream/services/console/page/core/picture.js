@@ -57,8 +57,10 @@ async function fetchPending() {
     }
     for (const image of images) {
       pending.delete(image);
-      if (cache.has(image.dataset.sample)) image.src = jpegUrl(cache.get(image.dataset.sample));
+      const jpeg = cache.get(image.dataset.sample);
+      if (jpeg) image.src = jpegUrl(jpeg);
       else image.title = "This sample has no picture";
+      image.toggleAttribute("data-missing", !jpeg);
     }
     for (const id of [...cache.keys()].slice(0, -MAX_CACHED)) cache.delete(id);
   }

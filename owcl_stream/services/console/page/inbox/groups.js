@@ -86,6 +86,7 @@ function withDisplayFields(group) {
   const ranked = sightings.flatMap(({ views }) => views.map((view, rank) => ({ view, rank })));
   return {
     ...group,
+    sightings,
     key: sightings[0].id, // the group's own id changes as it grows
     sightingIds: sightings.map(({ id }) => id),
     // The first view of each sighting comes first, so that a wrongly grouped object is visible.

@@ -15,6 +15,7 @@ import {
 import { showSimilar } from "../similar.js";
 import * as state from "./groups.js";
 import { SHORTCUTS } from "./keys.js";
+import { sceneButton } from "./scene.js";
 
 const INITIAL_TILES = 8;
 const MORE_TILES = 64;
@@ -71,7 +72,7 @@ function groupView(group) {
       </p>
       <button class="quiet" aria-keyshortcuts="Alt+W" onClick=${why}>Why?</button>
     </header>
-    ${tilesView(group)}
+    <div class="pictures">${sceneButton(group)}${tilesView(group)}</div>
     ${!isSelected && answersView([group])}
   </article>`;
 }

@@ -16,7 +16,10 @@ export function sourceProblem({ heartbeat, latest, age_s }) {
   return age_s > Math.max(MIN_STALE_S, 3 * frameS) ? "down" : null;
 }
 
-/** The page's state for a source: its `preview`, its `canvas`, and the gesture in progress. */
+/**
+ * The page's state for a source: its latest `preview`, the frame that is `shown` on its `canvas`,
+ * and the operator's `tool`, `press`, `choice` and `hold`.
+ */
 export function cameraOf(source) {
   if (!cameras.has(source)) {
     cameras.set(source, { source, preview: null });
@@ -56,12 +59,16 @@ async function fetchPreview(camera) {
   const binary = atob(preview.image);
   const jpeg = new Uint8Array(binary.length).map((_, index) => binary.charCodeAt(index));
   const bitmap = await createImageBitmap(new Blob([jpeg]));
-  camera.bitmap?.close();
-  paint(Object.assign(camera, { preview, receivedAt, bitmap }));
+  Object.assign(camera, { preview, receivedAt });
+  if (camera.press) return bitmap.close();
+  // The caller redraws the boxes before the browser paints, so they change with the picture.
+  camera.shown?.bitmap.close();
+  camera.shown = { bitmap, prediction: preview.prediction };
+  paint(camera);
 }
 
 /** Painting a canvas costs the browser far less than giving an image a new URL for each frame. */
-export function paint({ canvas, bitmap }) {
+export function paint({ canvas, shown: { bitmap } }) {
   if (!canvas) return;
   const { width, height } = bitmap;
   if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });

@@ -2,10 +2,12 @@
 
 import { html } from "../core/render.js";
 import { robot } from "../core/robot.js";
-import { emptyState, userText } from "../core/widgets.js";
+import { emptyState, nameField, rowForm, userText } from "../core/widgets.js";
 import { cameraOf, previewAgeS, sourceProblem } from "./cameras.js";
-import { previewView, regionButton } from "./region.js";
-import { correctVerdict, explainVerdict, holdToTeachView } from "./teaching.js";
+import { holdButton } from "./hold.js";
+import { choiceView, summaryView } from "./objects.js";
+import { previewView, toolButtons } from "./preview.js";
+import { verdictView } from "./verdict.js";
 
 const PROBLEM_TEXTS = {
   starting: "Starting…",
@@ -28,58 +30,39 @@ function cameraView(status) {
   const isStale = !prediction || sourceProblem({ ...status, age_s: previewAgeS(camera) });
   const problem = isUp ? (sourceProblem(status) ?? (isStale ? "stalePreview" : null)) : "down";
   const rate = `${fps.toFixed(1)} frames a second · ${dropped.toLocaleString("en")} dropped`;
-  const cardStatus = problem ? "no-picture" : prediction.steady_status;
+  const findsObjects = camera.preview?.whole_frame === false;
+  const cardStatus = problem ? "no-picture" : findsObjects ? "objects" : prediction.steady_status;
+  const problemPart = problem && problemView(problem, isUp && error);
+  if (problem) camera.press = null; // the picture takes no release now
   return html`<article key=${source} class="card camera" data-status=${cardStatus}>
     <header class="row">
       <div class="grow">
         <h2>${userText(source)}</h2>
-        <p class="faint">${problem ? "No frames" : rate}</p>
+        <p class="faint line">${problem ? "No frames" : rate}</p>
       </div>
-      ${!problem && regionButton(camera)}
+      ${!problem && toolButtons(camera)}
     </header>
-    <div class="stage">${prediction ? previewView(camera) : blankPreview()}</div>
-    <div class="below">
-      ${problem ? problemView(problem, isUp && error) : verdictView(prediction)}
-    </div>
-    <div class="below">${holdToTeachView(camera, !problem)}</div>
+    <div class="stage">${prediction ? previewView(camera, !problem) : blankPreview()}</div>
+    ${problemPart || (findsObjects ? !camera.choice && summaryView(camera) : verdictPart(camera))}
+    ${findsObjects ? camera.choice && choiceView(camera, !problem) : holdPart(camera, !problem)}
   </article>`;
 }
 
 const blankPreview = () => html`<div class="view" style=${{ "--aspect": 4 / 3 }} />`;
 
 function problemView(problem, error) {
-  return html`
+  return html`<div class="below">
     <p class="verdict">${PROBLEM_TEXTS[problem]}</p>
     ${error && html`<p class="faint">${error}</p>`}
-  `;
+  </div>`;
 }
 
-function verdictView(prediction) {
-  const { steady_status: status, steady_label: label } = prediction;
-  const name = label ? userText(label) : { unknown: "Unknown", ignored: "Ignored" }[status];
-  const why = () => explainVerdict(html`Why ${label ? userText(label) : status}?`, prediction);
-  const correct = () => correctVerdict(prediction);
-  return html`
-    <div class="row wrap">
-      <p class="verdict grow">${name}</p>
-      <button onClick=${why}>Why?</button>
-      <button onClick=${correct}>${status === "unknown" ? "Name it" : "That's wrong"}</button>
-    </div>
-    ${scoreView(prediction)}
-  `;
-}
+const verdictPart = ({ shown }) => html`<div class="below">${verdictView(shown.prediction)}</div>`;
 
-function scoreView({ steady_status, nearest, score, threshold }) {
-  if (nearest === null && score === 0) {
-    return html`<p class="faint">Nothing has been taught yet, so everything is unknown.</p>`;
-  }
-  const margin = score - threshold;
-  const style = { "--at": (1 + Math.tanh(margin / 2)) / 2 };
-  return html`
-    <div class="margin" style=${style} aria-hidden="true" />
-    <p class="faint line">
-      Score ${Math.abs(margin).toFixed(2)} ${margin < 0 ? "below" : "above"} the threshold
-      ${steady_status === "unknown" && nearest && html` · nearest: ${userText(nearest)}`}
-    </p>
-  `;
+function holdPart(camera, hasPicture) {
+  const focusButton = (_, form) => form.elements[1].focus();
+  return html`<div class="below">
+    ${rowForm(focusButton, nameField("Its name"), holdButton(camera, hasPicture))}
+    <p class="faint">Fill the coloured box with a thing, and turn it as you hold.</p>
+  </div>`;
 }

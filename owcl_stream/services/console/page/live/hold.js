@@ -1,0 +1,62 @@
+// The "Hold to teach" button. It takes the name from the field in the same part of the card.
+
+import { sendLesson } from "../core/lessons.js";
+import { notify } from "../core/notices.js";
+import { html, redraw } from "../core/render.js";
+import { robotTime } from "./cameras.js";
+import { askForName, capture } from "./teaching.js";
+
+const MIN_HOLD_MS = 500; // a shorter press is taken to be accidental
+const MAX_HOLD_S = 15; // inference keeps the last 20 s of frames
+
+/** With a `sighting`, only the views of that object are taught. */
+export function holdButton(camera, hasPicture, sighting) {
+  const heldS = camera.hold ? (performance.now() - camera.hold.startedAt) / 1000 : 0;
+  const start = ({ target }) => {
+    if (camera.hold || !hasPicture) return;
+    const timer = setTimeout(finish, MAX_HOLD_S * 1000);
+    const since = robotTime(camera);
+    const field = target.closest(".below").querySelector("input");
+    camera.hold = { since, timer, field, startedAt: performance.now() };
+    redraw("live");
+  };
+  const stop = () => {
+    const { hold } = camera;
+    clearTimeout(hold?.timer);
+    camera.hold = null;
+    redraw("live");
+    return hold;
+  };
+  const finish = async () => {
+    const hold = stop();
+    if (!hold) return;
+    if (performance.now() - hold.startedAt < MIN_HOLD_MS) {
+      return notify("done", "Keep the button held while you show the thing.");
+    }
+    const label = hold.field.value.trim();
+    const period = { since: hold.since, until: robotTime(camera) };
+    const recording = await capture(camera.source, { ...period, sighting, keep: true });
+    if (!recording) return;
+    if (label) sendLesson("teach", { label, recording: recording.id });
+    else askForName("What was it?", recording);
+  };
+  const isPress = (event) => [" ", "Enter"].includes(event.key) && !event.repeat;
+  const props = {
+    disabled: !hasPicture && !camera.hold,
+    "aria-pressed": !!camera.hold,
+    style: { "--held": heldS / MAX_HOLD_S },
+    onPointerDown(event) {
+      if (event.button) return;
+      event.target.setPointerCapture(event.pointerId);
+      start(event);
+    },
+    onPointerUp: finish,
+    onPointerCancel: stop,
+    onBlur: finish, // the key's release would go to another element
+    onKeyDown: (event) => isPress(event) && start(event),
+    onKeyUp: (event) => isPress(event) && finish(),
+    onContextMenu: (event) => event.preventDefault(),
+  };
+  const text = camera.hold ? `Recording ${Math.floor(heldS)} s` : "Hold to teach";
+  return html`<button type="button" class="primary hold" ...${props}>${text}</button>`;
+}
