@@ -38,7 +38,7 @@ function choose(camera, box, fields, track) {
   Object.assign(camera, { choice, tool: null });
   redraw("live");
   flushRedraws();
-  cardOf(camera).querySelector(".choice input").focus();
+  cardOf(camera).querySelector(".choice input").focus({ preventScroll: true });
 }
 
 function thumbnailOf({ bitmap, prediction }, box) {

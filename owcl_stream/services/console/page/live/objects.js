@@ -2,7 +2,7 @@
 
 import { sendLesson } from "../core/lessons.js";
 import { html, redraw } from "../core/render.js";
-import { count, ROLE_NAMES } from "../core/text.js";
+import { ROLE_NAMES } from "../core/text.js";
 import { closeButton, nameForm, userText } from "../core/widgets.js";
 import { answerChoice, clearChoice, updateChoice } from "./choice.js";
 import { holdButton } from "./hold.js";
@@ -18,10 +18,9 @@ export function summaryView(camera) {
     const total = countOf(objects, status);
     return total > 0 && html`<span class="legend" data-status=${status}>${total} ${status}</span>`;
   });
-  const title = objects.length ? count(objects.length, "object") : "Nothing in view";
   const hint = objects.length ? "Tap a box to name it." : "If a thing is missed, draw its box.";
   return html`<div class="below objects">
-    <div class="row wrap"><p class="verdict grow">${title}</p>${counts}</div>
+    <p class="summary line">${objects.length ? counts : "Nothing in view"}</p>
     <div class="row">${ignoreUnknownsButton(camera)}<p class="faint">${hint}</p></div>
   </div>`;
 }

@@ -27,13 +27,15 @@ export function pointerHandlers(camera) {
       if (event.button || !event.isPrimary) return;
       event.currentTarget.setPointerCapture(event.pointerId);
       const { width, height } = event.currentTarget.getBoundingClientRect();
+      // Not the event's target: for a finger, the browser moves that to a nearby button.
+      const element = document.elementFromPoint(event.clientX, event.clientY);
       const mouseTool = camera.preview.whole_frame ? "region" : "box";
       camera.press = {
         from: pointOf(event),
         to: pointOf(event),
         viewSize: [width, height],
         tool: camera.tool ?? (event.pointerType === "touch" ? null : mouseTool),
-        label: event.target.closest(".box-label")?.dataset.sighting,
+        label: element?.closest(".box-label")?.dataset.sighting,
       };
     },
     onPointerMove(event) {

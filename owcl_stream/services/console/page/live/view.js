@@ -37,7 +37,7 @@ function cameraView(status) {
   return html`<article key=${source} class="card camera" data-status=${cardStatus}>
     <header class="row">
       <div class="grow">
-        <h2>${userText(source)}</h2>
+        <h2 class="line" title=${source}>${userText(source)}</h2>
         <p class="faint line">${problem ? "No frames" : rate}</p>
       </div>
       ${!problem && toolButtons(camera)}
