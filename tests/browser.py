@@ -24,3 +24,9 @@ def button(within, name):
 def name_it(within, label):
     within.get_by_role("combobox").fill(label)
     within.get_by_role("combobox").press("Enter")
+
+
+def point_in(element, x, y):
+    """The page's coordinates of a point that is given in fractions of an element."""
+    box = element.bounding_box()
+    return box["x"] + x * box["width"], box["y"] + y * box["height"]

@@ -4,7 +4,7 @@ import { boxStyle, scaleBox, sizeOf, toFractions } from "../core/boxes.js";
 import { html } from "../core/render.js";
 import { userText } from "../core/widgets.js";
 import { chooseObject } from "./choice.js";
-import { labelPlacer } from "./labels.js";
+import { placeLabels } from "./labels.js";
 import { verdictName } from "./verdict.js";
 
 const ARROW_STEPS = { ArrowLeft: -1, ArrowUp: -1, ArrowRight: 1, ArrowDown: 1 };
@@ -50,17 +50,21 @@ function onArrowKey(event) {
 function labelsView(boxes, canvas) {
   if (!canvas) return null;
   const viewSize = [canvas.clientWidth, canvas.clientHeight];
-  const place = labelPlacer(viewSize);
   const byPriority = (a, b) =>
     b.isChosen - a.isChosen || a.object.sighting.localeCompare(b.object.sighting);
-  return boxes.toSorted(byPriority).map(({ object, box, isChosen }) => {
-    const { sighting, steady_label, steady_status } = object;
-    const text = steady_label ?? (steady_status === "unknown" && "?");
-    const style = text && place(text, scaleBox(box, viewSize));
-    if (!style) return null;
-    return html`<span
-      key=${sighting} class="box-label line" style=${style}
-      data-sighting=${sighting} data-status=${steady_status} data-chosen=${isChosen}
-    >${userText(text)}</span>`;
-  });
+  const labels = boxes
+    .filter(({ object }) => object.steady_status !== "ignored")
+    .sort(byPriority)
+    .map(({ object, box, isChosen }) => {
+      return { object, isChosen, text: object.steady_label ?? "?", box: scaleBox(box, viewSize) };
+    });
+  const styles = placeLabels(labels, viewSize);
+  return labels.map((label, index) => styles[index] && labelView(label, styles[index]));
+}
+
+function labelView({ object: { sighting, steady_status }, text, isChosen }, style) {
+  return html`<span
+    key=${sighting} class="box-label line" style=${style}
+    data-sighting=${sighting} data-status=${steady_status} data-chosen=${isChosen}
+  >${userText(text)}</span>`;
 }
