@@ -23,6 +23,8 @@ class Table:
         if self.things is None:
             return None
         image = scene(dict(self.things), seed=self.seed)
+        if not self.things:
+            image[:] = 128  # the speckles alone would be judged as a texture
         if self.has_patch:  # black and white, so the finder misses it
             image[200:260, 40:100] = 255
             image[210:250, 50:90] = 0
@@ -90,7 +92,7 @@ def test_naming_a_tapped_box_changes_only_that_box(pipeline, visit, table):
     expect_boxes(page, "Unknown", "pen", "Unknown", "Unknown")
 
 
-def test_the_keyboard_chooses_a_box_and_one_lesson_ignores_the_rest(page, table, client):
+def test_the_keyboard_chooses_a_box_and_one_lesson_ignores_the_rest(page, table):
     expect_boxes(page, "Unknown", "Unknown", "Unknown")
     button(page, "Set region").focus()
     for key in ("Tab", "Enter", "Escape", "ArrowRight", "Enter", *"mug", "Enter"):
@@ -113,9 +115,12 @@ def test_the_keyboard_chooses_a_box_and_one_lesson_ignores_the_rest(page, table,
 
 
 def test_a_hold_follows_the_chosen_object(page, table):
+    page.set_viewport_size({"width": 1280, "height": 720})
+    expect(page.locator(".group")).to_have_count(3)  # so that the page can scroll
     expect_boxes(page, "Unknown", "Unknown", "Unknown")
     page.mouse.click(*centre(page, "green"))  # the main object is the red one, in the middle
     page.keyboard.type("leaf")
+    assert page.evaluate("scrollY") == 0
     button(page, "Hold to teach").hover()
     page.mouse.down()
     for step in range(1, 6):
