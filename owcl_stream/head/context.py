@@ -30,6 +30,7 @@ class Context:
     sample_columns: Ints  # (S,) each one's class, as a column of the head
     tokens: Floats  # (T, W)
     token_columns: Ints  # (T,)
+    close_up_columns: Ints  # of the classes that were taught with a close-up
     backgrounds: Floats  # (B, D)
     coefficients: Floats  # (7,) in the order of `BoxCoefficients`
     unrelated: Floats  # () 1 − the cosine of unrelated pictures
@@ -44,7 +45,7 @@ class Context:
     def terms(self, embedding: Floats, token: Token, column: int, odds: float) -> Floats | None:
         """(7,) for a box that the regression gives these log odds; None if they do not apply."""
         tokens = self._exact[1][self.token_columns == column]
-        if token.is_close_up or not len(tokens):
+        if not len(tokens) or (token.is_close_up and column in self.close_up_columns):
             return None
         own, backgrounds = self.similarities(embedding, column)
         margin = min(own - backgrounds.mean(), _MAX_MARGIN) if len(backgrounds) else 0
@@ -86,6 +87,7 @@ def fit(
         np.array([*columns.values()]),
         np.array([token.features for token in found.values()], np.float16),
         np.array([columns[sample] for sample in found], int),
+        np.array(sorted({columns[s] for s, token in found.items() if token.is_close_up}), int),
         others.astype(np.float16),
         np.array(msgspec.structs.astuple(coefficients)),
         np.array(unrelated),

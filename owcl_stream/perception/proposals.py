@@ -15,7 +15,9 @@ NESTED = 0.85  # a box with this fraction inside another is a part of it
 _DUPLICATE = 0.5  # IoU
 # Objectness falls in a crowd, so it is taken relative to the best box, if that is in this range.
 _BEST_RANGE = (-2.0, -1.25)
-_MIN_SALIENCE = -1.7
+_MIN_SALIENCE, _MIN_MAIN_SALIENCE = -1.7, -3.0
+_CLEARLY_BETTER = 0.8  # a box that holds two this much more salient ones is a group, and not main
+_MAX_PARTS = 3  # if the main object holds more boxes, they are objects on it, as on a tray
 _MAX_AREA, _MAX_MAIN_AREA, _CLOSE_UP_AREA = 0.5, 0.8, 0.1  # fractions of the region
 _MIN_SIDE = 4  # pixels
 # A box gains this much salience for each unit of its token's cosine to a taught one, above 0.8.
@@ -27,7 +29,7 @@ def prominence(boxes: Floats, region: Box) -> Floats:
     """(N,) to add to a logit of objectness: a picture is of what is large and central."""
     frame = as_array(region)
     offset = (centre(boxes) - centre(frame)) / (frame[:, 2:] - frame[:, :2])
-    return np.log(np.maximum(area(boxes) / area(frame), 1e-9)) / 4 - np.sum(offset**2, axis=1) / 0.1
+    return np.log(np.maximum(area(boxes) / area(frame), 1e-9)) / 2 - np.sum(offset**2, axis=1) / 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,19 +51,32 @@ class Proposals:
         return self.most_prominent(0.0)
 
     def most_prominent(self, bonus: Floats | float) -> int | None:
-        salient = self._distinct(self.salience, _MIN_SALIENCE, _MAX_MAIN_AREA)
-        boxes, salience = self.boxes[salient], self.salience[salient]
-        holds_better = (containment(boxes, boxes).T > NESTED) & (salience > salience[:, None])
-        scores = (self.objectness + prominence(self.boxes, self.region) + bonus)[salient]
-        is_group = holds_better.sum(axis=1) > 1
-        return int(salient[np.where(is_group, -np.inf, scores).argmax()]) if len(salient) else None
+        """A large object may have a low objectness, and less than its label or its lid."""
+        if not len(self._distinct(self.salience, _MIN_SALIENCE, _MAX_MAIN_AREA)):
+            return None
+        order = self._distinct(self.salience, _MIN_MAIN_SALIENCE, _MAX_MAIN_AREA)
+        holds = containment(self.boxes[self._separate], self.boxes[order]) > NESTED
+        is_better = self.salience[self._separate, None] > self.salience[order] + _CLEARLY_BETTER
+        is_group = (holds & is_better).sum(axis=0) > 1
+        is_small_and_weak = (self._fractions < _CLOSE_UP_AREA) & (self.salience <= _MIN_SALIENCE)
+        scores = (self.objectness + prominence(self.boxes, self.region) + bonus)[order]
+        return int(order[np.where(is_group | is_small_and_weak[order], -np.inf, scores).argmax()])
 
     @cached_property
     def whole(self) -> list[int]:
         """The boxes that are neither a stain, a part nor a group: the main one, then the best."""
         if self.main is None:
             return []
-        order = np.array([self.main, *self._distinct(self.salience, _MIN_SALIENCE, _MAX_AREA)])
+        others = [index for index in self._separate if index != self.main]
+        if np.sum(containment(self.boxes[others], self.boxes[[self.main]]) > NESTED) > _MAX_PARTS:
+            return [self.main, *others]
+        return self._unnested(np.array([self.main, *others]))
+
+    @cached_property
+    def _separate(self) -> list[int]:
+        return self._unnested(self._distinct(self.salience, _MIN_SALIENCE, _MAX_AREA))
+
+    def _unnested(self, order: Ints) -> list[int]:
         inside = containment(boxes := self.boxes[order], boxes) > NESTED
         return order[_greedy(inside | inside.T | (iou(boxes, boxes) >= _DUPLICATE))].tolist()
 

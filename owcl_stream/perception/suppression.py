@@ -26,8 +26,7 @@ def reported(views: dict[FollowedBox, Detection]) -> list[FollowedBox]:
     """Named boxes and whole objects, without the parts and the duplicates of better ones."""
 
     def rank(box: FollowedBox) -> tuple[bool, bool, bool, float]:
-        view = views[box]
-        is_close_up = bool(view.token and view.token.is_close_up)
+        view, is_close_up = views[box], _is_close_up(box)
         if view.verdict.label:
             return box.is_drawn, is_close_up, True, view.verdict.score
         return box.is_drawn, is_close_up, False, box.salience + box.is_shown
@@ -38,10 +37,14 @@ def reported(views: dict[FollowedBox, Detection]) -> list[FollowedBox]:
     nested, overlap = containment(boxes, boxes), iou(boxes, boxes)
     nested = np.maximum(nested, nested.T)
     kept: list[int] = []
+
+    def limit(label: str | None, better: int) -> float:
+        if label:
+            return _NESTED_NAMESAKE if labels[better] == label else np.inf
+        return np.inf if _is_close_up(order[better]) and not labels[better] else NESTED
+
     for at, label in enumerate(labels):
-        limits = [
-            (_NESTED_NAMESAKE if labels[k] == label else 2) if label else NESTED for k in kept
-        ]
+        limits = [limit(label, better) for better in kept]
         is_repeat = (nested[at, kept] > limits) | (overlap[at, kept] > _DUPLICATE)
         if order[at].is_drawn or not is_repeat.any():
             kept.append(at)
@@ -59,5 +62,9 @@ def main_first(
     """The boxes by falling prominence. The last frame's main object is preferred."""
     scores = prominence(as_array([box.box for box in boxes]), region)
     scores += [box.salience + _MAIN_HYSTERESIS * (box is last) for box in boxes]
-    is_close_up = [bool(b.view and b.view.token and b.view.token.is_close_up) for b in boxes]
+    is_close_up = list(map(_is_close_up, boxes))
     return [boxes[at] for at in np.lexsort((-scores, np.logical_not(is_close_up)))]
+
+
+def _is_close_up(box: FollowedBox) -> bool:
+    return bool(box.view and box.view.token and box.view.token.is_close_up)
