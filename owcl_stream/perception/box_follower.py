@@ -24,6 +24,7 @@ _MIN_OVERLAP = 0.3  # IoU, for a box to continue another
 _SAME_CROP = {"full": 0.9, "video": 0.6, "live": 0.6}  # IoU, for it to keep its embedding
 _MIN_IN_VIEW = 0.25
 _MAX_HIDDEN_MISSES = 3  # a box that is not reported is kept so long, to save embedding it again
+_UNANSWERED_S = 120  # a drawn box that gets no name is kept so long
 _STALE_S, _REFRESHES = 2.0, 2  # a slightly changed view is embedded again; so many for each search
 
 
@@ -126,6 +127,9 @@ def _is_still_there(box: FollowedBox, frame: Detections) -> bool:
     """Whether to keep a box that the finder has missed."""
     if box.change > OTHER_VIEW or box.is_region:
         return False
-    if box.is_drawn or frame.pace == "full" or frame.boxes is not None:
-        return box.is_drawn
+    if box.is_drawn:
+        is_unknown = not box.view or box.view.verdict.status == "unknown"
+        return not is_unknown or abs(frame.seconds - box.cropped_s) < _UNANSWERED_S
+    if frame.pace == "full" or frame.boxes is not None:
+        return False
     return box.is_shown or box.misses <= _MAX_HIDDEN_MISSES
