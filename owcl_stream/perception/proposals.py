@@ -15,7 +15,7 @@ NESTED = 0.85  # a box with this fraction inside another is a part of it
 _DUPLICATE = 0.5  # IoU
 # Objectness falls in a crowd, so it is taken relative to the best box, if that is in this range.
 _BEST_RANGE = (-2.0, -1.25)
-_MIN_SALIENCE, _MIN_MAIN_SALIENCE = -1.7, -3.0
+_MIN_SALIENCE, _MIN_LOOK_ALIKE_SALIENCE, _MIN_MAIN_SALIENCE = -1.7, -2.3, -3.0
 _CLEARLY_BETTER = 0.8  # a box that holds two this much more salient ones is a group, and not main
 _MAX_PARTS = 3  # if the main object holds more boxes, they are objects on it, as on a tray
 _MAX_AREA, _MAX_MAIN_AREA, _CLOSE_UP_AREA = 0.5, 0.8, 0.1  # fractions of the region
@@ -95,7 +95,11 @@ class Proposals:
         return order[_greedy(is_duplicate)][:MAX_OBJECTS].tolist()
 
     def is_whole(self, index: int) -> bool:
-        return bool((iou(self.boxes[[index]], self.boxes[self.whole]) >= _DUPLICATE).any())
+        """For a candidate. One that looks like a taught object may be a little less salient."""
+        box, whole = self.boxes[[index]], self.boxes[self.whole]
+        is_nested = (np.maximum(containment(box, whole), containment(whole, box).T) > NESTED).any()
+        is_apart = self.salience[index] > _MIN_LOOK_ALIKE_SALIENCE and not is_nested
+        return bool(is_apart or (iou(box, whole) >= _DUPLICATE).any())
 
     def others(self, boxes: list[Box]) -> list[int]:
         """The salient boxes that are none of these, the best first."""
