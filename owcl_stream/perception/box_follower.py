@@ -21,7 +21,7 @@ from owcl_stream.perception.motion import Motion
 from owcl_stream.perception.proposals import MAX_OBJECTS
 
 _MIN_OVERLAP = 0.3  # IoU, for a box to continue another
-_SAME_CROP = {"full": 0.9, "video": 0.6, "live": 0.6}  # IoU, for it to keep its embedding
+_SAME_CROP = {"full": 0.9, "video": 0.7, "live": 0.7}  # IoU, for it to keep its embedding
 _MIN_IN_VIEW = 0.25
 _MAX_HIDDEN_MISSES = 3  # a box that is not reported is kept so long, to save embedding it again
 _UNANSWERED_S = 120  # a drawn box that gets no name is kept so long
@@ -82,6 +82,11 @@ class BoxFollower:
         overlaps *= np.equal.outer(
             [c.is_region for c in candidates], [b.is_region for b in self.boxes]
         )
+        if pace != "full":  # another box on an unchanged picture competes with it, by its verdict
+            is_kept = np.array(
+                [box.change <= OTHER_VIEW and box.is_shown for box in self.boxes], bool
+            )
+            overlaps[(overlaps < _SAME_CROP[pace]) & is_kept] = 0
         pairs = zip(*scipy.optimize.linear_sum_assignment(overlaps, maximize=True), strict=True)
         matches = {row: self.boxes[at] for row, at in pairs if overlaps[row, at] >= _MIN_OVERLAP}
         missed, stale = [box for box in self.boxes if box not in matches.values()], []
@@ -102,6 +107,19 @@ class BoxFollower:
         kept = [box for box in missed if _is_still_there(box, key.frame)]
         kept.sort(key=lambda box: (not box.is_drawn, not box.is_shown, box.misses))
         return self.remove([box for box in missed if box not in kept[: MAX_OBJECTS // 2]])
+
+    def show(self, shown: list[FollowedBox]) -> None:
+        """Mark the boxes that are reported. One that takes another's place also takes its track."""
+        displaced = [box for box in self.boxes if box.is_shown and box not in shown]
+        for box in (box for box in shown if not box.is_shown):
+            overlaps = iou(as_array(box.box), as_array([other.box for other in displaced]))[0]
+            if overlaps.max(initial=0) >= _MIN_OVERLAP:
+                other = displaced.pop(overlaps.argmax())
+                box.track, other.track = other.track, box.track
+                if box.track and box.view:
+                    box.track.add_view(box.view)
+        for box in self.boxes:
+            box.is_shown = box in shown
 
     def _update(self, box: FollowedBox, found: Candidate, now: Floats, key: Keyframe) -> None:
         # An unchanged object stays whole, or one near the limit would come and go.

@@ -1,6 +1,7 @@
 """Sparse optical flow: it carries boxes between the finder's runs, and says when one is needed."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import cv2
 import numpy as np
@@ -110,13 +111,16 @@ def _changes(old: Image, new: Image, camera: Floats) -> tuple[int, int]:
     size = new.shape[1], new.shape[0]
     aligned = cv2.warpAffine(old, camera[:2], size, borderMode=cv2.BORDER_REPLICATE)
     covered = cv2.warpAffine(np.ones(old.shape[:2], np.uint8), camera[:2], size)
-    # A cell may match any of its neighbours, so that a small misalignment is no change.
-    excess = [
-        cv2.max(
-            cv2.subtract(a, cv2.dilate(b, _NEIGHBOURS)), cv2.subtract(cv2.erode(b, _NEIGHBOURS), a)
-        )
-        for a, b in ((new, aligned), (aligned, new))
-    ]
-    red, green, blue = cv2.split(cv2.max(*excess))
+    red, green, blue = cv2.split(cv2.max(_excess(new, aligned), _excess(aligned, new)))
     is_changed = cv2.max(cv2.max(red, green), blue) > _CHANGED_LEVELS
     return int(np.sum(is_changed & (covered > 0))), int(np.sum(covered == 0))
+
+
+def _excess(these: Any, those: Any) -> Any:
+    """How far each cell lies outside the range of its neighbours in the other picture.
+
+    The range allows for a small misalignment, and is widened because warping softens fine detail.
+    """
+    high, low = cv2.dilate(those, _NEIGHBOURS), cv2.erode(those, _NEIGHBOURS)
+    outside = cv2.max(cv2.subtract(these, high), cv2.subtract(low, these))
+    return cv2.subtract(outside, cv2.subtract(high, low))

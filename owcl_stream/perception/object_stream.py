@@ -181,7 +181,7 @@ class ObjectStream:
                 box.view, box.pending, box.voted_s = pending[box].detection, None, -np.inf
                 (box.view.verdict,) = head.classify(box.view.embedding[None], [box.view.token])
                 box.track = self.tracker.identify(box.track, box.view.embedding, box.box, frame)
-                box.track.views.offer(box.view)
+                box.track.add_view(box.view)
                 frame.is_reused = False
 
     def _report(self, frame: Detections, head: Head) -> None:
@@ -197,8 +197,7 @@ class ObjectStream:
         else:
             shown = suppression.main_first(list(views), frame.region, self._main)
         self._main, frame.omitted = next(iter(shown), None), self._omitted
-        for box in views:
-            box.is_shown = box in shown
+        self._follower.show(shown)
         frame.objects = [self._as_detection(box, views[box], frame, head) for box in shown]
 
     def _as_detection(

@@ -63,7 +63,6 @@ class ObjectTracker:
             del self._lost[track := max(scores, key=scores.__getitem__)]
         if not track:
             self.tracks.append(track := Track(self.bundle, frame, is_confirmed=False))
-        track.recent_embeddings.append(embedding)
         return track
 
     def _scores(self, embedding: Floats, box: Floats) -> dict[Track, float]:

@@ -93,7 +93,6 @@ class PerceptionPipeline:
         if frame.head is not head:
             (whole.verdict,) = head.classify(np.stack([whole.embedding]))
         (track,) = self.trackers[frame.source].update(frame)
-        track.views.offer(whole)
         whole.sighting, whole.steady = track.id, track.votes.add(whole, head)
         frame.head, self._previous[frame.source] = head, frame
         return frame.as_prediction(head)

@@ -8,7 +8,7 @@ import numpy as np
 
 from owcl_stream.domain.arrays import Floats, unit
 from owcl_stream.domain.boxes import Box
-from owcl_stream.perception.detections import Detections
+from owcl_stream.perception.detections import Detection, Detections
 from owcl_stream.perception.smoother import VerdictSmoother
 from owcl_stream.perception.views import ViewSelector
 from owcl_stream.runtime.bundle import Bundle
@@ -31,6 +31,10 @@ class Track:
         self.embedding_sum = np.zeros(bundle.manifest.embedding_size)
         self.recent_embeddings = deque[Floats](maxlen=_RECENT_FRAMES)
         self.steps = deque[float](maxlen=_MAX_STEPS)  # 1 − the similarity to the recent frames
+
+    def add_view(self, view: Detection) -> None:
+        self.recent_embeddings.append(view.embedding)
+        self.views.offer(view)
 
 
 @dataclass
@@ -66,7 +70,7 @@ class Tracker:
             track = self._match(unmatched, detection.embedding) or Track(self.bundle, detections)
             track.last, track.frames = detections, track.frames + 1
             track.embedding_sum += unit(detection.embedding)
-            track.recent_embeddings.append(detection.embedding)
+            track.add_view(detection)
             self.tracks.append(track)
         return self.tracks
 

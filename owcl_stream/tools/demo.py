@@ -46,7 +46,7 @@ def play(
                     for _ in supervisor.predictions():
                         pass
             return
-        say("A simulated camera moves over some things. owcl has been taught nothing.\n")
+        print("A simulated camera moves over some things. owcl has been taught nothing.\n")
         operator = _DemoOperator(Client(state.folder), camera)
         with start() as supervisor:
             for prediction in supervisor.predictions():

@@ -5,6 +5,7 @@ import threading
 from contextlib import closing
 from pathlib import Path
 
+import cv2
 from threadpoolctl import threadpool_limits
 
 from owcl_stream.head import statistics
@@ -34,6 +35,7 @@ log = logging.getLogger(__name__)
 
 def infer(settings: InferenceSettings, stopping: threading.Event) -> None:
     threadpool_limits(1)  # the model needs the cores, and idle BLAS threads would spin on them
+    cv2.setNumThreads(1)
     state, bundle = State(settings.state), Bundle.open(Path(settings.bundle))
     feeds = Feeds(settings.sources, bundle.manifest.preprocessing.size, settings.mode)
     is_one_crop_each = settings.mode != "objects" and all(spec.is_live for spec in settings.sources)
