@@ -32,26 +32,31 @@ class Context:
     token_columns: Ints  # (T,)
     close_up_columns: Ints  # of the classes that were taught with a close-up
     backgrounds: Floats  # (B, D)
-    coefficients: Floats  # (7,) in the order of `BoxCoefficients`
+    background_tokens: Floats  # (U, W)
+    coefficients: Floats  # (8,) in the order of `BoxCoefficients`
     unrelated: Floats  # () 1 − the cosine of unrelated pictures
 
     def similarities(self, embedding: Floats, column: int) -> tuple[float, Floats]:
         """To the class's nearest sample, and to the nearest backgrounds in rising order."""
-        samples, _, backgrounds = self._exact
+        samples, _, backgrounds, _ = self._exact
         own = samples[self.sample_columns == column] @ (point := unit(embedding))
         nearest = np.sort(backgrounds @ point)[-_NEAREST_BACKGROUNDS:]
         return float(1 - (1 - own.max()) / self.unrelated), 1 - (1 - nearest) / self.unrelated
 
     def terms(self, embedding: Floats, token: Token, column: int, odds: float) -> Floats | None:
-        """(7,) for a box that the regression gives these log odds; None if they do not apply."""
+        """(8,) for a box that the regression gives these log odds; None if they do not apply."""
         tokens = self._exact[1][self.token_columns == column]
         if not len(tokens) or (token.is_close_up and column in self.close_up_columns):
             return None
         own, backgrounds = self.similarities(embedding, column)
-        margin = min(own - backgrounds.mean(), _MAX_MARGIN) if len(backgrounds) else 0
-        size, classes = np.sum(self.sample_columns == column), len(set(self.sample_columns))
         like_taught = np.max(tokens @ token.features)
-        return np.array([odds, token.salience, like_taught, margin, 1 / classes, np.log(size), 1])
+        like_others = np.sort(self._exact[3].reshape(-1, len(token.features)) @ token.features)
+        margins = (
+            _margin(own, backgrounds),
+            _margin(like_taught, like_others[-_NEAREST_BACKGROUNDS:]),
+        )
+        size, classes = np.sum(self.sample_columns == column), len(set(self.sample_columns))
+        return np.array([odds, token.salience, like_taught, *margins, 1 / classes, np.log(size), 1])
 
     def resemblance(self, features: Floats) -> Floats:
         """(N, W) → (N,): each token's cosine to the nearest taught one."""
@@ -59,7 +64,12 @@ class Context:
 
     @cached_property
     def _exact(self) -> list[Floats]:
-        return [part.astype(np.float32) for part in (self.samples, self.tokens, self.backgrounds)]
+        parts = self.samples, self.tokens, self.backgrounds, self.background_tokens
+        return [part.astype(np.float32) for part in parts]
+
+
+def _margin(own: float, backgrounds: Floats) -> float:
+    return min(own - backgrounds.mean(), _MAX_MARGIN) if len(backgrounds) else 0
 
 
 def fit(
@@ -77,18 +87,21 @@ def fit(
     if not (columns and (found or backgrounds)):
         return None
     samples, unrelated = unit(lookup([*columns])), 1 - unrelated_cosine
-    others = samples[:0]
-    if backgrounds := sorted(backgrounds)[:_MAX_BACKGROUNDS]:
-        others, is_box = unit(lookup(backgrounds)), np.array([*map(bool, tokens(backgrounds))])
-        is_taught = (others @ samples.T).max(axis=1) > 1 - (1 - SAME_OBJECT) * unrelated
-        others = others[~(is_box & is_taught)]
+    backgrounds = sorted(backgrounds)[:_MAX_BACKGROUNDS]
+    others, of_others = (
+        unit(lookup(backgrounds)) if backgrounds else samples[:0],
+        tokens(backgrounds),
+    )
+    is_taught = (others @ samples.T).max(axis=1) > 1 - (1 - SAME_OBJECT) * unrelated
+    kept = [at for at, token in enumerate(of_others) if not (token and is_taught[at])]
     return Context(
         samples.astype(np.float16),
         np.array([*columns.values()]),
         np.array([token.features for token in found.values()], np.float16),
         np.array([columns[sample] for sample in found], int),
         np.array(sorted({columns[s] for s, token in found.items() if token.is_close_up}), int),
-        others.astype(np.float16),
+        others[kept].astype(np.float16),
+        np.array([token.features for at in kept if (token := of_others[at])], np.float16),
         np.array(msgspec.structs.astuple(coefficients)),
         np.array(unrelated),
     )

@@ -38,6 +38,7 @@ class BoxCoefficients(msgspec.Struct, frozen=True):
     salience: float
     token: float
     margin: float
+    token_margin: float
     per_class: float
     log_size: float
     constant: float
