@@ -98,7 +98,7 @@ class BoxFollower:
             is_same_crop = iou(found[[row]], as_array(box.anchor)).item() >= _SAME_CROP[pace]
             if box.change > (SAME_VIEW if pace == "full" else OTHER_VIEW) or not is_same_crop:
                 self._crop(box, candidate, key)
-            elif box.change > SAME_VIEW and key.frame.seconds - box.cropped_s > _STALE_S:
+            elif box.change > 2 * SAME_VIEW and key.frame.seconds - box.cropped_s > _STALE_S:
                 stale += [(box, candidate)] * (box.is_shown and not box.pending)
         for box, candidate in sorted(stale, key=lambda pair: pair[0].cropped_s)[:_REFRESHES]:
             self._crop(box, candidate, key)

@@ -3,22 +3,31 @@
 from concurrent.futures import Future
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from owcl_stream.domain.arrays import Floats, Image
-from owcl_stream.domain.boxes import as_box
-from owcl_stream.perception.crops import cut, resized
 from owcl_stream.perception.detections import Detection
 from owcl_stream.perception.tracker import Track
 
-_THUMBNAIL = 12  # pixels on a side
+_THUMBNAIL, _SEARCH = 32, 3  # pixels on a side, and how far a box may have drifted at that scale
 _MIN_CONTRAST = 12  # levels of 255, so that the noise on a plain surface is a small change
 # A change below the first is sensor noise. One above the second is another view or object.
 SAME_VIEW, OTHER_VIEW = 0.08, 0.45
 
 
-def thumbnail(image: Image, box: Floats) -> Floats:
-    return resized(cut(image, as_box(box)), _THUMBNAIL, _THUMBNAIL).astype(np.float32)
+def thumbnail(image: Image, box: Floats, margin: int = 0) -> Floats:
+    """The box at a fixed size, blurred. What lies outside the image repeats its edge."""
+    steps, side = (box[2:] - box[:2]) / _THUMBNAIL, _THUMBNAIL + 2 * margin
+    start = box[:2] - margin * steps + steps / 4 - 0.5
+    matrix = np.column_stack([np.diag(steps / 2), start])  # at twice the size, against aliasing
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    large = cv2.warpAffine(
+        image, matrix, (2 * side,) * 2, flags=flags, borderMode=cv2.BORDER_REPLICATE
+    )
+    return np.asarray(
+        cv2.resize(cv2.blur(large, (5, 5)), (side, side), interpolation=cv2.INTER_AREA), np.float32
+    )
 
 
 @dataclass(eq=False)
@@ -48,7 +57,15 @@ class FollowedBox:
     voted_s: float = -np.inf
 
     def change_in(self, image: Image) -> float:
-        """The difference from its last crop, relative to that crop's contrast."""
-        difference = thumbnail(image, self.anchor) - self.thumbnail
-        contrast = np.sqrt(self.thumbnail.var(axis=(0, 1)).mean())
-        return float(np.sqrt(np.mean(difference**2)) / max(contrast, _MIN_CONTRAST))
+        """The difference from its last crop, relative to that crop's contrast.
+
+        The anchor is moved to where the crop fits best, which removes the flow's drift.
+        """
+        window = thumbnail(image, self.anchor, _SEARCH)
+        error, _, best, _ = cv2.minMaxLoc(cv2.matchTemplate(window, self.thumbnail, cv2.TM_SQDIFF))
+        contrast = max(np.sqrt(self.thumbnail.var(axis=(0, 1)).mean()), _MIN_CONTRAST)
+        if (change := np.sqrt(max(error, 0) / self.thumbnail.size) / contrast) <= OTHER_VIEW:
+            steps = (self.anchor[2:] - self.anchor[:2]) / _THUMBNAIL
+            shift = np.tile((np.array(best) - _SEARCH) * steps, 2)
+            self.anchor, self.box = self.anchor + shift, self.box + shift * (not self.is_region)
+        return float(change)
