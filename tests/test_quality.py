@@ -16,6 +16,7 @@ from owcl_calibration.evaluation import embedded
 from owcl_calibration.evaluation.protocols import FewShotCase
 from owcl_calibration.evaluation.trial import Trial
 from owcl_stream import Recognizer
+from owcl_stream.domain.boxes import as_array, iou
 from owcl_stream.domain.examples import Examples
 from owcl_stream.head import weighed
 from owcl_stream.head.statistics import Statistics
@@ -25,7 +26,7 @@ from owcl_stream.protocol import requests
 from owcl_stream.services.learner import binding
 from owcl_stream.services.learner.contradictions import same_object
 from owcl_stream.services.learner.handler import RequestHandler
-from owcl_stream.sources import photos
+from owcl_stream.sources import photos, tabletop
 from owcl_stream.storage.state import State
 from tests.command import Owcl
 
@@ -96,8 +97,8 @@ def test_the_demo_rejects_learns_and_recognises(default_bundle):
 
 
 def test_the_default_model_learns_from_three_frames_and_from_words(default_bundle, tmp_path):
-    """The quick check of accuracy, on the photographs that ship with scikit-image."""
-    recognizer = Recognizer(tmp_path / "state", model=default_bundle.folder)
+    """The quick check of whole frames, on the photographs that ship with scikit-image."""
+    recognizer = Recognizer(tmp_path / "state", model=default_bundle.folder, whole_frame=True)
     shown, described = photos.NAMES[::2], {"motorcycle": "motorcycle", "coffee": "cup of coffee"}
     for name in shown:
         recognizer.teach(name, list(photos.simulated_video(name, 21))[::10])
@@ -111,11 +112,27 @@ def test_the_default_model_learns_from_three_frames_and_from_words(default_bundl
     assert {recognizer.classify(frame).label for frame in empty} == {None}
 
 
+def test_the_default_finds_and_names_objects_and_still_judges_a_texture(default_bundle, tmp_path):
+    recognizer, things = Recognizer(tmp_path / "state"), ("coin", "helmet", "ball")
+    recognizer.teach("coin", tabletop.view(things, 0), boxes=tabletop.boxes(things, 0)["coin"])
+    recognizer.teach("wall", next(photos.simulated_video("bricks", 1)))
+    found = recognizer.classify(tabletop.view(things, 7)).objects
+    true = as_array([*tabletop.boxes(things, 7).values()])
+    fits = iou(true, as_array([each.box for each in found]))
+    assert (fits.shape, fits.max(axis=1).min() > 0.5) == ((3, 3), True)
+    assert [found[at].label for at in fits.argmax(axis=1)] == ["coin", None, None]
+    assert recognizer.classify(next(photos.simulated_video("bricks", 1, seed=1))).label == "wall"
+    assert recognizer.classify(photos.photo("grass")).unknown
+    assert recognizer.classify(tabletop.view((), 0)).status == "empty"
+
+
 @pytest.mark.long
 @pytest.mark.timeout(0)
 def test_the_default_head_is_ahead_of_the_others_over_the_twelve_cases(data, sets, tmp_path):
     methods = [f"--method={name}" for name in ("weighed", "adapted", "checked", "published")]
-    (report,) = Owcl()("eval", *(data / name for name in sets), *methods, "--out", tmp_path)
+    (report,) = Owcl()(
+        "eval", *(data / name for name in sets), *methods, "--whole-frame", "--out", tmp_path
+    )
     means = {name: figures["open_set_accuracy"] for name, figures in report["mean"].items()}
     print(means)
     assert means["adapted"] >= 0.825 - TOLERANCE
@@ -268,7 +285,12 @@ def test_adapting_does_no_harm_with_few_photos(data, sets, tmp_path):
     for case in ("1x1", "5x1", "1x2", "5x2", "1x3", "5x3", "5x5"):
         options = ["--method=weighed", "--method=adapted", "--case", case]
         (report,) = Owcl()(
-            "eval", *(data / name for name in sets), *options, "--out", tmp_path / case
+            "eval",
+            *(data / name for name in sets),
+            *options,
+            "--whole-frame",
+            "--out",
+            tmp_path / case,
         )
         plain, adapted = (
             report["mean"][method]["open_set_accuracy"] for method in ("weighed", "adapted")

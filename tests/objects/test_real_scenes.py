@@ -151,3 +151,29 @@ def test_an_operator_teaches_the_tools_in_four_actions_a_class(
         )
     print(f"{Counter(answers)}; {len(groups)} cards left; F1 {2 * right / total:.3f}")
     assert names <= set(answers)
+
+
+def thinned(data, out):
+    """Every second image, of the first 16 cartons and of three objects in each category."""
+    cartons = sorted(path.name for path in (data / "handheld" / "train").iterdir())[:16]
+    folders = [f"handheld/{split}/{name}" for split in ("train", "test") for name in cartons]
+    folders += [f"turntable/s{s}/o{n + 1}" for s in (1, 2, 3) for n in range(40) if n % 5 < 3]
+    for folder in folders:
+        (out / folder).mkdir(parents=True)
+        for file in sorted((data / folder).iterdir())[::2]:
+            shutil.copy(file, out / folder)
+    shutil.copy(data / "turntable" / "labels.txt", out / "turntable")
+    return out / "handheld", out / "turntable"
+
+
+def test_main_objects_are_named_as_well_as_whole_photos(data, default_bundle, tmp_path):
+    """`cifar100`, the third set of the twelve cases, is too small to search."""
+    sets, means = thinned(data, tmp_path), []
+    for mode in ([], ["--whole-frame"]):
+        (report,) = Owcl()("eval", *sets, "--method=weighed", *mode, "--out", tmp_path / "report")
+        cases = [each["methods"]["weighed"]["overall"] for each in report["results"]]
+        means.append(
+            np.reshape([case["open_set_accuracy"]["mean"] for case in cases], (2, 4)).mean(axis=1)
+        )
+        print(mode, means[-1].round(3))
+    assert (means[0] - means[1]).sum() / 3 >= -0.01
