@@ -3,6 +3,7 @@
 import itertools
 import logging
 import time
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -30,6 +31,7 @@ from owcl_stream.sources.spec import SourceSpec
 # 20 seconds, so that one hour costs about 600 frames.
 _MIN_INTERVAL_S, _INTERVAL_FRACTION = 0.2, 0.01
 _FRAME_TIMEOUT_S = 15
+_MAX_REGIONS = 128
 
 log = logging.getLogger(__name__)
 
@@ -107,13 +109,21 @@ class FrameReader:
     def _main_objects(
         self, frames: Iterable[Frame], with_background: bool, photos: PhotoCropper | None = None
     ) -> Iterator[Detection]:
-        """One object through these frames. The first frame gives the background."""
+        """One object through these frames. The first frame that has it gives the background.
+
+        A frame with no object counts only if none has one, as in a video of a texture.
+        """
         photos, token = photos or self._pipeline.photos, None
+        regions = deque[Detection](maxlen=_MAX_REGIONS)
         for frame in frames:
-            (main,), others = photos.crop_all(frame.image, (), with_background, token)
+            (main,), others = photos.crop_all(frame.image, (), with_background and not token, token)
             self._add_backgrounds(others)
-            main.file, token, with_background = frame.file, main.token, False
-            yield main
+            main.file, token = frame.file, main.token or token
+            if main.token or not photos.finder:
+                yield main
+            else:
+                regions.append(main)
+        yield from () if token else regions
 
     def _add_backgrounds(self, others: list[Detection]) -> None:
         self._pipeline.encoder.fill_in(others)

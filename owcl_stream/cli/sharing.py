@@ -53,6 +53,7 @@ def import_(
         session = TeachingSession(
             robot_state := State(state), model, "auto", whole_frame=whole_frame
         )
+        importing.match_mode(shared, session)
         classes = importing.new_classes(shared, robot_state, purged)
         if shared.manifest.fingerprint != session.bundle.manifest.fingerprint:
             classes = importing.embeddable(classes, shared, path, session)

@@ -62,8 +62,8 @@ class Prediction(Message, frozen=True, tag="prediction"):
     width: int = 0
     height: int = 0
     position_s: float | None = None  # the frame's time within a recording
-    objects: list[DetectedObject] = []  # the main object first
-    omitted: int = 0  # further objects, past the limit
+    objects: list[DetectedObject] = []  # the main one first; a user's own boxes keep their order
+    omitted: int = 0  # further objects, as past the limit
 
     @property
     def published_at(self) -> float:

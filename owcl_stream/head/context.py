@@ -79,8 +79,12 @@ def fit(
     tokens: Tokens,
     coefficients: BoxCoefficients,
     unrelated_cosine: float,
+    are_painted: bool = False,
 ) -> Context | None:
-    """From the named classes, by column. None if there is neither a token nor a background."""
+    """From the named classes, by column. None if there is neither a token nor a background.
+
+    With `are_painted`, a background with no token is a taught frame with its object painted out.
+    """
     limit = max(_MAX_SAMPLES // max(len(classes), 1), _MIN_PER_CLASS)
     columns = {s: at for at, own in classes.items() for s in subsample(own, limit).samples}
     found = {s: token for s, token in zip(columns, tokens([*columns]), strict=True) if token}
@@ -93,7 +97,9 @@ def fit(
         tokens(backgrounds),
     )
     is_taught = (others @ samples.T).max(axis=1) > 1 - (1 - SAME_OBJECT) * unrelated
-    kept = [at for at, token in enumerate(of_others) if not (token and is_taught[at])]
+    kept = [
+        at for at, token in enumerate(of_others) if not is_taught[at] or (are_painted and not token)
+    ]
     return Context(
         samples.astype(np.float16),
         np.array([*columns.values()]),

@@ -92,8 +92,9 @@ class BoxFollower:
         missed, stale = [box for box in self.boxes if box not in matches.values()], []
         for row, candidate in enumerate(candidates):
             if not (box := matches.get(row)):
-                self.add(candidate, key)
+                self.add(candidate, key).rank = row
                 continue
+            box.rank = row
             self._update(box, candidate, found[row], key)
             is_same_crop = iou(found[[row]], as_array(box.anchor)).item() >= _SAME_CROP[pace]
             if box.change > (SAME_VIEW if pace == "full" else OTHER_VIEW) or not is_same_crop:

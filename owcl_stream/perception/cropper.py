@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from owcl_stream.domain.arrays import Image
 from owcl_stream.domain.boxes import Box, as_array, as_box, containment
 from owcl_stream.domain.examples import Mode
@@ -46,6 +48,8 @@ class Cropper:
         if detections.boxes:  # those that are in view, cut to the frame
             boxes = as_array(detections.boxes).clip(0, image.shape[1::-1] * 2)
             is_inside = containment(boxes, as_array(detections.region))[:, 0] > 0
+            is_inside &= (boxes[:, 2:] - boxes[:, :2]).min(axis=1) >= 1
+            detections.omitted = int(np.sum(~is_inside))
             detections.boxes = [as_box(box) for box in boxes[is_inside]]
         detections.has_objects = self.mode == "objects" or detections.boxes is not None
         if detections.has_objects:

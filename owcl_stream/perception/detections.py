@@ -53,7 +53,7 @@ class Detection:
 
 @dataclass
 class Detections:
-    """The objects in one frame, the main object first. It is empty when the frame arrives."""
+    """The objects in one frame. It is empty when the frame arrives."""
 
     source: str
     frame: int
@@ -73,13 +73,14 @@ class Detections:
     zones: dict[str, Box] = field(default_factory=dict)
     has_objects: bool = False  # false if the region is judged as a whole
     objects: list[Detection] = field(default_factory=list)
-    omitted: int = 0  # objects past the limit
+    main: int = 0  # the main object is the first, except among a user's own boxes
+    omitted: int = 0  # objects that are past the limit, not yet classified, or outside the region
     is_reused: bool = False  # no model has run, so the objects keep their last embeddings
     head: Head | None = None  # the head that gave the verdicts
 
     def as_prediction(self, head: Head) -> Prediction:
         objects = [detection.as_object(self.zones) for detection in self.objects]
-        main = objects[0] if objects else Detection().as_object({})
+        main = objects[self.main] if objects else Detection().as_object({})
         sent_ns = self.stamp.time_ns if self.stamp else 0  # many ROS nodes leave it at 0
         return Prediction(
             source=self.source,

@@ -16,10 +16,14 @@ _MIN_CONTRAST = 12  # levels of 255, so that the noise on a plain surface is a s
 SAME_VIEW, OTHER_VIEW = 0.08, 0.45
 
 
-def thumbnail(image: Image, box: Floats, margin: int = 0) -> Floats:
-    """The box at a fixed size, blurred. What lies outside the image repeats its edge."""
-    steps, side = (box[2:] - box[:2]) / _THUMBNAIL, _THUMBNAIL + 2 * margin
-    start = box[:2] - margin * steps + steps / 4 - 0.5
+def thumbnail(image: Image, box: Floats) -> Floats:
+    return _window(image, box)[_SEARCH:-_SEARCH, _SEARCH:-_SEARCH]
+
+
+def _window(image: Image, box: Floats) -> Floats:
+    """The box and a margin at a fixed size, blurred. Beyond the image, its edge is repeated."""
+    steps, side = (box[2:] - box[:2]) / _THUMBNAIL, _THUMBNAIL + 2 * _SEARCH
+    start = box[:2] - _SEARCH * steps + steps / 4 - 0.5
     matrix = np.column_stack([np.diag(steps / 2), start])  # at twice the size, against aliasing
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     large = cv2.warpAffine(
@@ -51,6 +55,7 @@ class FollowedBox:
     is_region: bool = False  # the whole region, in which the finder saw no object
     is_drawn: bool = False
     is_shown: bool = False
+    rank: float = np.inf  # its place among the last candidates
     salience: float = 0.0
     change: float = 0.0  # from the thumbnail to the last searched frame
     misses: int = 0  # searches in a row that have not found it
@@ -61,7 +66,7 @@ class FollowedBox:
 
         The anchor is moved to where the crop fits best, which removes the flow's drift.
         """
-        window = thumbnail(image, self.anchor, _SEARCH)
+        window = _window(image, self.anchor)
         error, _, best, _ = cv2.minMaxLoc(cv2.matchTemplate(window, self.thumbnail, cv2.TM_SQDIFF))
         contrast = max(np.sqrt(self.thumbnail.var(axis=(0, 1)).mean()), _MIN_CONTRAST)
         if (change := np.sqrt(max(error, 0) / self.thumbnail.size) / contrast) <= OTHER_VIEW:

@@ -21,12 +21,14 @@ from owcl_stream.perception.motion_gate import MotionGate
 from owcl_stream.perception.object_tracker import ObjectTracker
 from owcl_stream.perception.proposals import MAX_OBJECTS, Proposals
 from owcl_stream.perception.tracker import Track
+from owcl_stream.sources import images
 
 MAX_OWN_BOXES = 100
 _MIN_SEARCH_INTERVAL_S = {"full": 0.0, "video": 0.5, "live": 0.0}
 _MAX_SEARCH_INTERVAL_S = 15.0
 _CONFIRM_S = 0.8  # for which an object must be reported before it may reach the inbox
 _VOTE_INTERVAL_S = 0.25  # an unchanged view votes again so often
+_SLOW_INTERVAL_S = 0.7
 _MAX_MOTIONS = 600  # frames that a drawn box can be carried over
 
 
@@ -51,6 +53,7 @@ class ObjectStream:
         self._motions = deque[tuple[int, Motion]](maxlen=_MAX_MOTIONS)
         self._search: tuple[Keyframe, Future[Proposals]] | None = None
         self._searched: Detections | None = None
+        self._last: tuple[int, float] | None = None  # the last frame's number and time
         self._head: Head | None = None
         self._searched_tokens = self._omitted = 0
         self._has_had_objects = False  # since the last cut
@@ -65,6 +68,9 @@ class ObjectStream:
         """Fill in the frame's objects."""
         image = frame.picture
         assert image is not None
+        if frame.pace == "live" and self._is_slow(frame):
+            frame.pace = "video"
+        self._last = frame.frame, frame.seconds
         is_new_scene = self._follow(frame, image)
         frame.is_reused = True
         if not self._search and self._needs_search(frame, image, head):
@@ -76,6 +82,12 @@ class ObjectStream:
             self._add_drawn(key, search.result())
         self._embed(frame, head, waits)
         self._report(frame, head)
+        frame.picture = images.shrink(image)  # its tracks keep it
+
+    def _is_slow(self, frame: Detections) -> bool:
+        """Whether the source's frames are too far apart to leave any work to the next one."""
+        number, seconds = self._last or (frame.frame, frame.seconds)
+        return frame.seconds - seconds > _SLOW_INTERVAL_S * (frame.frame - number)
 
     def _follow(self, frame: Detections, image: Image) -> bool:
         """Move all that is known to this frame. Returns whether nothing is known about it."""
@@ -196,7 +208,12 @@ class ObjectStream:
             shown = suppression.main_first(suppression.reported(views), frame.region, self._main)
         else:
             shown = suppression.main_first(list(views), frame.region, self._main)
-        self._main, frame.omitted = next(iter(shown), None), self._omitted
+        self._main = next(iter(shown), None)
+        if frame.boxes is not None:  # in the user's order
+            shown.sort(key=lambda box: box.rank)
+        waiting = sum(box.is_whole and not box.view for box in self._follower.boxes)
+        frame.omitted += self._omitted + waiting
+        frame.main = shown.index(self._main) if self._main else 0
         self._follower.show(shown)
         frame.objects = [self._as_detection(box, views[box], frame, head) for box in shown]
 

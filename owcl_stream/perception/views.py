@@ -44,16 +44,27 @@ class ViewSelector:
 
 
 class MainObjectViews(ViewSelector):
-    """Follows the main object of the first frame, for as long as it stays in view."""
+    """Follows the first frame's main object, also if it comes back with another id."""
 
     _sighting = ""
 
     def add(self, frame: Detections) -> None:
-        for main in ([o for o in frame.objects if o.sighting == self._sighting] or frame.objects)[
-            :1
-        ]:
+        found = [each for each in frame.objects if each.sighting == self._sighting]
+        if not found:
+            found = (
+                list(filter(self._may_be_it, frame.objects)) if frame.has_objects else frame.objects
+            )
+        for main in found[:1]:
             self._sighting = main.sighting
             self.offer(main)
+
+    def _may_be_it(self, detection: Detection) -> bool:
+        if not self.count:
+            return True
+        return (
+            self._bundle.similarity(self._units, detection.embedding).max()
+            >= self._bundle.limits.group
+        )
 
 
 def as_view(detection: Detection) -> View:

@@ -13,7 +13,7 @@ from owcl_stream.domain import labels, tokens
 from owcl_stream.domain.embeddings import unpacked
 from owcl_stream.domain.errors import OwclError, check_format, reason
 from owcl_stream.protocol import records
-from owcl_stream.protocol.replies import ClassContents
+from owcl_stream.protocol.replies import ClassContents, LearnerStatus
 from owcl_stream.protocol.requests import MAX_DESCRIPTION, Id, SharedSample
 from owcl_stream.storage.backup import ZIP_DAMAGE
 
@@ -31,10 +31,14 @@ class SharedManifest(msgspec.Struct, frozen=True):
     model: str
     fingerprint: Id
     classes: list[ClassContents]
+    whole_frame: bool = True  # false if the samples are crops of objects
 
 
 def write(
-    file: IO[bytes], model: str, classes: list[ClassContents], samples: Iterable[SharedSample]
+    file: IO[bytes],
+    status: LearnerStatus,
+    classes: list[ClassContents],
+    samples: Iterable[SharedSample],
 ) -> list[ClassContents]:
     """Write the file. Returns the classes as written, as a sample may be purged meanwhile."""
     written, fingerprint = set(), "none"
@@ -50,7 +54,7 @@ def write(
             written.add(sample.id)
             fingerprint = sample.fingerprint
         classes = only(classes, written)
-        manifest = SharedManifest(FORMAT, model, fingerprint, classes)
+        manifest = SharedManifest(FORMAT, status.model, fingerprint, classes, status.whole_frame)
         archive.writestr(_MANIFEST, msgspec.json.encode(manifest), zipfile.ZIP_DEFLATED)
     return classes
 

@@ -63,6 +63,10 @@ class Setup(msgspec.Struct, frozen=True):
         if chosen.mode == "objects" and not bundle.finder:
             cause = f"the state finds objects, but the bundle {bundle.folder} has no finder"
             raise OwclError(cause, "export it with --finder", "conflict")
+        old, new = (m.finder and m.finder.fingerprint for m in (self.manifest, bundle.manifest))
+        if self.mode == chosen.mode == "objects" and old != new and self.head_version:
+            cause = f"the state was taught with another finder than that of {bundle.folder}"
+            raise OwclError(cause, "export the bundle with the same --finder", "conflict")
         is_new = chosen != self or _head_inputs(bundle) != _head_inputs(self.bundle)
         folder, version = str(bundle.folder), self.head_version + is_new
         return replace(chosen, bundle_folder=folder, manifest=bundle.manifest, head_version=version)

@@ -56,6 +56,20 @@ def embeddable(
     return only(classes, usable)
 
 
+def match_mode(shared: SharedFile, session: TeachingSession) -> None:
+    """A new state takes the file's mode, as a whole frame and an object's crop look different."""
+    setup, is_whole = read_setup(session.state.store), shared.manifest.whole_frame
+    if not setup and session.whole_frame is None:
+        session.whole_frame = is_whole or None
+    elif is_whole != (setup.mode != "objects" if setup else session.whole_frame):
+        kinds = ("whole frames", "objects") if is_whole else ("objects", "whole frames")
+        log.warning(
+            "the file has %s, but the state judges %s, so small things may stay unknown; "
+            "`owcl share --folders` and `owcl teach` crop the pictures again",
+            *kinds,
+        )
+
+
 def lesson(contents: ClassContents) -> BatchFactory:
     is_named = contents.role == "named"
     return partial(requests.Teach, contents.name) if is_named else _LESSONS_BY_ROLE[contents.role]

@@ -69,7 +69,7 @@ def _write_file(
         raise OwclError(f"there is no folder {path.parent}", "create it first", "not_found")
     with scratch.folder(client.state, path.parent) as folder:
         with create_private(partial := folder / "partial") as file:
-            classes = shared_file.write(file, client.status().model, classes, samples())
+            classes = shared_file.write(file, client.status(), classes, samples())
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)

@@ -71,6 +71,7 @@ def test_every_route_answers_as_the_openapi_description_says(pipeline, client, t
     call("mark_unknown", clips=clips)
     call("adapt", clips=clips)
     assert "no text encoder" in call("describe", 422, labels=["mug"])["cause"]
+    assert call("add_object", 422, source=source, box=[0, 0, 9, 9])["code"] == "conflict"
     for name in ("classes", "history", "status", "versions"):
         call(name)
     assert called == set(description["paths"])

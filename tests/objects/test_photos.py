@@ -10,8 +10,11 @@ from owcl_stream.domain.boxes import as_array, iou
 from owcl_stream.domain.lessons import is_background
 from owcl_stream.perception import object_stream, proposals
 from owcl_stream.protocol import replies, requests
+from owcl_stream.services.learner import backgrounds as painting
+from owcl_stream.services.learner.handler import RequestHandler
 from owcl_stream.sources import images, photos
-from tests.things import box_at, scene, view, views
+from owcl_stream.storage.state import State
+from tests.things import box_at, save_video, scene, view, views
 
 THREE = {"red": (170, 120), "green": (20, 30), "blue": (300, 200)}
 
@@ -100,7 +103,11 @@ def test_own_boxes_take_the_place_of_the_finder_with_any_bundle(state, bundle, m
     recognizer.teach("green", [scene(THREE, seed=s) for s in range(6)], boxes=[box_at(20, 30)] * 6)
     boxes = [box_at(*THREE["blue"]), box_at(*THREE["green"])]
     found = recognizer.classify(scene(THREE), np.array(boxes)).objects
-    assert {each.box: each.label for each in found} == {boxes[0]: None, boxes[1]: "green"}
+    assert [(each.box, each.label) for each in found] == [(boxes[0], None), (boxes[1], "green")]
+    assert [each.label for each in recognizer.classify(scene(THREE), boxes[::-1]).objects] == [
+        "green",
+        None,
+    ]
     assert recognizer.classify(scene(THREE), []).status == "empty"
     monkeypatch.setattr(object_stream, "MAX_OWN_BOXES", 1)
     limited = recognizer.classify(scene(THREE), boxes)
@@ -149,3 +156,43 @@ def test_backgrounds_go_with_an_undo_and_are_erased_by_a_purge(recognizer):
     recognizer.purge("thing")
     assert not dict(recognizer.images(kept))
     assert at(recognizer.classify(scene(THREE)), THREE["green"]).label == "green"
+
+
+def test_a_purge_erases_the_object_from_the_backgrounds_of_other_lessons(recognizer):
+    recognizer.teach("thing", scene(THREE))
+    ignored = recognizer.ignore(scene({"blue": (100, 100)}, seed=1))
+    assert (
+        recognizer.purge(lesson=ignored.lesson).summary
+        == "erased 1 sample and 1 background for good"
+    )
+    assert len(backgrounds(recognizer)) == 1
+
+
+def test_a_video_that_starts_on_the_bare_table_does_not_teach_it(
+    owcl, recognizer, object_bundle, tmp_path
+):
+    video = save_video(tmp_path / "a.mp4", [scene({})] * 6 + [scene({"red": (170, 120)})] * 6)
+    owcl("teach", video, "--label", "red", "--model", object_bundle.folder)
+    assert [recognizer.classify(scene(things)).label for things in ({}, THREE)] == [None, "red"]
+
+
+def test_undo_takes_the_last_lesson_even_if_an_earlier_ones_background_came_later(
+    state, object_bundle
+):
+    recognizer = Recognizer(state, model=object_bundle.folder, whole_frame=True)
+    handler = RequestHandler(State(state))
+    handler.answer(requests.Teach("red", images=[images.encode(scene({"red": (170, 120)}))]))
+    handler.answer(requests.Ignore(images=[images.encode(view("blue"))]))
+    lesson, frames = handler.unpainted.popleft()
+    handler.learn_backgrounds(lesson, painting.painted(frames, handler.embedder))
+    assert backgrounds(recognizer)
+    assert "ignored" in recognizer.undo().summary
+
+
+def test_a_new_state_takes_the_mode_of_a_file_that_it_imports(owcl, object_bundle, state, tmp_path):
+    teach(
+        Recognizer(other := tmp_path / "other", model=object_bundle.folder, whole_frame=True), "red"
+    )
+    owcl("share", file := tmp_path / "red.owcl", "--state", other)
+    owcl("import", file, "--model", object_bundle.folder)
+    assert Recognizer(state).classify(scene({"red": (104, 100)}, seed=9)).label == "red"

@@ -9,6 +9,7 @@ from owcl_stream.perception.detections import Detections
 from owcl_stream.perception.encoder import Encoder
 from owcl_stream.perception.finder import Finder
 from owcl_stream.perception.pipeline import PerceptionPipeline
+from owcl_stream.perception.views import MainObjectViews
 from owcl_stream.services.inference.reporter import SightingReporter
 from tests.things import box_at, scene
 
@@ -98,6 +99,26 @@ def test_a_still_desk_is_searched_seldom_and_asks_about_each_thing_once(play, mo
 def test_a_textured_table_is_empty_once_its_things_have_been_taken_away(play):
     predictions, _ = play([scene(TWO)] * 5 + [scene({})] * 10)
     assert predictions[-1].status == "empty"
+
+
+def test_a_live_source_with_seconds_between_its_frames_gets_each_ones_own_objects(object_bundle):
+    pipeline = PerceptionPipeline(Encoder(object_bundle), "objects")
+    images = scene({}), scene(TWO | {"blue": (20, 200)}), scene({})
+    frames = (Detections("camera", n, 5.0 * n, pace="live") for n in range(3))
+    found = pipeline.predictions(map(pipeline.cropper.crop, frames, images), Head())
+    assert [len(prediction.objects) for prediction in found][1:] == [3, 0]
+
+
+def test_a_recording_keeps_to_its_object_while_that_is_hidden(object_bundle):
+    pipeline, views = (
+        PerceptionPipeline(Encoder(object_bundle), "objects"),
+        MainObjectViews(object_bundle),
+    )
+    for number, things in enumerate([TWO, {"green": TWO["green"]}, TWO]):
+        frame = pipeline.cropper.crop(Detections("camera", number, number / FPS), scene(things))
+        next(pipeline.predictions([frame], Head()))
+        views.add(frame)
+    assert views.count == 1
 
 
 def test_a_blip_does_not_reach_the_inbox(play):

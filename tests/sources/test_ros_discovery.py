@@ -19,9 +19,9 @@ NODE = """
 import sys, time
 from cyclonedds.pub import DataWriter
 from cyclonedds.sub import DataReader
-from owcl_stream.sources.ros import dds
+from owcl_stream.sources.ros import dds, vision_msgs
 
-participant, kind = dds.join(), dds.Classification
+participant, kind = dds.join(), vision_msgs.Classification
 topic, qos = dds.topic(participant, "/names", kind), dds.qos(kind, 100)
 writer, reader = DataWriter(participant, topic, qos), DataReader(participant, topic, qos)
 while True:

@@ -154,7 +154,7 @@ class ControlHandler:
             if request.unknowns:
                 sightings = [each.sighting for each in objects if each.steady_status == "unknown"]
             elif feed.has_objects and not request.sighting:
-                sightings = [each.sighting for each in objects[:1]]
+                sightings = [last.sighting] if last and objects else []
             seen = [recent.between(request.since, request.until, id) for id in sightings]
         clips = [ViewSelector(self._encoder.bundle, _MAX_CAPTURED_VIEWS) for _ in seen]
         for views, own in zip(clips, seen, strict=True):

@@ -45,12 +45,8 @@ class SightingReporter:
         if not track.box or frame.picture is None:
             return sighting
         if self._scene[0] is not frame:
-            self._scene = (
-                frame,
-                images.encode(
-                    images.shrink(cut(frame.picture, frame.region)), quality=_SCENE_QUALITY
-                ),
-            )
+            region = as_box(np.multiply(frame.region, frame.picture.shape[1] / frame.width))
+            self._scene = frame, images.encode(cut(frame.picture, region), quality=_SCENE_QUALITY)
         corner, size = frame.region[:2], np.subtract(frame.region[2:], frame.region[:2])
         box = as_box(np.subtract(track.box, corner * 2) / np.tile(size, 2), digits=4)
         return replace(sighting, scene=self._scene[1], box=box)

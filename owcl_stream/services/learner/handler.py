@@ -216,13 +216,15 @@ class RequestHandler:
             if not self.learner.store.sample(sample):
                 raise OwclError(f"there is no sample {sample}", "see `owcl samples`", "not_found")
         erasure, unreached = purge.plan(samples, self.learner, self.inbox), None
-        erased = sum(not is_background(id) for id in erasure.samples) or len(erasure.samples)
+        erased, others = len(erasure.samples), sum(map(is_background, erasure.samples))
         if not erased:  # a replaced state may still hold the class
             erased, unreached = purge.clear_elsewhere(self._state, purge.Purged([], request.label))
             if not erased:
                 cause, hint = f"no samples are kept under {request.label!r}", "; ".join(unreached)
                 raise OwclError(cause, hint or "see `owcl classes`", "not_found")
-        lesson = self._lesson(request, lessons.PurgeAction(erasure.samples), purge.summary(erased))
+        lesson = self._lesson(
+            request, lessons.PurgeAction(erasure.samples), purge.summary(erased - others, others)
+        )
         purged = purge.Purged.read(erasure, request.label, self._state, self.learner)
         purge.commit(erasure, [lesson], self.learner, self.inbox)
         if unreached is None:

@@ -207,7 +207,10 @@ def _undoable(id: str | None, known: LabelState, origin: str) -> Lesson:
     own = (
         lesson.id
         for lesson in filter(known.is_in_effect, reversed(known.log))
-        if lesson.origin == origin and not isinstance(lesson.action, lessons.UndoAction)
+        if lesson.origin == origin
+        and not isinstance(lesson.action, lessons.UndoAction)
+        # A lesson's backgrounds may come after later lessons.
+        and not (lesson.part_of and getattr(lesson.action, "is_background", False))
     )
     id = id or next(own, None)
     if not id:

@@ -211,6 +211,7 @@ class Learner:
             self.tokens,
             shipped.box_coefficients(),
             self.setup.manifest.unrelated_cosine,
+            are_painted=self.setup.mode != "objects",
         )
 
     def _with_descriptions(self, head: Head, names: dict[str, str]) -> Head:

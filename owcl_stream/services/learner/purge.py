@@ -1,5 +1,6 @@
 """Erasing samples permanently, with everything else in a state that shows the same object."""
 
+import itertools
 import shutil
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing
@@ -15,6 +16,7 @@ from owcl_stream.domain.lessons import RESERVED, Lesson, Sample, is_background, 
 from owcl_stream.domain.words import count
 from owcl_stream.head import weighed
 from owcl_stream.head.base import DEFAULT_STRICTNESS
+from owcl_stream.head.context import SAME_OBJECT
 from owcl_stream.head.neighbours import Sketches
 from owcl_stream.protocol import requests
 from owcl_stream.protocol.replies import SightingInfo
@@ -82,7 +84,8 @@ def plan(
     shown.update(_recognised(erased_classes, sorted({*unlabelled, *views} - shown), learner))
     touched = [sighting for sighting in sightings if not shown.isdisjoint(sighting.views)]
     shown.update(view for sighting in touched for view in sighting.views)
-    related = (shown & unlabelled).union(known.backgrounds_of(chosen)) - chosen.keys()
+    backgrounds = *known.backgrounds_of(chosen), *_similar_backgrounds(chosen, learner)
+    related = (shown & unlabelled).union(backgrounds) - chosen.keys()
     return Erasure([*chosen, *sorted(related)], touched, erased_classes)
 
 
@@ -99,8 +102,9 @@ def commit(
     inbox.catch_up()
 
 
-def summary(samples: int) -> str:
-    return f"erased {count(samples, 'sample')} for good"
+def summary(samples: int, backgrounds: int = 0) -> str:
+    others = f" and {count(backgrounds, 'background')}" * bool(backgrounds)
+    return f"erased {count(samples, 'sample')}{others} for good"
 
 
 def clear_elsewhere(state: State, purged: Purged) -> tuple[int, list[str]]:
@@ -162,6 +166,16 @@ def _copies(
         stored = list(filter(None, map(learner.store.sample, block)))
         for copies in find_copies(stored, among, learner, sketches).values():
             yield from copies
+
+
+def _similar_backgrounds(samples: Iterable[str], learner: Learner) -> Iterator[str]:
+    """The backgrounds, of any lesson, that show what one of these samples shows."""
+    store, stored = learner.store, list(filter(is_background, learner.label_state.held()))
+    pictures = [id for id in samples if stored and not is_background(id) and store.sample(id)]
+    for block in _blocks([id for id in pictures if learner.label_state.is_held(id)]):
+        for others in _blocks(stored):
+            similarity = learner.bundle.similarity(*map(store.embeddings, (others, block)))
+            yield from itertools.compress(others, similarity.max(axis=1) >= SAME_OBJECT)
 
 
 def _recognised(
