@@ -21,6 +21,7 @@ Kind = Literal["weighed", "checked", "published", "pro-kt"]
 DEFAULT_STRICTNESS = 0.5
 _CLOSEST = 3  # classes that a verdict lists
 _SAME_VIEW = 0.97  # the similarity to a sample at which the context cannot take a name away
+_BACKGROUND_REACH = 1.2  # over 1, as painting an object out leaves traces
 _BOX_ODDS = 0.7  # a box is named from a probability of a third, as F1 peaks below a half
 _NO_WEIGHTS = np.zeros((0, 0))
 
@@ -125,7 +126,7 @@ class Head:
             score = self.score_at(odds + _BOX_ODDS)
             judged = self._verdict("named", verdict.closest, score, doubt=0)
             return replace(judged, confidence=float(scipy.special.expit(odds)))
-        if len(backgrounds) and backgrounds[-1] > own:
+        if len(backgrounds) and 1 - backgrounds[-1] < _BACKGROUND_REACH * (1 - own):
             score = min(verdict.score, self.threshold - self.scale)
             return self._verdict("named", verdict.closest, score, self.doubt)
         return verdict

@@ -21,7 +21,7 @@ MAX_BACKGROUNDS = 24  # boxes from one picture
 _MAX_BACKGROUND_FRAMES = 12
 _SAME_OBJECT_GAIN = 10  # in objectness, for each unit of cosine to the token of the frame before
 _MAX_PAINTED = 0.25  # of the picture; a larger object leaves the background little to be learnt
-_PAINT_MARGIN = 0.08
+_PAINT_MARGIN, _OBJECT_LEVELS = 0.08, 25
 
 
 def background_frames(pictures: int, classes: int = 1) -> set[int]:
@@ -93,4 +93,7 @@ def painted_out(square: Image, finder: Finder) -> Image | None:
         return None
     mask = np.zeros(square.shape[:2], np.uint8)
     crops.cut(mask, as_box(box + np.array([-2, -2, 2, 2])), _PAINT_MARGIN)[:] = 1
+    # A large smear would itself look like an object, so only what differs from it is painted.
+    differs = cv2.absdiff(square, cv2.inpaint(square, mask, 3, cv2.INPAINT_TELEA)).max(axis=2)
+    mask &= cv2.dilate((differs > _OBJECT_LEVELS).astype(np.uint8), np.ones((5, 5), np.uint8))
     return np.asarray(cv2.inpaint(square, mask, 3, cv2.INPAINT_TELEA), np.uint8)

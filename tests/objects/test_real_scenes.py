@@ -20,11 +20,11 @@ from tests.objects import films
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(0)]
 
-# The frames of `tools` that show one tool alone: those to teach, and one that is held out.
+# The frames of `tools` that show one kind of tool alone: those to teach, and one that is held out.
 ALONE = {
     "cutting_pliers": ([28, 29, 30, 31], 32),
     "hammer": ([0, 1], 2),
-    "screwdriver": ([19], 20),
+    "ratchet": ([3], 4),
     "gun": ([43], 45),
 }
 
@@ -48,11 +48,14 @@ def teach_boxes(recognizer, frames):
 
 @pytest.mark.parametrize("whole_frame", [False, True])
 def test_the_empty_bench_gets_no_name_and_the_tools_do(data, default_bundle, state, whole_frame):
-    """The bench is the median of the frames with one tool, and a frame patched from another."""
-    pictures = list(map(picture, frames_of(data, "tools")[:46]))
-    median = np.median([pictures[at] for at in (0, 3, 11, 20, 30, 33, 45)], axis=0).astype(np.uint8)
-    patched = pictures[20].copy()
-    patched[150:400, 250:400] = median[150:400, 250:400]
+    """The empty benches are frames of one tool, with the median of all frames in its place."""
+    frames = frames_of(data, "tools")[:46]
+    pictures, benches = list(map(picture, frames)), []
+    for at in (20, 32):
+        x0, y0, x1, y1 = np.add(frames[at]["objects"][0]["box"], (-8, -8, 8, 8))
+        others = np.stack([each[y0:y1, x0:x1] for each in pictures])
+        benches.append(bench := pictures[at].copy())
+        bench[y0:y1, x0:x1] = np.median(others, axis=0)
     recognizer = Recognizer(state, model=default_bundle.folder, whole_frame=whole_frame)
     for count, (name, (taught, _)) in enumerate(ALONE.items(), 1):
         recognizer.teach(name, [pictures[at] for at in taught])
@@ -60,10 +63,7 @@ def test_the_empty_bench_gets_no_name_and_the_tools_do(data, default_bundle, sta
             held_out = {name: pictures[at] for name, (_, at) in list(ALONE.items())[:count]}
             found = {name: recognizer.classify(image).label for name, image in held_out.items()}
             named = [
-                o.label
-                for bench in (median, patched)
-                for o in recognizer.classify(bench).objects
-                if o.label
+                o.label for bench in benches for o in recognizer.classify(bench).objects if o.label
             ]
             print(f"{count} taught: {found}; names on the bench: {named}")
             assert not named

@@ -17,8 +17,8 @@ from owcl_stream.services.learner.learner import Learner
 from owcl_stream.sources import images
 
 _MAX_FROM_INBOX = 48  # sightings
-_UNCHANGED = 0.9  # a frame that stays this similar is of a scene or a heap, not of that object
-_MAX_PAINTED = 3  # samples of one batch
+_UNCHANGED = 0.95  # a frame that stays this similar is of a scene or a heap, not of that object
+_MAX_PAINTED = 4  # samples of one batch
 
 
 def action(backgrounds: Sequence[Sample]) -> lessons.TeachAction:
@@ -58,7 +58,7 @@ def painted(frames: list[Sample], embedder: Embedder) -> list[Sample]:
                 break
             (embedding,) = embedder.encoder.embed([crops.crop(empty, embedder.encoder.size)])
             if embedder.bundle.similarity(frame.embedding, embedding) >= _UNCHANGED:
-                break
+                continue
             sample = Sample(embedding, images.encode(empty), stored_as=crops.picture_id(empty))
             found.append(as_background(sample))
     return found
