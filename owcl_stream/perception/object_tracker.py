@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from owcl_stream.domain.arrays import Floats
-from owcl_stream.domain.boxes import as_array, centre
+from owcl_stream.domain.boxes import as_array, centre, containment
 from owcl_stream.perception.detections import Detections
 from owcl_stream.perception.motion import Motion
 from owcl_stream.perception.tracker import Track
 from owcl_stream.runtime.bundle import Bundle
 
 MAX_LOST = 64  # tracks of one source
+_IN_VIEW = 0.5  # of a box
 
 
 @dataclass
@@ -19,6 +20,7 @@ class _Lost:
     box: Floats | None  # (4,) where it would be if it stood still; None after a cut
     seconds: float
     frame: int
+    has_left: bool = False  # the camera has turned away from it
 
 
 @dataclass
@@ -29,20 +31,26 @@ class ObjectTracker:
         bundle: a view continues a nearby track if it is within its `limits.track` of a recent
             view, and a track anywhere in the frame if it is within `limits.group`.
         max_lost_s, max_lost_frames: a lost track ends when both have passed.
+        max_outside_s: replaces `max_lost_s` for an object that has left the frame.
         reach: how far away a nearby track may be, in diagonals of its box.
     """
 
     bundle: Bundle
     max_lost_s: float = 3.0
     max_lost_frames: int = 3
+    max_outside_s: float = 10.0
     reach: float = 1.0
     tracks: list[Track] = field(default_factory=list, init=False)  # lost ones too
     _lost: dict[Track, _Lost] = field(default_factory=dict, init=False)
 
     def update(self, frame: Detections, motion: Motion) -> None:
         """Move the lost tracks with the camera, and end those that have been lost for too long."""
+        region = as_array(frame.region)
         for number, (track, lost) in enumerate(list(self._lost.items())[::-1]):
-            is_old = abs(frame.seconds - lost.seconds) > self.max_lost_s
+            if lost.box is not None:
+                lost.has_left |= containment(as_array(lost.box), region).item() < _IN_VIEW
+            limit_s = self.max_outside_s if lost.has_left else self.max_lost_s
+            is_old = abs(frame.seconds - lost.seconds) > limit_s
             if number >= MAX_LOST or (is_old and frame.frame - lost.frame > self.max_lost_frames):
                 del self._lost[track]
                 self.tracks.remove(track)

@@ -66,6 +66,14 @@ def test_an_id_survives_a_short_occlusion(play, hidden_s, is_same):
     assert (id_at(predictions[0], *TWO["red"]) == id_at(predictions[-1], *TWO["red"])) == is_same
 
 
+def test_an_id_survives_while_the_camera_looks_away(play):
+    things = {"red": (20, 120), "green": (300, 30)}
+    pans = [*range(0, 120, 6), *[120] * 50, *range(120, -1, -6), *[0] * 8]
+    predictions, _ = play(scene(things, pan) for pan in pans)
+    assert len(predictions[60].objects) == 1
+    assert id_at(predictions[0], 20, 120) == id_at(predictions[-1], 20, 120)
+
+
 def test_another_object_in_the_same_place_is_another_sighting(play):
     predictions, _ = play([scene({"red": (90, 90)})] * 10 + [scene({"blue": (90, 90)})] * 10)
     assert predictions[0].sighting != predictions[-1].sighting
