@@ -24,7 +24,7 @@ from owcl_stream.storage.state import State
 from owcl_stream.tools.output import say
 from owcl_stream.tools.run.pipeline import ConsoleOptions
 
-_TO_LABEL = 2  # the first things that the operator finds in the inbox
+_TO_LABEL, _LABELS = ("cat", "coin", "coffee"), 2  # each mode shows two of them
 _MIN_FRAMES, _MAX_FRAMES = 200, 900  # the demo ends when it has shown all, after the first
 
 
@@ -74,7 +74,7 @@ class _DemoOperator:
         for name, found in seen.items():
             if name not in self._printed or self._printed[name] != found.steady_label:
                 self._has_seen_a_new_thing |= (
-                    name not in self._printed and len(self._labels) == _TO_LABEL
+                    name not in self._printed and len(self._labels) == _LABELS
                 )
                 self._printed[name], box = (
                     found.steady_label,
@@ -87,9 +87,11 @@ class _DemoOperator:
                 self._recognised.append(found.label == name)
             else:
                 self._rejected.append(found.status == "unknown")
-        if len(self._labels) < _TO_LABEL and time.monotonic() - self._looked_at > 1:
+        if len(self._labels) < _LABELS and time.monotonic() - self._looked_at > 1:
             self._looked_at = time.monotonic()
-            self._label_one({found.sighting: name for name, found in seen.items()})
+            self._label_one(
+                {found.sighting: name for name, found in seen.items() if name in _TO_LABEL}
+            )
         return prediction.frame >= (_MIN_FRAMES if self._has_seen_a_new_thing else _MAX_FRAMES)
 
     def _things(self, prediction: Prediction) -> dict[str, DetectedObject]:
