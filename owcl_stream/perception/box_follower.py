@@ -22,7 +22,7 @@ from owcl_stream.perception.proposals import MAX_OBJECTS
 
 _MIN_OVERLAP = 0.3  # IoU, for a box to continue another
 _SAME_CROP = {"full": 0.9, "video": 0.7, "live": 0.7}  # IoU, for it to keep its embedding
-_MIN_IN_VIEW = 0.25
+_MIN_IN_VIEW, _AT_EDGE = 0.25, 0.01  # of a box, and of the region
 _MAX_HIDDEN_MISSES = 3  # a box that is not reported is kept so long, to save embedding it again
 _UNANSWERED_S = 120  # a drawn box that gets no name is kept so long
 _STALE_S, _REFRESHES = 2.0, 2  # a slightly changed view is embedded again; so many for each search
@@ -64,6 +64,10 @@ class BoxFollower:
             box.box, box.anchor = pair
         return self.remove([box for box, stays in zip(moving, in_view, strict=True) if not stays])
 
+    def has_come_into_view(self, region: Box) -> bool:
+        """Whether a box that the edge had cut off has moved inward, so that more of it is seen."""
+        return any(_has_entered(box, region) for box in self.boxes)
+
     def remove(self, gone: list[FollowedBox]) -> list[FollowedBox]:
         self.boxes = [box for box in self.boxes if box not in gone]
         return gone
@@ -84,7 +88,8 @@ class BoxFollower:
         )
         if pace != "full":  # another box on an unchanged picture competes with it, by its verdict
             is_kept = np.array(
-                [box.change <= OTHER_VIEW and box.is_shown for box in self.boxes], bool
+                [b.change <= OTHER_VIEW and b.is_shown and not b.is_cut_off for b in self.boxes],
+                bool,
             )
             overlaps[(overlaps < _SAME_CROP[pace]) & is_kept] = 0
         pairs = zip(*scipy.optimize.linear_sum_assignment(overlaps, maximize=True), strict=True)
@@ -103,9 +108,9 @@ class BoxFollower:
                 stale += [(box, candidate)] * (box.is_shown and not box.pending)
         for box, candidate in sorted(stale, key=lambda pair: pair[0].cropped_s)[:_REFRESHES]:
             self._crop(box, candidate, key)
-        for box in missed:
-            box.misses += 1
         kept = [box for box in missed if _is_still_there(box, key.frame)]
+        for box in kept:
+            box.misses += 1
         kept.sort(key=lambda box: (not box.is_drawn, not box.is_shown, box.misses))
         return self.remove([box for box in missed if box not in kept[: MAX_OBJECTS // 2]])
 
@@ -127,6 +132,7 @@ class BoxFollower:
         stays_whole = box.is_shown and box.is_whole and box.change <= OTHER_VIEW
         box.is_whole = found.is_whole or box.is_drawn or (stays_whole and key.frame.pace != "full")
         box.box = as_array(found.box)[0] if found.is_region else now
+        box.is_cut_off = _to_edge(as_array(found.box)[0], key.frame.region) < _AT_EDGE
         box.is_region, box.misses = found.is_region, 0
         box.salience = found.token.salience if found.token else 0.0
 
@@ -142,13 +148,23 @@ class BoxFollower:
         box.thumbnail = thumbnail(key.image, as_array(found.box)[0])
 
 
+def _has_entered(box: FollowedBox, region: Box) -> bool:
+    return box.is_cut_off and not box.is_drawn and _to_edge(box.box, region) > 3 * _AT_EDGE
+
+
+def _to_edge(box: Floats, region: Box) -> float:
+    """The distance to the region's nearest edge, as a fraction of the region's size."""
+    gaps = (box - region) * (1, 1, -1, -1)
+    return float(np.min(gaps / np.tile(np.subtract(region[2:], region[:2]), 2)))
+
+
 def _is_still_there(box: FollowedBox, frame: Detections) -> bool:
     """Whether to keep a box that the finder has missed."""
-    if box.change > OTHER_VIEW or box.is_region:
+    if box.change > OTHER_VIEW or box.is_region or _has_entered(box, frame.region):
         return False
     if box.is_drawn:
         is_unknown = not box.view or box.view.verdict.status == "unknown"
         return not is_unknown or abs(frame.seconds - box.cropped_s) < _UNANSWERED_S
     if frame.pace == "full" or frame.boxes is not None:
         return False
-    return box.is_shown or box.misses <= _MAX_HIDDEN_MISSES
+    return box.is_shown or box.misses < _MAX_HIDDEN_MISSES

@@ -53,6 +53,7 @@ class FollowedBox:
     track: Track | None = None
     is_whole: bool = False  # whether it is reported even if it has no name
     is_region: bool = False  # the whole region, in which the finder saw no object
+    is_cut_off: bool = False  # it touched the edge of the region when it was found
     is_drawn: bool = False
     is_shown: bool = False
     rank: float = np.inf  # its place among the last candidates

@@ -118,7 +118,8 @@ class ObjectStream:
         if elapsed_s < _MIN_SEARCH_INTERVAL_S[frame.pace]:
             return False
         is_due = elapsed_s > _MAX_SEARCH_INTERVAL_S or tokens != self._searched_tokens
-        return is_due or self._estimator.has_changed()
+        has_entered = self._follower.has_come_into_view(frame.region)
+        return is_due or has_entered or self._estimator.has_changed()
 
     def _start_search(self, frame: Detections, image: Image, head: Head) -> None:
         self._searched, frame.is_reused = frame, False

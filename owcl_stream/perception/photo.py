@@ -95,5 +95,5 @@ def painted_out(square: Image, finder: Finder) -> Image | None:
     crops.cut(mask, as_box(box + np.array([-2, -2, 2, 2])), _PAINT_MARGIN)[:] = 1
     # A large smear would itself look like an object, so only what differs from it is painted.
     differs = cv2.absdiff(square, cv2.inpaint(square, mask, 3, cv2.INPAINT_TELEA)).max(axis=2)
-    mask &= cv2.dilate((differs > _OBJECT_LEVELS).astype(np.uint8), np.ones((5, 5), np.uint8))
+    mask[cv2.dilate(differs, np.ones((5, 5), np.uint8)) <= _OBJECT_LEVELS] = 0
     return np.asarray(cv2.inpaint(square, mask, 3, cv2.INPAINT_TELEA), np.uint8)

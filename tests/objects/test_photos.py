@@ -138,10 +138,16 @@ def test_a_state_keeps_its_mode_once_it_has_been_taught(state, object_bundle):
         Recognizer(state, whole_frame=False)
 
 
+def station(things, seed=0):
+    """A closer view, as the tiny ViT barely notices a thing on the whole table."""
+    return scene(things, seed=seed)[50:210, 50:230]
+
+
 def test_whole_frames_do_not_teach_their_background(state, object_bundle):
-    teach(recognizer := Recognizer(state, model=object_bundle.folder, whole_frame=True), "red")
-    assert recognizer.classify(scene({"red": (104, 100)}, seed=9)).label == "red"
-    assert recognizer.classify(scene({})).label is None
+    recognizer = Recognizer(state, model=object_bundle.folder, whole_frame=True)
+    recognizer.teach("red", [station({"red": (100, 100)}, seed) for seed in range(1, 7)])
+    assert recognizer.classify(station({"red": (104, 100)}, seed=9)).label == "red"
+    assert recognizer.classify(station({})).label is None
     assert backgrounds(recognizer)
 
 
@@ -181,7 +187,7 @@ def test_undo_takes_the_last_lesson_even_if_an_earlier_ones_background_came_late
 ):
     recognizer = Recognizer(state, model=object_bundle.folder, whole_frame=True)
     handler = RequestHandler(State(state))
-    handler.answer(requests.Teach("red", images=[images.encode(scene({"red": (170, 120)}))]))
+    handler.answer(requests.Teach("red", images=[images.encode(station({"red": (100, 100)}))]))
     handler.answer(requests.Ignore(images=[images.encode(view("blue"))]))
     lesson, frames = handler.unpainted.popleft()
     handler.learn_backgrounds(lesson, painting.painted(frames, handler.embedder))
