@@ -1,17 +1,22 @@
 """The real processes, watching a real network camera."""
 
-import json
+import itertools
 import os
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
+import msgpack
 import pytest
+import zmq
 
 from owcl_stream import OwclError, Stale
 from owcl_stream.protocol import replies, requests, sockets
+from owcl_stream.sources import images
 from owcl_stream.storage.state import State
 from tests.command import eventually, processes
-from tests.things import save_folder, save_video, views
+from tests.things import save_folder, save_video, view, views
 
 
 @pytest.fixture
@@ -49,18 +54,37 @@ def test_an_unknown_that_is_labelled_is_recognised_also_after_a_restart(owcl, ca
         assert client.unknowns()
 
 
-def test_learning_drops_no_frame_of_a_paced_source(owcl, client, tmp_path):
-    folder, log = save_folder(tmp_path / "frames", views("red", 40)), tmp_path / "log.jsonl"
-    with owcl.running("run", "--source", folder, "--fps", 4, "--jsonl", log) as supervisor:
-        eventually(client.latest)
-        client.teach("red", sightings=eventually(client.unknowns)[0].id)
-        for name in ("green", "blue", "pink"):
-            last = client.teach(name, views(name, 20))
-        assert supervisor.wait() == 0
-    predictions = [json.loads(line) for line in log.read_text().splitlines()]
-    assert [one["frame"] for one in predictions] == list(range(40))
-    assert [predictions[at]["head_version"] for at in (0, -1)] == [0, last.head_version]
-    assert [predictions[at]["steady_label"] for at in (0, -1)] == [None, "red"]
+def test_every_frame_is_predicted_while_lessons_are_learnt(owcl, client, tmp_path_factory):
+    """Each frame follows the last one's prediction, so only a wait or a loss can fail this."""
+    address, numbers = f"ipc://{tmp_path_factory.mktemp('p')}/frames", itertools.count()
+
+    def predict():
+        number = next(numbers)
+        sender.send(msgpack.packb({"image": images.encode(view("red", number % 40))}))
+        latest = partial(client.latest, stale_after_s=60)
+        return eventually(lambda: (found := latest()).frame == number and found)
+
+    def teach():
+        client.teach("red", sightings=group.id)
+        return [client.teach(name, views(name, 20)) for name in ("green", "blue", "pink")][-1]
+
+    with (
+        owcl.running("run", "--source", address) as supervisor,
+        zmq.Context() as context,
+        context.socket(zmq.PUSH) as sender,
+        ThreadPoolExecutor() as pool,
+    ):
+        sender.connect(address)
+        assert ((first := predict()).head_version, first.steady_label) == (0, None)
+        group = eventually(lambda: predict() and client.unknowns())[0]
+        os.kill(learner := processes(supervisor)["learner"], signal.SIGSTOP)
+        lessons = pool.submit(teach)
+        assert [predict().head_version for _ in range(5)] == [0] * 5
+        os.kill(learner, signal.SIGCONT)
+        eventually(lambda: predict() and lessons.done())
+        eventually(lambda: predict().head_version == lessons.result().head_version)
+        assert predict().steady_label == "red"
+        assert [source.dropped for source in client.sources()] == [0]
 
 
 def test_a_source_that_is_too_quick_counts_what_it_drops(owcl, tmp_path):

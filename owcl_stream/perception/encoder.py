@@ -64,11 +64,11 @@ class Encoder:
         batches = (crops[start : start + size] for start in range(0, len(crops), size))
         return np.concatenate([embeddings for embeddings, _ in self._pool.map(self.run, batches)])
 
-    def submit(self, detections: Sequence[Detection]) -> "list[Future[None]]":
+    def submit(self, detections: Sequence[Detection]) -> "list[Future[Any]]":
         """Start to fill in their embeddings. Returns the job that each one is in."""
         jobs, size = [], self.worker_batch_size
         for batch in (detections[at : at + size] for at in range(0, len(detections), size)):
-            jobs += [self.in_worker(self._fill_in, batch)] * len(batch)
+            jobs += [self.in_worker(self.fill_in_batch, batch)] * len(batch)
         return jobs
 
     def fill_in(self, detections: Sequence[Detection]) -> None:
@@ -90,10 +90,12 @@ class Encoder:
         now = time.monotonic()
         return now - min(self._started.copy().values(), default=now)
 
-    def _fill_in(self, batch: Sequence[Detection]) -> None:
-        embeddings, _ = self.run([crop(detection.crop, self.size) for detection in batch])
+    def fill_in_batch(self, batch: Sequence[Detection]) -> tuple[Floats, Any]:
+        """Like `run`, for detections, which keep their embeddings."""
+        embeddings, on_device = self.run([crop(detection.crop, self.size) for detection in batch])
         for detection, embedding in zip(batch, embeddings, strict=True):
             detection.embedding = embedding
+        return embeddings, on_device
 
     def run(self, crops: Sequence[Image]) -> tuple[Floats, Any]:
         """Return one batch's embeddings, on the host and on the device. Call it in a worker."""

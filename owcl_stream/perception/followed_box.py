@@ -2,6 +2,7 @@
 
 from concurrent.futures import Future
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
@@ -39,7 +40,7 @@ class PendingView:
     """A crop that waits for the encoder."""
 
     detection: Detection
-    job: "Future[None] | None" = None
+    job: "Future[Any] | None" = None
 
 
 @dataclass(eq=False)

@@ -168,8 +168,7 @@ class ObjectStream:
 
     def _add_drawn(self, key: Keyframe, found: Proposals | None) -> None:
         for drawn in self._drawn:
-            at = found.fitting(drawn.box) if found else None
-            token = found.token(at) if found and at is not None else None
+            token = found.token_for(drawn.box) if found else None
             added = self._follower.add(Candidate(drawn.box, token), key)
             added.is_drawn = True
             drawn.added.set_result(added)
@@ -205,12 +204,11 @@ class ObjectStream:
             for (box, view), verdict in zip(views.items(), verdicts, strict=True):
                 view.verdict, box.voted_s = verdict, -np.inf
         self._head = frame.head = head
-        if frame.boxes is None:
-            shown = suppression.main_first(suppression.reported(views), frame.region, self._main)
-        else:
-            shown = suppression.main_first(list(views), frame.region, self._main)
+        is_users = frame.boxes is not None
+        shown = list(views) if is_users else suppression.reported(views)
+        shown = suppression.main_first(shown, frame.region, self._main)
         self._main = next(iter(shown), None)
-        if frame.boxes is not None:  # in the user's order
+        if is_users:  # in the user's order
             shown.sort(key=lambda box: box.rank)
         waiting = sum(box.is_whole and not box.view for box in self._follower.boxes)
         frame.omitted += self._omitted + waiting

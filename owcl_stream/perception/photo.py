@@ -15,7 +15,6 @@ from owcl_stream.perception.cropper import crop_object, crop_region
 from owcl_stream.perception.crops import WHOLE_FRAME, Region
 from owcl_stream.perception.detections import Detection
 from owcl_stream.perception.finder import Finder
-from owcl_stream.perception.proposals import Proposals
 
 MAX_BACKGROUNDS = 24  # boxes from one picture
 _MAX_BACKGROUND_FRAMES = 12
@@ -37,9 +36,9 @@ class PhotoCropper:
     finder: Finder | None = None  # for the mode `objects`
     region: Region = WHOLE_FRAME
 
-    def crop(self, image: Image, following: Token | None = None) -> Detection:
-        """The main object. `following` is its token in an earlier frame."""
-        return self.crop_all(image, (), following=following)[0][0]
+    def crop(self, image: Image) -> Detection:
+        """The main object."""
+        return self.crop_all(image, ())[0][0]
 
     def crop_all(
         self,
@@ -48,28 +47,30 @@ class PhotoCropper:
         with_background: bool = False,
         following: Token | None = None,
     ) -> tuple[list[Detection], list[Detection]]:
-        """These boxes, or else the main object; and the other boxes, unless it is a close-up."""
+        """These boxes, or else the main object; and the other boxes, unless it is a close-up.
+
+        `following` is the main object's token in an earlier frame.
+        """
         region = crops.region_box(image, self.region)
         found = self.finder.submit(image, region).result() if self.finder else None
-        objects = [
-            self._crop(image, box, found, found.fitting(box) if found else None) for box in boxes
-        ]
+        objects = [self._crop(image, box, found.token_for(box) if found else None) for box in boxes]
         if not boxes:
             bonus: Floats | float = 0.0
             if found and following:
                 bonus = _SAME_OBJECT_GAIN * found.features @ following.features
             if found and (main := found.most_prominent(bonus)) is not None:
-                objects = [self._crop(image, as_box(found.boxes[main]), found, main)]
+                objects = [self._crop(image, as_box(found.boxes[main]), found.token(main))]
             else:
                 whole = crop_region(image, region, self.size, self.mode)
                 return [_identified(whole, image)], []
         if not (found and with_background) or all(o.token and o.token.is_close_up for o in objects):
             return objects, []
         others = found.others([detection.box for detection in objects])[:MAX_BACKGROUNDS]
-        return objects, [self._crop(image, as_box(found.boxes[at]), found, at) for at in others]
+        return objects, [
+            self._crop(image, as_box(found.boxes[at]), found.token(at)) for at in others
+        ]
 
-    def _crop(self, image: Image, box: Box, found: Proposals | None, at: int | None) -> Detection:
-        token = found.token(at) if found and at is not None else None
+    def _crop(self, image: Image, box: Box, token: Token | None) -> Detection:
         return _identified(crop_object(image, box, self.size, token), image)
 
 

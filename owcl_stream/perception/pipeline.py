@@ -12,7 +12,7 @@ from owcl_stream.domain.events import Prediction
 from owcl_stream.domain.examples import Mode
 from owcl_stream.head.base import Head
 from owcl_stream.perception.cropper import Cropper
-from owcl_stream.perception.crops import WHOLE_FRAME, Region, crop
+from owcl_stream.perception.crops import WHOLE_FRAME, Region
 from owcl_stream.perception.detections import Detection, Detections
 from owcl_stream.perception.encoder import Encoder
 from owcl_stream.perception.finder import Finder
@@ -57,8 +57,7 @@ class PerceptionPipeline:
                 job.result()
             for frame in batch:
                 if frame.is_photo or frame.frame == 0:
-                    self.trackers.clear()
-                    self.streams.clear()
+                    self.reset(frame.source)
                 if frame.has_objects:
                     self._advance(self.streams[frame.source], frame, head)
                 yield self.predict(frame, head)
@@ -85,10 +84,8 @@ class PerceptionPipeline:
         self.streams.pop(frame.source, None)
         (whole,) = frame.objects
         if frame.is_reused:
-            frame.head, (earlier,) = (
-                (previous := self._previous[frame.source]).head,
-                previous.objects,
-            )
+            previous = self._previous[frame.source]
+            frame.head, earlier = previous.head, previous.objects[0]
             whole.embedding, whole.verdict = earlier.embedding, earlier.verdict
         if frame.head is not head:
             (whole.verdict,) = head.classify(np.stack([whole.embedding]))
@@ -98,12 +95,14 @@ class PerceptionPipeline:
         return frame.as_prediction(head)
 
     def tracks(self, source: str) -> list[Track]:
-        return (self.streams.get(source) or self.trackers[source]).tracks
+        tracker = self.streams.get(source) or self.trackers.get(source)
+        return tracker.tracks if tracker else []
 
     def reset(self, source: str) -> None:
-        """End every track of the source."""
-        self.trackers[source].reset()
+        """End every track of the source, and forget it."""
+        self.trackers.pop(source, None)
         self.streams.pop(source, None)
+        self._previous.pop(source, None)
 
     @staticmethod
     def _advance(stream: ObjectStream, frame: Detections, head: Head) -> tuple[float, float]:
@@ -113,10 +112,8 @@ class PerceptionPipeline:
 
     def _run_batch(self, batch: list[Detection], head: Head) -> tuple[float, float]:
         started = time.perf_counter()
-        embeddings, on_device = self.encoder.run([crop(d.crop, self.encoder.size) for d in batch])
+        embeddings, on_device = self.encoder.fill_in_batch(batch)
         embedded = time.perf_counter()
-        for detection, embedding in zip(batch, embeddings, strict=True):
-            detection.embedding = embedding
         if self.onnx_head:
             verdicts = self.onnx_head.classify(head, embeddings, on_device)
             for detection, verdict in zip(batch, verdicts, strict=True):

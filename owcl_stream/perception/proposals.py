@@ -106,11 +106,11 @@ class Proposals:
         found = self._distinct(self.salience, _MIN_TAUGHT_SALIENCE, _MAX_AREA)
         return found[iou(self.boxes[found], as_array(boxes)).max(axis=1) < 0.4].tolist()
 
-    def fitting(self, box: Box) -> int | None:
-        """The proposal that stands for a user's box, if there is one."""
+    def token_for(self, box: Box) -> Token | None:
+        """The token of the proposal that stands for a user's box, if there is one."""
         fits = iou(as_array(box), self.boxes)[0]
         near = np.flatnonzero(fits >= max(_DUPLICATE, fits.max(initial=0) - _NEAR_BEST_FIT))
-        return int(near[self.objectness[near].argmax()]) if len(near) else None
+        return self.token(int(near[self.objectness[near].argmax()])) if len(near) else None
 
     def token(self, index: int) -> Token:
         is_close_up = index == self.main and self._fractions[index] >= _CLOSE_UP_AREA

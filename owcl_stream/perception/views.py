@@ -51,9 +51,8 @@ class MainObjectViews(ViewSelector):
     def add(self, frame: Detections) -> None:
         found = [each for each in frame.objects if each.sighting == self._sighting]
         if not found:
-            found = (
-                list(filter(self._may_be_it, frame.objects)) if frame.has_objects else frame.objects
-            )
+            main_first = frame.objects[frame.main : frame.main + 1] + frame.objects
+            found = [each for each in main_first if not frame.has_objects or self._may_be_it(each)]
         for main in found[:1]:
             self._sighting = main.sighting
             self.offer(main)

@@ -135,8 +135,8 @@ class Feed:
         detections.boxes, detections.is_photo = frame.boxes, frame.still
         if self.spec.reuse and (is_live or not frame.still):
             detections.pace = "live" if is_live else "video"
-        self.has_objects |= frame.boxes is not None
-        limit = _OBJECTS_READ_AHEAD if self.has_objects else _READ_AHEAD
+        has_objects = self.cropper.mode == "objects" or frame.boxes is not None
+        limit = _OBJECTS_READ_AHEAD if has_objects else _READ_AHEAD
         prepare, ready = partial(self._prepare, frame, detections, is_live), None
         if not is_live and not (ready := self.try_prepare(prepare)):
             return
@@ -148,7 +148,7 @@ class Feed:
                 self.is_recording = True
                 self._changed.wait_for(lambda: len(self.waiting) < limit and not self._is_paused)
             self.waiting.append((lambda: ready) if ready else prepare)
-            self.count += 1
+            self.count, self.has_objects = self.count + 1, has_objects
             if self.state == "down":
                 log.info("%s is sending frames again", self.name)
             self.state, self.error = "running", None
