@@ -21,7 +21,6 @@ from owcl_stream.perception.motion_gate import MotionGate
 from owcl_stream.perception.object_tracker import ObjectTracker
 from owcl_stream.perception.proposals import MAX_OBJECTS, Proposals
 from owcl_stream.perception.tracker import Track
-from owcl_stream.sources import images
 
 MAX_OWN_BOXES = 100
 _MIN_SEARCH_INTERVAL_S = {"full": 0.0, "video": 0.5, "live": 0.0}
@@ -82,7 +81,6 @@ class ObjectStream:
             self._add_drawn(key, search.result())
         self._embed(frame, head, waits)
         self._report(frame, head)
-        frame.picture = images.shrink(image)  # its tracks keep it
 
     def _is_slow(self, frame: Detections) -> bool:
         """Whether the source's frames are too far apart to leave any work to the next one."""

@@ -20,6 +20,7 @@ from owcl_stream.perception.object_stream import ObjectStream
 from owcl_stream.perception.photo import PhotoCropper
 from owcl_stream.perception.tracker import Track, Tracker
 from owcl_stream.runtime.onnx_head import OnnxHead
+from owcl_stream.sources import images
 
 Job = Future[tuple[float, float]]  # gives the seconds spent in the models and in the head
 
@@ -79,6 +80,8 @@ class PerceptionPipeline:
     def predict(self, frame: Detections, head: Head) -> Prediction:
         """The frames of a source must come in order, each after its jobs are done."""
         if frame.has_objects:
+            assert frame.picture is not None
+            frame.picture = images.shrink(frame.picture)  # its tracks keep it
             self.trackers.pop(frame.source, None)
             return frame.as_prediction(frame.head or head)
         self.streams.pop(frame.source, None)

@@ -46,15 +46,15 @@ class ViewSelector:
 class MainObjectViews(ViewSelector):
     """Follows the first frame's main object, also if it comes back with another id."""
 
-    _sighting = ""
+    sighting = ""
 
     def add(self, frame: Detections) -> None:
-        found = [each for each in frame.objects if each.sighting == self._sighting]
+        found = [each for each in frame.objects if each.sighting == self.sighting]
         if not found:
             main_first = frame.objects[frame.main : frame.main + 1] + frame.objects
             found = [each for each in main_first if not frame.has_objects or self._may_be_it(each)]
         for main in found[:1]:
-            self._sighting = main.sighting
+            self.sighting = main.sighting
             self.offer(main)
 
     def _may_be_it(self, detection: Detection) -> bool:

@@ -40,6 +40,7 @@ class Feed:
         self.error: str | None = None
         self.has_failed = False  # if so, it is not opened again
         self.is_recording = False  # set by its first frame
+        self.is_saved = False  # if so, its frames keep their size
         self.count = self.dropped = self.damaged = self.dropped_sightings = 0
         self.spec, self.cropper = spec, cropper
         self.has_objects = cropper.mode == "objects"  # if so, each frame builds on the one before
@@ -133,7 +134,7 @@ class Feed:
         if not frame.still:
             detections.position_s = frame.seconds if frame.position_s is None else frame.position_s
         detections.boxes, detections.is_photo = frame.boxes, frame.still
-        if self.spec.reuse and (is_live or not frame.still):
+        if self.spec.reuse and (self.spec.fps or not frame.still):
             detections.pace = "live" if is_live else "video"
         has_objects = self.cropper.mode == "objects" or frame.boxes is not None
         limit = _OBJECTS_READ_AHEAD if has_objects else _READ_AHEAD
@@ -158,7 +159,7 @@ class Feed:
         with self.timer.measure("crop"):
             image = frame.image
             self.cropper.crop(detections, image, may_reuse=is_live and self.spec.reuse)
-            if not (is_live or detections.has_objects):
+            if not (is_live or detections.has_objects or self.is_saved):
                 detections.picture = images.shrink(image)  # many are queued
             return detections
 
