@@ -60,7 +60,7 @@ def test_labels_that_differ_in_case_form_or_space_are_one_class(recognizer):
     assert names(recognizer) == {"Café": 4}
 
 
-@pytest.mark.parametrize("label", ["unknown", "../up", "'; DROP TABLE lessons; --", "[b]", "猫"])
+@pytest.mark.parametrize("label", ["None", "../up", "'; DROP TABLE lessons; --", "[b]", "猫"])
 def test_a_label_stays_text(recognizer, label):
     recognizer.teach(label, views("red"))
     prediction = recognizer.classify(view("red"))

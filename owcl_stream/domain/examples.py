@@ -1,7 +1,7 @@
 """The training examples of one class, as a head is fitted to them."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -65,3 +65,16 @@ def to_hold_out(examples: Examples) -> Examples:
             kept.append(sighting)
             room -= len(sighting)
     return replace(examples, sightings=tuple(kept))
+
+
+def in_parts(examples: Examples) -> Iterator[Examples]:
+    """A whole class, in parts of a size to hold out. Only a sighting that is too long is cut."""
+    (examples,), part = canonical([examples]), list[tuple[str, ...]]()
+    for sighting in examples.sightings:
+        for start in range(0, len(sighting), _MAX_HELD_OUT):
+            piece = sighting[start : start + _MAX_HELD_OUT]
+            if sum(map(len, part)) + len(piece) > _MAX_HELD_OUT:
+                yield replace(examples, sightings=tuple(part))
+                part = []
+            part.append(piece)
+    yield replace(examples, sightings=tuple(part))

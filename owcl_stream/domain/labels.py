@@ -9,6 +9,12 @@ MAX_LENGTH = 100
 # All but the first are invisible, and come with pasted text.
 _BLANKS = " \u200b\u200e\u200f\u2060\ufeff"
 
+# What the console, the commands and MQTT show in place of a name, as keys.
+STATUS_WORDS = frozenset(
+    {"unknown", "ignored", "nothing in view", "none of my classes"}
+    | {"(unknown)", "(ignored)", "(empty)"}
+)
+
 
 def clean(label: str, max_length: int = MAX_LENGTH) -> str:
     """The label as it is stored and shown."""
@@ -25,6 +31,17 @@ def clean(label: str, max_length: int = MAX_LENGTH) -> str:
             f"the label {text!r} holds a control character or is not Unicode", "retype it"
         )
     return text
+
+
+def new_name(label: str) -> str:
+    """The cleaned name of a class that does not exist yet. It must not read as a status."""
+    name = clean(label)
+    if key(name) in STATUS_WORDS:
+        raise OwclError(
+            f"{name!r} cannot name a class, as it would read as a status",
+            "choose another name; or mark the thing as unknown, or ignore it",
+        )
+    return name
 
 
 def robot(name: str) -> str:

@@ -6,7 +6,7 @@ little about tomorrow. A recall is therefore given only for whole sessions that 
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -38,8 +38,22 @@ class ClassAssessment:
     views: int  # distinct ones
     held_out: int = 0
     recognised: int = 0
-    confused_with: str | None = None
-    suspects: tuple[tuple[str, str], ...] = ()  # a sample, and the class that it looks like
+
+
+@dataclass
+class Rivals:
+    """The other classes that a class's samples are taken for when they are held out."""
+
+    checked: int = 0  # samples
+    counts: Counter[str] = field(default_factory=Counter)
+    suspects: list[tuple[str, str]] = field(default_factory=list)  # a sample, and such a class
+
+    @property
+    def confused_with(self) -> str | None:
+        for name, samples in self.counts.most_common(1):
+            if samples >= _MIN_CONFUSED * self.checked:
+                return name
+        return None
 
 
 @dataclass(frozen=True)
@@ -55,7 +69,7 @@ class Reviewer:
         self._head, self._lookup = head, lookup
         self._copy_cosine = 1 - (1 - profile.settings.limits.view) * (1 - profile.unrelated_cosine)
 
-    def review(self, whole: Examples, sessions: Examples) -> ClassAssessment:
+    def assess(self, whole: Examples, sessions: Examples) -> ClassAssessment:
         """Assess a named class, given its samples by sighting and by session."""
         part = to_hold_out(canonical([whole])[0])
         views = int(np.sum(~np.tril(self._copies(part), -1).any(axis=1)))
@@ -71,7 +85,7 @@ class Reviewer:
             readiness = "one_sighting"
         elif recognised < _MIN_RECOGNISED * len(own):
             readiness = "often_missed"
-        return ClassAssessment(readiness, views, len(own), recognised, *self._rivals(part, whole))
+        return ClassAssessment(readiness, views, len(own), recognised)
 
     def scores(self, sessions: Examples) -> HeldOutScores | None:
         """Hold out each session that leaves enough samples. None if that gives too few views."""
@@ -112,22 +126,20 @@ class Reviewer:
         is_enough = sum(len(scores.own) for scores in found) >= _MIN_EVIDENCE
         return found if is_enough and 3 * len(found) >= 2 * tried else []
 
-    def _rivals(
-        self, part: Examples, whole: Examples
-    ) -> tuple[str | None, tuple[tuple[str, str], ...]]:
-        """The class that it is often mistaken for, and the samples that look mislabelled."""
+    def check(self, part: Examples, whole: Examples, rivals: Rivals) -> None:
+        """Hold out this part of a class, and add its samples' rivals."""
         head, held_out = self._head, self._hold_out(part, whole)
-        outputs, variances = held_out.by_fold()
-        rivals, suspects = Counter[str](), []
+        # A sighting that is most of its class cannot be held out whole.
+        is_small = len(part.samples) <= len(whole.samples) / 2 and len(whole.sightings) > 1
+        outputs, variances = held_out.by_sighting() if is_small else held_out.by_fold()
         verdicts = head.judge(outputs, variances)
+        rivals.checked += len(part.samples)
         for sample, row, verdict in zip(part.samples, outputs, verdicts, strict=True):
             if (rival := verdict.closest[0]) != part.name:
-                rivals[rival] += 1
+                rivals.counts[rival] += 1
                 limit = max(_SUSPECT_RATIO * row[held_out.column], _MIN_RIVAL)
                 if row[head.names.index(rival)] > limit:
-                    suspects.append((sample, rival))
-        often = (name for name, n in rivals.most_common(1) if n >= _MIN_CONFUSED * len(outputs))
-        return next(often, None), tuple(suspects)
+                    rivals.suspects.append((sample, rival))
 
     def _hold_out(self, part: Examples, whole: Examples) -> HeldOut:
         ridge, rows = self._head.ridge, self._head.rows(self._lookup(part.samples))

@@ -44,6 +44,15 @@ class TaughtObject(msgspec.Struct, frozen=True):
     box: Box
 
 
+class Cleared(msgspec.Struct, frozen=True):
+    """Other sightings that left the inbox, because a lesson made the head recognise them."""
+
+    role: Role
+    label: str | None
+    sightings: list[str]
+    groups: int  # those that left whole
+
+
 class Learned(Message, frozen=True, tag="learned"):
     """The lesson is on disk. The head with this version includes it, and so do all later heads."""
 
@@ -55,6 +64,8 @@ class Learned(Message, frozen=True, tag="learned"):
     taken: list[SamplesTaken] = []
     unreached: list[str] = []  # where a purge could not erase, and what to do about it
     objects: list[TaughtObject] = []
+    copies: int = 0  # pictures that the class had already, or that the batch held twice
+    cleared: list[Cleared] = []
 
 
 class Dismissed(Message, frozen=True, tag="dismissed"):
@@ -138,6 +149,7 @@ class Group(msgspec.Struct, frozen=True):
     suggestions: list[str]  # taught classes
     sightings: list[SightingInfo]
     guesses: list[str] = []  # names from the bundle's vocabulary, which are not classes
+    views: list[str] = []  # some of them: the most typical, then each the least like those before
 
 
 class Unknowns(Message, frozen=True, tag="unknowns"):

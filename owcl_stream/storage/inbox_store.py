@@ -64,6 +64,9 @@ class InboxStore:
         found = self._store.run("SELECT image FROM scenes WHERE sighting = ?", sighting)
         return found[0][0] if found else None
 
+    def has_scene(self, sighting: str) -> bool:
+        return bool(self._store.run("SELECT 1 FROM scenes WHERE sighting = ?", sighting))
+
     def put_scene(self, sighting: SightingInfo, image: bytes) -> None:
         with self._store.transaction():
             self._write(sighting)

@@ -40,6 +40,7 @@ _TO_FORMAT_3 = (
     "ALTER TABLE views ADD COLUMN token BLOB",
     "CREATE TABLE scenes (sighting TEXT PRIMARY KEY REFERENCES sightings ON DELETE CASCADE, "
     "image BLOB NOT NULL)",
+    "CREATE TABLE receipts (lesson TEXT PRIMARY KEY, json TEXT NOT NULL)",
     "PRAGMA user_version = 3",
 )
 UPGRADES = (_TO_FORMAT_2, _TO_FORMAT_3)

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from weakref import WeakValueDictionary
 
 import scipy.cluster  # noqa: F401  # now, as the limit on threads reaches only what is loaded
 from threadpoolctl import threadpool_limits
@@ -15,8 +16,8 @@ from owcl_stream.domain.events import Message
 from owcl_stream.domain.lessons import Sample
 from owcl_stream.protocol import process, requests, sockets
 from owcl_stream.protocol.sightings import SightingReceiver
-from owcl_stream.services.learner import backgrounds, batches
-from owcl_stream.services.learner.handler import RequestHandler
+from owcl_stream.services.learner import backgrounds, batches, listings
+from owcl_stream.services.learner.handler import RequestHandler, digest
 from owcl_stream.services.settings import LearnerSettings
 from owcl_stream.storage import scratch
 from owcl_stream.storage.state import State
@@ -32,12 +33,17 @@ def learn(settings: LearnerSettings, stopping: threading.Event) -> None:
     threadpool_limits(1)  # inference needs the other cores
     state, ping = State(settings.state), process.WatchdogPing()
     background = ThreadPoolExecutor(1, initializer=process.lower_priority)
+    embedding = WeakValueDictionary[str, Future[batches.EmbeddedBatch]]()  # by request
 
     def answer(request: requests.ToLearner) -> Message | sockets.Pending:
         request = handler.replication.without_stored_samples(request)
-        if batches.is_slow(request, handler.embedder.bundle):
-            embedded = background.submit(handler.embedder.embed, request)
-            return lambda: handler.answer(request, embedded.result()) if embedded.done() else None
+        if batches.is_slow(request, handler.embedder.bundle) and not handler.is_retry(request):
+            key = digest(request)  # a retry shares the work that is under way
+            job = embedding.get(key) or background.submit(handler.embedder.embed, request)
+            embedding[key] = job
+            return lambda: handler.answer(request, job.result()) if job.done() else None
+        if isinstance(request, requests.Review):
+            return listings.review(request.label, handler.learner).__next__
         # These requests need a scored inbox.
         if isinstance(request, requests.ListUnknowns | requests.GetStatus):
             return lambda: None if handler.inbox.work_ahead() else handler.answer(request)

@@ -3,11 +3,12 @@
 import hashlib
 from collections import deque
 from collections.abc import Iterable
+from contextlib import suppress
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from owcl_stream.domain import lessons
-from owcl_stream.domain.errors import OwclError
+from owcl_stream.domain.errors import DiskFull, OwclError
 from owcl_stream.domain.events import Message
 from owcl_stream.domain.label_state import LabelState
 from owcl_stream.domain.lessons import (
@@ -35,6 +36,8 @@ from owcl_stream.services.learner.batches import EmbeddedBatch, Embedder
 from owcl_stream.services.learner.inbox import Inbox
 from owcl_stream.services.learner.learner import Learner
 from owcl_stream.services.learner.replication import Replication
+from owcl_stream.storage import receipts
+from owcl_stream.storage.receipts import BatchOutcome
 from owcl_stream.storage.state import State
 
 _RECORDING_TIMEOUT_S = 4  # shorter than the watchdog's timeout, as the learner blocks on it
@@ -61,11 +64,11 @@ class RequestHandler:
         known = self.learner.label_state
         match request:
             case requests.LessonRequest() if lesson := known.by_id.get(request.id):
-                if lesson.digest != _digest(request):
+                if lesson.digest != digest(request):
                     raise OwclError(
                         f"another lesson has the id {request.id}", "choose a new id", "conflict"
                     )
-                return self._answer_again(lesson, embedded)
+                return self._answer_again(lesson)
             case requests.Batch():
                 return self._teach(request, embedded or self.embedder.embed(request))
             case requests.Describe():
@@ -83,7 +86,7 @@ class RequestHandler:
             case requests.ListSamples():
                 return listings.samples(request, self.learner)
             case requests.Review():
-                return listings.review(request.label, self.learner)
+                return next(filter(None, listings.review(request.label, self.learner)))
             case requests.FindSimilar():
                 return listings.similar(request.to, self.learner)
             case requests.GetImages():
@@ -104,6 +107,11 @@ class RequestHandler:
             case requests.Receive():
                 return self.replication.receive(request, embedded or self.embedder.embed(request))
 
+    def is_retry(self, request: requests.ToLearner) -> bool:
+        """Whether a lesson with this request's id is stored, so that nothing need be embedded."""
+        stored = self.learner.label_state.by_id
+        return isinstance(request, requests.LessonRequest) and request.id in stored
+
     def learn_backgrounds(self, whole: str, found: list[Sample]) -> None:
         """Add backgrounds to a lesson, unless some of it has been purged in the meantime."""
         self.learner.catch_up()
@@ -117,11 +125,14 @@ class RequestHandler:
         sample = self.learner.store.sample(id)
         return sample.image if sample else self.inbox.store.scene(id)
 
-    def _answer_again(self, lesson: Lesson, embedded: EmbeddedBatch | None) -> Message:
+    def _answer_again(self, lesson: Lesson) -> Message:
         if isinstance(lesson.action, lessons.PurgeAction):
             _, unreached = purge.clear_elsewhere(self._state, purge.Purged(lesson.action.samples))
             return self._purge_receipt(lesson, unreached)
-        return self._receipt(lesson, embedded.skipped if embedded else ())
+        receipt = self._receipt(lesson)
+        if isinstance(receipt, replies.Dismissed):
+            return receipt
+        return replace(receipt, **asdict(receipts.get(self.learner.store, lesson.id)))
 
     def _teach(self, request: requests.Batch, embedded: EmbeddedBatch) -> Message:
         learner, known = self.learner, self.learner.label_state
@@ -132,8 +143,9 @@ class RequestHandler:
             recording = sockets.ask(control, get, replies.Recording, _RECORDING_TIMEOUT_S)
             embedded.clips += recording.clips
         clips = teaching.clips_of(request, embedded, choices, learner, self.inbox)
-        sightings, copies = teaching.identify(request, clips, learner)
-        action = lessons.TeachAction(*intents.class_taught(request, known), sightings)
+        class_id, name = intents.class_taught(request, known)
+        batch = teaching.identify(request, class_id, clips, learner)
+        action = lessons.TeachAction(class_id, name, batch.sightings)
         lesson = self._lesson(request, action, intents.describe_teaching([action]))
         lesson = replace(lesson, part_of=intents.whole_of(request, known))
         samples, named = [sample for clip in clips for sample in clip], set(action.samples)
@@ -141,10 +153,14 @@ class RequestHandler:
         if others := self._backgrounds(request, embedded, samples):
             parts.append(backgrounds.action(others))
         answered = [] if isinstance(request, requests.Adapt) else choices
+        objects = teaching.taken(request, embedded, learner)
+        outcome = BatchOutcome(embedded.skipped, objects, batch.copies)
+        listed = [] if request.more else self.inbox.last_listed()
 
         def write_the_rest() -> None:
             self.inbox.record(lesson.id, answered)
-            learner.store.add_copies(copies)
+            learner.store.add_copies(batch.originals)
+            receipts.put(learner.store, lesson.id, outcome)
 
         learner.learn(
             [lesson, *_parts(lesson, ((lesson.whole, part) for part in parts))],
@@ -154,8 +170,11 @@ class RequestHandler:
         )
         if learner.setup.mode == "padded" and learner.bundle.finder and action.name:
             self.unpainted.append((lesson.whole, backgrounds.to_paint(samples)))
-        receipt = self._receipt(lesson, embedded.skipped)
-        return replace(receipt, objects=teaching.taken(request, embedded, learner))
+        if cleared := self.inbox.cleared(listed, samples):
+            outcome = replace(outcome, cleared=cleared)
+            with suppress(DiskFull), learner.store.transaction():  # the lesson is committed
+                receipts.put(learner.store, lesson.id, outcome)
+        return replace(self._receipt(lesson), **asdict(outcome))
 
     def _backgrounds(
         self, request: requests.Batch, embedded: EmbeddedBatch, taught: list[Sample]
@@ -239,11 +258,9 @@ class RequestHandler:
         return replace(receipt, summary=summary, unreached=unreached)
 
     def _lesson(self, request: requests.LessonRequest, action: Action, summary: str) -> Lesson:
-        return self.learner.new_lesson(request.id, action, summary, _digest(request))
+        return self.learner.new_lesson(request.id, action, summary, digest(request))
 
-    def _receipt(
-        self, lesson: Lesson, skipped: Iterable[str] = ()
-    ) -> replies.Learned | replies.Dismissed:
+    def _receipt(self, lesson: Lesson) -> replies.Learned | replies.Dismissed:
         known, version = self.learner.label_state, self.learner.setup.head_version
         if isinstance(lesson.action, lessons.DismissAction):
             dismissed = len(lesson.action.sightings)
@@ -254,7 +271,7 @@ class RequestHandler:
         ]
         samples = len(set(getattr(lesson.action, "samples", ())))
         summary = lesson.summary + intents.describe_effects(lesson, known)
-        return replies.Learned(lesson.id, version, samples, summary, list(skipped), taken)
+        return replies.Learned(lesson.id, version, samples, summary, taken=taken)
 
     def _status(self, strictness: float | None) -> replies.LearnerStatus:
         setup, head = self.learner.setup, self.learner.head.at(strictness)
@@ -292,5 +309,5 @@ def _parts(first: Lesson, actions: Iterable[tuple[str, Action]]) -> list[Lesson]
     ]
 
 
-def _digest(request: requests.LessonRequest) -> str:
+def digest(request: requests.Request) -> str:
     return hashlib.sha256(codec.encode(request)).hexdigest()[:16]

@@ -13,8 +13,8 @@ from owcl_stream.domain.words import count
 from owcl_stream.head import scene
 from owcl_stream.protocol import replies, requests
 from owcl_stream.protocol.replies import SightingInfo
-from owcl_stream.services.learner import batches, eviction
-from owcl_stream.services.learner.grouping import Grouping, as_group, group_id
+from owcl_stream.services.learner import batches, clearing, eviction
+from owcl_stream.services.learner.grouping import Grouping, group_id
 from owcl_stream.services.learner.learner import Learner
 from owcl_stream.services.learner.scorer import InboxEntry, InboxScorer
 from owcl_stream.storage.inbox_store import Answer, InboxStore
@@ -45,6 +45,7 @@ class Inbox:
         self._scorer, self._grouping = InboxScorer(learner), Grouping(learner)
         self._outside_writes: int | None = None
         self._waiting: list[list[InboxEntry]] | None = None
+        self._last_groups: list[list[InboxEntry]] = []  # they may be out of date
         self._warn_at = 0.0
 
     def catch_up(self) -> None:
@@ -76,7 +77,7 @@ class Inbox:
         views = {view.id: view for view in batches.samples(sighting.views, self._learner.setup)}
         ids = list(dict.fromkeys([*(earlier.left_out if earlier else ()), *views]))
         fields = {name: getattr(sighting, name) for name in SightingInfo.__struct_fields__}
-        has_scene = earlier and sighting.scene and self.store.scene(sighting.id)
+        has_scene = earlier and sighting.scene and self.store.has_scene(sighting.id)
         box = (
             earlier.sighting.box if earlier and (has_scene or not sighting.scene) else sighting.box
         )
@@ -96,13 +97,29 @@ class Inbox:
         """The groups that wait for a label, the most often seen first."""
         if self._waiting is None:
             self._evict()
-            self._waiting = self._groups()
+            self._waiting = self._last_groups = self._groups()
         return self._waiting
 
     def listing(self, limit: int | None) -> replies.Unknowns:
-        groups = [as_group(own, self._grouping.guesses(own)) for own in self.waiting()[:limit]]
+        groups = [self._grouping.listed(own) for own in self.waiting()[:limit]]
         self.store.remember_groups({g.id: [each.id for each in g.sightings] for g in groups})
         return replies.Unknowns(groups, len(self.waiting()), self.store.evicted())
+
+    def last_listed(self) -> list[list[InboxEntry]]:
+        """The groups that wait, without scoring a large inbox anew."""
+        is_small = len(self._scorer.entries) <= clearing.BLOCK
+        return self.waiting() if is_small else self._last_groups
+
+    def cleared(
+        self, listed: list[list[InboxEntry]], taught: list[Sample]
+    ) -> list[replies.Cleared]:
+        """Which of these groups' sightings the head recognises, now that it has these samples."""
+        self.catch_up()
+        found = clearing.cleared(listed, taught, self._scorer, self._grouping)
+        gone = {id for each in found for id in each.sightings}
+        left = ([e for e in group if e.sighting.id not in gone] for group in self._last_groups)
+        self._last_groups = list(filter(None, left))
+        return found
 
     def choose(self, request: requests.Batch | requests.Dismiss) -> list[Choice]:
         """The views that a request answers. It is refused if they have been answered already."""

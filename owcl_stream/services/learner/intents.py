@@ -23,7 +23,7 @@ Intent = tuple[Action, str]  # and its summary
 def class_taught(request: requests.Batch, known: LabelState) -> tuple[str, str]:
     """The id and the name of the class that a batch teaches."""
     if isinstance(request, requests.Teach):
-        return class_for(request.label, known)
+        return class_for(request.label, known, is_imported=bool(request.shared))
     return _UNNAMED[type(request)], ""
 
 
@@ -46,7 +46,7 @@ def correct(request: requests.LessonRequest, known: LabelState, origin: str) -> 
             action = lessons.RelabelAction(class_id, name, _in_a_class(samples, known))
             return action, f"relabelled {count(len(action.samples), 'sample')} as {name}"
         case requests.Rename(label=label, to=to):
-            class_id, name = existing(label, known), labels.clean(to)
+            class_id, name = existing(label, known), labels.new_name(to)
             if known.class_named(name) not in (None, class_id):
                 raise OwclError(
                     f"there is a class {name!r} already", "`owcl merge` joins the two", "conflict"
@@ -168,10 +168,11 @@ def whole_of(request: requests.Batch, known: LabelState) -> str | None:
     return lesson.id
 
 
-def class_for(label: str, known: LabelState) -> tuple[str, str]:
-    name = labels.clean(label)
-    class_id = known.class_named(name) or requests.new_id()
-    return class_id, known.names.get(class_id, name)
+def class_for(label: str, known: LabelState, is_imported: bool = False) -> tuple[str, str]:
+    """The id and the name of an existing or new class. An imported one keeps any name."""
+    if class_id := known.class_named(labels.clean(label)):
+        return class_id, known.names[class_id]
+    return requests.new_id(), labels.clean(label) if is_imported else labels.new_name(label)
 
 
 def _in_a_class(samples: list[str], known: LabelState) -> list[str]:

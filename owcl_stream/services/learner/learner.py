@@ -195,18 +195,24 @@ class Learner:
             lookup, profile = self.store.embeddings, self.bundle.profile
             head = kinds.fit(setup.head, label_state, lookup, self.statistics, profile)
             head = self._with_descriptions(head, label_state.descriptions())
-        head = self.with_samples(head, label_state.classes())
-        head = replace(head, version=setup.head_version, context=self._context(head, label_state))
+        classes = label_state.classes()
+        head = self.with_samples(head, classes)
+        head = replace(
+            head, version=setup.head_version, context=self._context(head, classes, label_state)
+        )
         return head.at(setup.strictness)
 
-    def _context(self, head: Head, known: LabelState) -> context.Context | None:
-        if self.setup.head == "pro-kt" or not (self.bundle.finder or known.backgrounds()):
+    def _context(
+        self, head: Head, classes: list[Examples], known: LabelState
+    ) -> context.Context | None:
+        backgrounds = known.backgrounds()
+        if self.setup.head == "pro-kt" or not (self.bundle.finder or backgrounds):
             return None
-        named = (examples for examples in known.classes() if examples.role == "named")
+        named = (examples for examples in classes if examples.role == "named")
         columns = {name: column for column, name in enumerate(head.names)}
         return context.fit(
             {columns[examples.name]: examples for examples in named},
-            known.backgrounds(),
+            backgrounds,
             self.store.embeddings,
             self.tokens,
             shipped.box_coefficients(),

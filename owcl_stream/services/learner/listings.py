@@ -1,14 +1,17 @@
 """The listings of classes, samples and lessons."""
 
 import itertools
+from collections.abc import Iterator
 
 from natsort import natsorted
 
 from owcl_stream.domain import labels, lessons
 from owcl_stream.domain.errors import OwclError
+from owcl_stream.domain.examples import in_parts
 from owcl_stream.domain.label_state import LabelState
 from owcl_stream.domain.lessons import RESERVED, Lesson, is_description
 from owcl_stream.head.neighbours import nearest, sketch
+from owcl_stream.head.review import Rivals
 from owcl_stream.protocol import replies, requests
 from owcl_stream.services.learner import batches, intents
 from owcl_stream.services.learner.learner import Learner
@@ -47,17 +50,27 @@ def _sample(id: str, learner: Learner) -> replies.SampleInfo:
     return replies.SampleInfo(id, file, has_image)
 
 
-def review(label: str, learner: Learner) -> replies.ClassReview:
+def review(label: str, learner: Learner) -> Iterator[replies.ClassReview | None]:
+    """Yield None between the parts of a large class, for other requests to go on; then reply."""
     known = learner.label_state
     if not (examples := known.examples(id := intents.existing(label, known))).samples:
-        return replies.ClassReview("described", 0, 0, None, [])
-    found = learner.reviewer().review(examples, known.sessions(id))
-    suspects = [replies.Suspect(*suspect) for suspect in found.suspects]
-    return replies.ClassReview(
+        yield replies.ClassReview("described", 0, 0, None, [])
+        return
+    reviewer, rivals = learner.reviewer(), Rivals()
+    found = reviewer.assess(examples, known.sessions(id))
+    for number, part in enumerate(in_parts(examples) if examples.samples[1:] else ()):
+        if number:
+            yield None
+        if learner.label_state is not known:  # a lesson has come since
+            yield from review(label, learner)
+            return
+        reviewer.check(part, examples, rivals)
+    suspects = [replies.Suspect(*suspect) for suspect in rivals.suspects]
+    yield replies.ClassReview(
         found.readiness,
         found.held_out,
         found.recognised,
-        found.confused_with,
+        rivals.confused_with,
         suspects,
         found.views,
     )

@@ -23,7 +23,7 @@ from owcl_stream.protocol.replies import SightingInfo
 from owcl_stream.services.learner.copies import find_copies
 from owcl_stream.services.learner.inbox import Inbox
 from owcl_stream.services.learner.learner import Learner
-from owcl_stream.storage import scratch
+from owcl_stream.storage import receipts, scratch
 from owcl_stream.storage.state import State
 
 _BLOCK = 512  # samples read at a time, to bound memory
@@ -97,7 +97,12 @@ def commit(
     samples: Iterable[Sample] = (),
 ) -> None:
     """Commit the lessons that purge the samples, and erase the sightings, in one transaction."""
-    learner.learn(given, samples, lambda: inbox.store.erase(erasure.sightings))
+
+    def erase_the_rest() -> None:
+        inbox.store.erase(erasure.sightings)
+        receipts.erase(learner.store)
+
+    learner.learn(given, samples, erase_the_rest)
     inbox.store.release(sighting.id for sighting in erasure.sightings)
     inbox.catch_up()
 

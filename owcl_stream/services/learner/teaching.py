@@ -1,6 +1,7 @@
 """Converting a batch request into the samples and the actions of its lesson."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -48,10 +49,17 @@ def clips_of(
     raise OwclError("the batch is empty", "give images, sightings or embeddings")
 
 
+@dataclass(frozen=True)
+class IdentifiedBatch:
+    sightings: list[list[str]]  # the samples' ids
+    originals: dict[str, str]  # the stored sample that each shared one is a copy of
+    copies: int  # pictures that add nothing to the class
+
+
 def identify(
-    request: requests.Batch, clips: list[list[Sample]], learner: Learner
-) -> tuple[list[list[str]], dict[str, str]]:
-    """The samples' ids by sighting, and the stored sample that each shared one is a copy of.
+    request: requests.Batch, class_id: str, clips: list[list[Sample]], learner: Learner
+) -> IdentifiedBatch:
+    """Give the samples their ids.
 
     A picture that is already stored keeps its stored ids. Another robot's copy does not move the
     local sample, because its class may have been corrected here.
@@ -75,7 +83,15 @@ def identify(
 
     sightings = (dict.fromkeys(id for sample in clip for id in ids(sample)) for clip in clips)
     originals = {id: found[0] for id, found in copies.items() if id in shared}
-    return [list(sighting) for sighting in sightings if sighting], originals
+    members = known.scene if class_id == SCENE else known.members.get(class_id, {}).keys()
+    added = {
+        stored[0]
+        for stored in (copies.get(sample.id, [sample.id]) for sample in samples if ids(sample))
+        if members.isdisjoint(stored)
+    }
+    return IdentifiedBatch(
+        [list(sighting) for sighting in sightings if sighting], originals, len(samples) - len(added)
+    )
 
 
 def taken(request: requests.Batch, embedded: EmbeddedBatch, learner: Learner) -> list[TaughtObject]:
