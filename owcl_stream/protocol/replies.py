@@ -152,10 +152,19 @@ class Group(msgspec.Struct, frozen=True):
     views: list[str] = []  # some of them: the most typical, then each the least like those before
 
 
+class Departure(msgspec.Struct, frozen=True):
+    """Why a sighting does not wait in the inbox, and what it was answered or recognised as."""
+
+    reason: Literal["answered", "dismissed", "recognised", "dropped"]
+    role: Role | None = None
+    label: str | None = None
+
+
 class Unknowns(Message, frozen=True, tag="unknowns"):
     groups: list[Group]
     total: int  # the number of groups, including those beyond the limit
     evicted: int  # how many unlabelled sightings a full inbox has ever dropped
+    left: dict[str, Departure] = {}  # for the sightings that the request names
 
 
 class LessonInfo(msgspec.Struct, frozen=True):
@@ -167,6 +176,7 @@ class LessonInfo(msgspec.Struct, frozen=True):
     undone_by: str | None
     can_undo: bool
     pictures: list[str]  # a few of the lesson's samples
+    undoes: list[str] = []  # the lessons that an undo names
 
 
 class History(Message, frozen=True, tag="history"):
@@ -263,6 +273,10 @@ class Preview(Message, frozen=True, tag="preview"):
     age_s: float | None
     zones: dict[str, tuple[float, float, float, float]] = {}  # each like `region`
     whole_frame: bool = True
+
+
+class Picture(Message, frozen=True, tag="picture"):
+    image: bytes  # a JPEG
 
 
 class Added(Message, frozen=True, tag="added"):

@@ -34,6 +34,8 @@ class View(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     id: Id | None = None  # of the uncropped picture, so that the sample's id is bundle-independent
     token: TokenBytes | None = None  # from the finder
     box: Box | None = None  # in the photograph that it was cropped from
+    scene: bytes | None = None  # a JPEG of a frame that shows the object
+    scene_box: Box | None = None  # the object in that picture, in fractions
 
 
 class SharedSample(msgspec.Struct, frozen=True):
@@ -210,6 +212,7 @@ class ListUnknowns(Request, frozen=True, tag="unknowns"):
     """List the groups that wait for a label, the most frequently seen first."""
 
     limit: Annotated[int, msgspec.Meta(ge=0, lt=2**31)] | None = None
+    sightings: Annotated[list[Id], msgspec.Meta(max_length=MAX_SAMPLES)] = []  # see `Departure`
 
 
 class ListLessons(Request, frozen=True, tag="history"):
@@ -307,6 +310,20 @@ class GetRecording(Request, frozen=True, tag="recording"):
     id: Id
 
 
+class GetPicture(Request, frozen=True, tag="picture"):
+    """Get the picture of a recent frame."""
+
+    source: str
+    frame: int
+    captured_at: float | None = None  # tells the frame from one of its number before a restart
+
+
+class GetSightingViews(Request, frozen=True, tag="sighting_views"):
+    """Get a sighting's views of the last 20 s, from whichever source has it."""
+
+    sighting: Id
+
+
 class SetRegion(Request, frozen=True, tag="set_region"):
     """Set a source's region: left, top, width and height, as fractions of the frame."""
 
@@ -342,7 +359,16 @@ ToLearner = (
     | Receive
 )
 ToInference = (
-    GetSources | FindSource | Record | GetPreview | Capture | AddObject | GetRecording | SetRegion
+    GetSources
+    | FindSource
+    | Record
+    | GetPreview
+    | Capture
+    | AddObject
+    | GetRecording
+    | GetPicture
+    | GetSightingViews
+    | SetRegion
 )
 
 

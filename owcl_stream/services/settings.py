@@ -24,6 +24,7 @@ class InferenceSettings(msgspec.Struct, frozen=True):
     sources: list[SourceSpec]
     awaited: list[str] = []  # bridges that must receive the first prediction
     mode: Mode = "centre"
+    save: str | None = None  # the video file of `run --save`
 
 
 class ConsoleSettings(msgspec.Struct):

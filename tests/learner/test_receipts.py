@@ -124,6 +124,20 @@ def test_every_sample_of_a_large_class_is_checked(handler):
     handler.answer(requests.Teach("pen", embeddings=rows(1, 30)))
     handler.answer(requests.Teach("mug", embeddings=rows(0, 400)))
     right = set(ids(handler, label="mug"))
-    handler.answer(requests.Teach("mug", embeddings=rows(1, 4, seed=1)))
+    handler.answer(requests.Teach("mug", embeddings=rows(1, 4, seed=1, noise=0.1)))
     suspects = handler.answer(requests.Review("mug")).suspects
     assert {each.sample for each in suspects} == set(ids(handler, label="mug")) - right
+
+
+def test_a_listing_says_why_a_sighting_has_left(handler):
+    things = {"a1": 1, "a2": 1, "b": 2, "c": 3}
+    for id, thing in things.items():
+        handler.inbox.put(sighting(id, thing))
+    handler.answer(requests.Teach("a", sightings=["a1"]))
+    handler.answer(requests.Dismiss(["b"]))
+    assert handler.answer(requests.ListUnknowns(0, [*things, "gone"])).left == {
+        "a1": replies.Departure("answered", "named", "a"),
+        "a2": replies.Departure("recognised", "named", "a"),
+        "b": replies.Departure("dismissed"),
+        "gone": replies.Departure("dropped"),
+    }

@@ -1,13 +1,14 @@
-"""Finding the sightings that have left the inbox because a lesson made the head recognise them."""
+"""Finding which sightings have left the inbox, and why."""
 
 from collections import Counter, defaultdict
 
 import numpy as np
 
 from owcl_stream.domain.examples import Role
-from owcl_stream.domain.lessons import Sample
+from owcl_stream.domain.label_state import LabelState
+from owcl_stream.domain.lessons import RESERVED, Sample
 from owcl_stream.head.neighbours import nearest, sketch
-from owcl_stream.protocol.replies import Cleared
+from owcl_stream.protocol.replies import Cleared, Departure
 from owcl_stream.services.learner.grouping import Grouping
 from owcl_stream.services.learner.scorer import InboxEntry, InboxScorer
 
@@ -19,7 +20,7 @@ _Answer = tuple[Role, str | None]
 def cleared(
     listed: list[list[InboxEntry]], taught: list[Sample], scorer: InboxScorer, grouping: Grouping
 ) -> list[Cleared]:
-    """`listed` holds the groups from before the lesson. Those that it answered are left out.
+    """The sightings of these earlier groups that a lesson did not answer, but made recognised.
 
     Scoring a full inbox takes seconds. So the sightings that are most like the taught samples come
     first, and the search ends with a block of which none has left.
@@ -45,6 +46,20 @@ def cleared(
         if all(entry.sighting.id in answers for entry in group):
             groups[Counter(answers[entry.sighting.id] for entry in group).most_common(1)[0][0]] += 1
     return [Cleared(*answer, ids, groups[answer]) for answer, ids in sightings.items()]
+
+
+def departure(entry: InboxEntry | None, known: LabelState) -> Departure | None:
+    """Why a scored entry does not wait; None if it does."""
+    if not entry or not entry.sighting.views:
+        return Departure("dropped")
+    if entry.waits:
+        return None
+    if entry.is_dismissed:
+        return Departure("dismissed")
+    owners = Counter(known.owners[view] for view in entry.sighting.views if view in known.owners)
+    for class_id, _ in owners.most_common(1):
+        return Departure("answered", RESERVED.get(class_id, "named"), known.names[class_id] or None)
+    return Departure("recognised", *(_answer(entry) or ()))
 
 
 def _answer(entry: InboxEntry) -> _Answer | None:

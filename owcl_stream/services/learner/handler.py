@@ -80,7 +80,7 @@ class RequestHandler:
             case requests.LessonRequest():
                 return self._correct(request)
             case requests.ListUnknowns():
-                return self.inbox.listing(request.limit)
+                return self.inbox.listing(request.limit, request.sightings)
             case requests.ListClasses():
                 return listings.classes(self.learner)
             case requests.ListSamples():

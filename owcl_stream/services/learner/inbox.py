@@ -100,10 +100,13 @@ class Inbox:
             self._waiting = self._last_groups = self._groups()
         return self._waiting
 
-    def listing(self, limit: int | None) -> replies.Unknowns:
+    def listing(self, limit: int | None, asked: Iterable[str] = ()) -> replies.Unknowns:
+        """`asked` names sightings, for each of which the reply says why it has left, if it has."""
         groups = [self._grouping.listed(own) for own in self.waiting()[:limit]]
         self.store.remember_groups({g.id: [each.id for each in g.sightings] for g in groups})
-        return replies.Unknowns(groups, len(self.waiting()), self.store.evicted())
+        entries, known = self._scorer.entries, self._learner.label_state
+        left = {id: why for id in asked if (why := clearing.departure(entries.get(id), known))}
+        return replies.Unknowns(groups, len(self.waiting()), self.store.evicted(), left)
 
     def last_listed(self) -> list[list[InboxEntry]]:
         """The groups that wait, without scoring a large inbox anew."""

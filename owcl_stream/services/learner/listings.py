@@ -131,4 +131,5 @@ def _lesson(lesson: Lesson, robot: str, known: LabelState) -> replies.LessonInfo
         undone_by=None if is_in_effect else known.undone[lesson.id],
         can_undo=is_in_effect and not isinstance(lesson.action, lessons.PurgeAction),
         pictures=named[:: max(len(named) // _PICTURES, 1)][:_PICTURES],
+        undoes=lesson.action.lessons if isinstance(lesson.action, lessons.UndoAction) else [],
     )
