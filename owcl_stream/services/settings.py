@@ -25,6 +25,7 @@ class InferenceSettings(msgspec.Struct, frozen=True):
     awaited: list[str] = []  # bridges that must receive the first prediction
     mode: Mode = "centre"
     save: str | None = None  # the video file of `run --save`
+    records: bool = True  # whether to report the sightings that need no label too
 
 
 class ConsoleSettings(msgspec.Struct):

@@ -18,6 +18,7 @@ from owcl_stream.domain.embeddings import as_blob, as_embedding
 from owcl_stream.domain.errors import DiskFull, OwclError, check_format, reason
 from owcl_stream.domain.examples import Mode
 from owcl_stream.domain.lessons import Lesson, Sample, is_description
+from owcl_stream.domain.retention import DEFAULT_DAYS, DEFAULT_MB, Retention
 from owcl_stream.head.base import DEFAULT_STRICTNESS, Kind
 from owcl_stream.protocol.requests import SharedSample
 from owcl_stream.runtime.bundle import Bundle, Manifest
@@ -46,6 +47,12 @@ class Setup(msgspec.Struct, frozen=True):
     name: str | None = None  # the robot's
     fleet_images: bool = True  # whether pictures go to a fleet, or embeddings alone
     mode: Mode = "centre"
+    keep_days: float = DEFAULT_DAYS  # these two bound the record of past sightings
+    keep_mb: float = DEFAULT_MB
+
+    @property
+    def retention(self) -> Retention:
+        return Retention(self.keep_days, self.keep_mb)
 
     @property
     def robot(self) -> str:

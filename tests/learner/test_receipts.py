@@ -121,10 +121,12 @@ def test_a_groups_odd_views_come_first(handler):
 
 
 def test_every_sample_of_a_large_class_is_checked(handler):
-    handler.answer(requests.Teach("pen", embeddings=rows(1, 30)))
+    for thing in range(1, 7):
+        handler.answer(requests.Teach(f"pen {thing}", embeddings=rows(thing, 10, noise=0.1)))
     handler.answer(requests.Teach("mug", embeddings=rows(0, 400)))
     right = set(ids(handler, label="mug"))
-    handler.answer(requests.Teach("mug", embeddings=rows(1, 4, seed=1, noise=0.1)))
+    for thing in range(1, 7):
+        handler.answer(requests.Teach("mug", embeddings=rows(thing, 1, seed=1, noise=0.1)))
     suspects = handler.answer(requests.Review("mug")).suspects
     assert {each.sample for each in suspects} == set(ids(handler, label="mug")) - right
 
