@@ -11,7 +11,6 @@ import shutil
 import subprocess
 import sys
 import threading
-from collections import deque
 from collections.abc import Iterator
 from contextlib import closing, suppress
 
@@ -29,6 +28,13 @@ _SINK = (
     " ! videoconvert ! videoscale ! video/x-raw,format=I420,width=[8,16384,8],height=[2,16384,2]"
     " ! y4menc ! fdsink"
 )
+# These read a camera, but are not live in GStreamer's sense, or not before they have connected.
+_NETWORK_CAMERA = re.compile(
+    r"rtsps?t?://|rtmps?://|\b(?:tcp(?:client|server)src|multipartdemux)\b"
+)
+_IS_LIVE = b"Pipeline is live"
+_ERROR = re.compile(rb"ERROR|WARNING: erroneous|Error generated")  # the last is from NVIDIA's Argus
+_ARGUS_HINT = "check the camera's cable, or run `sudo systemctl restart nvargus-daemon`"
 _ADDRESS = re.compile(r"\w+://(?:(?!\s!\s|\s[\w-]+\s*=).)*", re.DOTALL)  # to the next property
 _PASSWORD = re.compile(r"""\s(?:\w+-pw|pass(?:word|phrase))\s*=\s*(?:"[^"]*"|'[^']*'|\\.|\S)+""")
 
@@ -50,19 +56,26 @@ class GStreamer:
             self._arguments = shlex.split(re.sub(r"!\s*appsink[^!]*$", "", pipeline) + _SINK)
         except ValueError:
             raise OwclError(f"the pipeline {self.name} has an unclosed quote", "close it") from None
-        # A lost RTSP server looks like the normal end of a stream.
-        self._may_end = not re.search(r"rtsps?t?://", pipeline)
+        self._is_network_camera = bool(_NETWORK_CAMERA.search(pipeline))
+        self._has_frame_limit = bool(re.search(r"\bnum-buffers\s*=\s*\d", pipeline))
         self._has_run = False
 
     def frames(self) -> Iterator[Frame]:
+        has_frames = False
         with closing(_PipelineProcess(self._arguments)) as launch:
             with suppress(av.FFmpegError), av.open(launch, "r", "yuv4mpegpipe") as container:
                 for frame in video.decode(container, live=True):
-                    self._has_run = True
+                    self._has_run = has_frames = True
                     yield frame
             cause = launch.failure()
-        if not cause and self._may_end:
+        # A camera that fails, such as nvarguscamerasrc or an RTSP server, often ends normally.
+        is_endless = (launch.is_live or self._is_network_camera) and not self._has_frame_limit
+        if has_frames and not (cause or is_endless):
             return
+        if "nvargus" in cause:
+            raise no_frames(self.name, cause, _ARGUS_HINT)
+        if not (cause or launch.is_live or self._is_network_camera):
+            raise SourceFailed(f"{self.name} ended with no frame", "check its input")
         if self._has_run or not re.search(r"erroneous pipeline|Unauthorized", cause):
             raise no_frames(self.name, cause or "the stream ended")
         message = f"{self.name} cannot be read: {cause}"
@@ -80,52 +93,59 @@ class _PipelineProcess:
     """One run of a pipeline, as a file object that ends when no data arrives in time."""
 
     def __init__(self, arguments: list[str]) -> None:
-        self._child = subprocess.Popen(
-            [*_KILL_WITH_PARENT, _LAUNCH, "--quiet", *arguments],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            env=os.environ | {"LANGUAGE": "C"},  # its messages are parsed, so not translated
-        )
+        # Frames get a pipe of their own, as some elements print to the standard output.
+        self._video, video_input = os.pipe()
+        try:
+            self._child = subprocess.Popen(
+                [*_KILL_WITH_PARENT, _LAUNCH, *arguments, f"fd={video_input}"],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                pass_fds=[video_input],
+                env=os.environ | {"LANGUAGE": "C"},  # its messages are parsed, so not translated
+            )
+        except OSError:
+            os.close(self._video)
+            raise
+        finally:
+            os.close(video_input)
         self._timeout_s = FIRST_FRAME_S
-        self._has_ended = self._has_hung = False
-        self._errors: deque[str] = deque(maxlen=8)
-        self._error_reader = threading.Thread(target=self._read_errors, daemon=True)
-        self._error_reader.start()
+        self.is_live = self._has_ended = self._has_hung = False
+        self._error = ""  # the first one, as the others follow from it
+        self._message_reader = threading.Thread(target=self._read_messages, daemon=True)
+        self._message_reader.start()
 
     def read(self, size: int) -> bytes:
-        assert self._child.stdout
-        if self._has_hung or not select.select([self._child.stdout], [], [], self._timeout_s)[0]:
+        if self._has_hung or not select.select([self._video], [], [], self._timeout_s)[0]:
             self._has_hung = True
             return b""
-        data = os.read(self._child.stdout.fileno(), size)
+        data = os.read(self._video, size)
         self._timeout_s, self._has_ended = NEXT_FRAME_S, not data
         return data
 
     def failure(self) -> str:
         """Why the frames have stopped, or an empty string after a normal end."""
         if self._has_ended:
-            self._error_reader.join(NEXT_FRAME_S)
+            self._message_reader.join(NEXT_FRAME_S)
             with suppress(subprocess.TimeoutExpired):
-                if self._child.wait(NEXT_FRAME_S) == 0:
+                if self._child.wait(NEXT_FRAME_S) == 0 and not (self.is_live and self._error):
                     return ""
-        if self._errors:
-            error = self._errors[0]
-            return _ADDRESS.sub(lambda url: logins.without_secrets(url[0]).split()[0], error)
+        if self._error:
+            return _ADDRESS.sub(lambda url: logins.without_secrets(url[0]).split()[0], self._error)
         if self._has_ended:
             return f"{_LAUNCH} has died"
         return "the pipeline hangs" if self._has_hung else "the size of its frames has changed"
 
     def close(self) -> None:
-        assert self._child.stdout
         self._child.kill()
-        self._child.stdout.close()
+        os.close(self._video)
         with suppress(subprocess.TimeoutExpired):  # a driver can block even a killed process
             self._child.wait(NEXT_FRAME_S)
 
-    def _read_errors(self) -> None:
-        assert self._child.stderr
-        with self._child.stderr as lines:
+    def _read_messages(self) -> None:
+        assert self._child.stdout
+        with self._child.stdout as lines:
             for line in lines:
-                if re.match(rb"ERROR|WARNING: erroneous", line):
-                    self._errors.append(line.decode(errors="replace").strip())
+                self.is_live |= _IS_LIVE in line
+                if not self._error and _ERROR.match(line):
+                    self._error = line.decode(errors="replace").strip()

@@ -90,3 +90,45 @@ def test_a_pipeline_that_hangs_does_not_outlive_a_reader_that_is_killed():
             return True
 
     eventually(is_dead)
+
+
+@pytest.fixture
+def argus(tmp_path, monkeypatch):
+    """Makes the real gst-launch-1.0 print a line first, as nvarguscamerasrc does."""
+    real = program("gst-launch-1.0")
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+
+    def prints(line, stream=1):
+        (script := tmp_path / "gst-launch-1.0").write_text(
+            f'#!/bin/sh\necho "{line}" >&{stream}\nexec {real} "$@"\n'
+        )
+        script.chmod(0o755)
+
+    return prints
+
+
+def test_what_an_element_prints_does_not_spoil_the_frames(argus):
+    argus("GST_ARGUS: Creating output stream")
+    source = open_source(SourceSpec(f"videotestsrc is-live=true num-buffers=3 ! {SMALL}"))
+    assert len(list(source.frames())) == 3
+
+
+@pytest.mark.parametrize("frames", [0, 3])
+def test_a_live_pipeline_that_ends_normally_is_retried(frames):
+    pipeline = f"videotestsrc is-live=true ! {SMALL} ! identity eos-after={frames + 1}"
+    with pytest.raises(SourceInterrupted, match="the stream ended"):
+        list(open_source(SourceSpec(pipeline)).frames())
+
+
+def test_a_csi_cameras_failure_is_retried_with_its_cause(argus):
+    argus(
+        "Error generated. gstnvarguscamerasrc.cpp, execute:656 Failed to create CaptureSession", 2
+    )
+    source = open_source(SourceSpec(f"videotestsrc is-live=true ! {SMALL} ! identity eos-after=1"))
+    with pytest.raises(SourceInterrupted, match=r"CaptureSession; .* restart nvargus-daemon"):
+        list(source.frames())
+
+
+def test_a_recording_with_no_frame_is_an_error():
+    with pytest.raises(SourceFailed, match="ended with no frame"):
+        list(open_source(SourceSpec(f"videotestsrc num-buffers=0 ! {SMALL}")).frames())
