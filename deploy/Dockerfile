@@ -1,16 +1,11 @@
 # Built from the repository's root: see compose.yaml and compose.jetson.yaml.
 ARG BOARD=x86
-# CUDA 13 and cuDNN 9, which ONNX Runtime 1.27 and later need.
-ARG X86_IMAGE=nvidia/cuda:13.0.1-cudnn-runtime-ubuntu24.04
+# CUDA's libraries and TensorRT come from pip, where pyproject.toml pins them with ONNX Runtime.
+ARG X86_IMAGE=nvidia/cuda:13.0.1-base-ubuntu24.04
 # This must match the Jetson's release, which is in /etc/nv_tegra_release.
 ARG JETSON_IMAGE=nvcr.io/nvidia/l4t-jetpack:r36.4.0
 
 FROM ${X86_IMAGE} AS x86
-ARG TENSORRT=10.13.3.9-1+cuda13.0
-RUN apt-get update \
-    && apt-get install -y --no-install-recommends "libnvinfer10=${TENSORRT}" \
-        "libnvinfer-plugin10=${TENSORRT}" "libnvonnxparsers10=${TENSORRT}" \
-    && rm -rf /var/lib/apt/lists/*
 
 FROM ${JETSON_IMAGE} AS jetson
 # pip keeps JetPack's ONNX Runtime and OpenCV only if the kernel's release contains "tegra".
@@ -22,6 +17,7 @@ RUN apt-get update \
         gstreamer1.0-tools gstreamer1.0-plugins-base gstreamer1.0-plugins-good \
     && rm -rf /var/lib/apt/lists/*
 ARG EXTRAS=mqtt,fleet
+ARG GPU_EXTRA=tensorrt
 ARG JETSON_INDEX
 RUN --mount=target=/source /source/deploy/install-environment /opt/owcl/venv
 # A new volume takes its owner and mode from these folders.

@@ -1,10 +1,10 @@
-# JetPack 6. Use this together with compose.yaml, and build on the Jetson.
+# JetPack 6.1 or later. Use this together with compose.yaml, and build on the Jetson.
 services:
   owcl:
     build:
       args:
         BOARD: jetson
-        JETSON_INDEX: ${JETSON_INDEX:?give the address of the Jetson AI Lab index for JetPack 6}
+        JETSON_INDEX: ${JETSON_INDEX:-} # if it is empty, the Jetson AI Lab's for CUDA 12.6
     group_add:
       - ${RENDER_GID:?give the number of the group render, which may use the GPU}
     volumes:

@@ -13,6 +13,10 @@ def start() -> NoReturn:
 
     if sys.argv[1:2] == ["run"]:
         process.start_early("owcl_stream.services.inference")
+    if "doctor" in sys.argv:
+        from owcl_stream.tools.doctor.boards import exit_if_the_runtime_crashes
+
+        exit_if_the_runtime_crashes()
     try:
         from owcl_stream.cli.main import main
     except Exception as error:

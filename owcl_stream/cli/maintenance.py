@@ -7,7 +7,13 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from owcl_stream.cli.options import DeviceOption, JsonOption, ModelOption, StateOption
+from owcl_stream.cli.options import (
+    DeviceOption,
+    JsonOption,
+    ModelOption,
+    StateOption,
+    WholeFrameOption,
+)
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.domain.words import count
 from owcl_stream.perception.encoder import Encoder
@@ -19,7 +25,7 @@ from owcl_stream.storage import backup as backups
 from owcl_stream.storage import migration
 from owcl_stream.storage.state import State
 from owcl_stream.tools import output
-from owcl_stream.tools.doctor import checks, finding
+from owcl_stream.tools.doctor import bug_report, checks, finding
 
 log = logging.getLogger(__name__)
 
@@ -94,11 +100,22 @@ def doctor(
     ] = None,
     state: StateOption = None,
     model: ModelOption = None,
+    whole_frame: WholeFrameOption = None,
     device: DeviceOption = "auto",
+    report: Annotated[
+        bool,
+        Option(
+            "--report",
+            help="Also run the models on each device, and print Markdown for a bug report.",
+        ),
+    ] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Check this machine's setup, and say how to fix each problem. It changes nothing."""
-    raise Exit(finding.report(checks.run_all(state, model, device, source or []), as_json))
+    """Check this machine's setup, and say how to fix each problem. It changes no state."""
+    findings = checks.run_all(state, model, device, source or [], whole_frame, is_thorough=report)
+    if report and not as_json:
+        raise Exit(bug_report.report(findings))
+    raise Exit(finding.report(findings, as_json))
 
 
 def keygen(

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -10,8 +11,9 @@ from typing import Any, Literal
 import onnxruntime
 
 from owcl_stream.domain.errors import OwclError, reason
-from owcl_stream.runtime import cuda
+from owcl_stream.runtime import cuda, gpu_support
 from owcl_stream.runtime.bundle import INPUT, Bundle, Precision
+from owcl_stream.runtime.gpu_support import ProviderUnavailable
 
 Provider = Literal["tensorrt", "cuda", "cpu"]
 
@@ -21,12 +23,6 @@ _NAMES = {
     "cuda": "CUDAExecutionProvider",
     "cpu": "CPUExecutionProvider",
 }
-
-
-class ProviderUnavailable(OwclError):
-    """The provider cannot be used at all, so trying another precision is pointless."""
-
-    code = "unavailable"
 
 
 @dataclass(frozen=True)
@@ -53,30 +49,48 @@ def open_session(
     model: Path, provider: Provider, settings: dict[str, object], threads: int = 1
 ) -> Session:
     """A session that runs on `provider`, or an error: ONNX Runtime alone would use the CPU."""
-    if provider != "cpu" and not cuda.has_gpu():
-        cause = f"{provider} was asked for, but there is no NVIDIA GPU"
-        raise ProviderUnavailable(cause, "use --device cpu")
+    if provider != "cpu":
+        _prepare_gpu(provider)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # cores are shared
     onnxruntime.set_default_logger_severity(4)  # failures reach the user as one line, from here
     name = _NAMES[provider]
     chosen = [(name, settings), *[_NAMES["cuda"]] * (provider == "tensorrt")]
-    if name in onnxruntime.get_available_providers():
-        try:
-            with contextlib.redirect_stdout(io.StringIO()):  # it prints, and stdout is for results
-                if provider != "cpu":
-                    onnxruntime.preload_dlls()
-                runtime = onnxruntime.InferenceSession(str(model), options, providers=chosen)
-        except Exception as error:  # ONNX Runtime's exceptions have no common base
-            raise OwclError(reason(error), code="failed") from None
-        if runtime.get_providers()[0] == name:
-            runtime.disable_fallback()
-            return Session(runtime, provider)
-    raise ProviderUnavailable(
-        f"{model} cannot run on {provider}: its libraries did not load",
-        f"install what ONNX Runtime {onnxruntime.__version__} needs, or choose another --device",
-    )
+    try:
+        with contextlib.redirect_stdout(io.StringIO()) as printed:  # stdout is for results
+            runtime = onnxruntime.InferenceSession(str(model), options, providers=chosen)
+    except Exception as error:  # ONNX Runtime's exceptions have no common base
+        if "EP Error" in printed.getvalue():  # its fallback has failed too
+            raise _why_not_used(provider, printed.getvalue()) from None
+        raise OwclError(reason(error), code="failed") from None
+    if runtime.get_providers()[0] != name:
+        raise _why_not_used(provider, printed.getvalue())
+    runtime.disable_fallback()
+    return Session(runtime, provider)
+
+
+def _prepare_gpu(provider: Provider) -> None:
+    if not cuda.has_gpu():
+        cause = f"{provider} was asked for, but there is no NVIDIA GPU"
+        raise ProviderUnavailable(cause, "use --device cpu")
+    if _NAMES[provider] not in onnxruntime.get_available_providers():
+        cause = f"this ONNX Runtime cannot run on {provider}, as it was built without it"
+        raise ProviderUnavailable(cause, gpu_support.runtime_hint())
+    gpu_support.check_hardware()
+    gpu_support.preload(provider)
+
+
+def _why_not_used(provider: Provider, printed: str) -> ProviderUnavailable:
+    """The cause of a fallback: the loader's message, or else the error that was printed."""
+    failure = f"ONNX Runtime {onnxruntime.__version__} cannot run on {provider}"
+    if cause := gpu_support.loader_error(provider):
+        return ProviderUnavailable(f"{failure}: {cause}", gpu_support.install_hint(cause))
+    # A CUDA error comes after several hundred characters of C++ signatures.
+    error = re.search(r"(CUDA failure [^;]*)", printed) or re.search(r"EP Error ([^*].*)", printed)
+    cause = error[1].partition(" when using ")[0].strip() if error else "its libraries did not load"
+    hint = "upgrade NVIDIA's driver, free some GPU memory, or choose another --device"
+    return ProviderUnavailable(f"{failure}: {cause}", hint)
 
 
 def model_settings(

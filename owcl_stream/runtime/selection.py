@@ -15,7 +15,8 @@ from owcl_stream.domain.errors import OwclError, reason
 from owcl_stream.runtime import cuda, engines, providers
 from owcl_stream.runtime.buffers import Buffers
 from owcl_stream.runtime.bundle import Bundle, Precision
-from owcl_stream.runtime.providers import Provider, ProviderUnavailable, Session
+from owcl_stream.runtime.gpu_support import CUDA_12_HINT, ProviderUnavailable
+from owcl_stream.runtime.providers import Provider, Session
 
 Device = Literal["auto", "tensorrt", "cuda", "cpu"]
 
@@ -98,6 +99,9 @@ def _open(
             raise
         except Exception as error:  # ONNX Runtime's exceptions have no common base
             cause = reason(error)
+            if "no kernel image" in cause:  # the CUDA 12 wheels can compile for a newer card
+                cause = "this ONNX Runtime has no kernels for this GPU's generation"
+                raise ProviderUnavailable(cause, CUDA_12_HINT) from None
         if as_graph:
             log.info("no CUDA graph in %s on %s: %s", precision, provider, cause)
     raise _PrecisionFailed(f"the {precision} model fails on {provider}: {cause}")

@@ -100,3 +100,63 @@ def test_pip_installs_one_runtime_and_none_on_a_jetson(machine, release, expecte
     wanted = map(Requirement, sum(extras, PROJECT["dependencies"]))
     names = {r.name for r in wanted if not r.marker or r.marker.evaluate(where)}
     assert {name for name in names if re.match("onnxruntime|opencv|torch", name)} == expected
+
+
+def requirements(extra, **where):
+    """What pip would install for an extra on Linux, with the extras that it includes."""
+    where = {"platform_machine": "x86_64", "sys_platform": "linux"} | where
+    for wanted in map(Requirement, PROJECT["optional-dependencies"][extra]):
+        if wanted.marker and not wanted.marker.evaluate(where):
+            continue
+        if wanted.name == PROJECT["name"]:
+            yield from (r for name in wanted.extras for r in requirements(name, **where))
+        else:
+            yield wanted
+
+
+@pytest.mark.parametrize(
+    ("extra", "python", "runtime", "others"),
+    [
+        ("gpu", "3.10", "1.23.2", {"nvidia-cudnn-cu12"}),
+        ("gpu", "3.12", "1.32.0", set()),
+        ("gpu-cuda12", "3.12", "1.26.0", {"nvidia-cudnn-cu12"}),
+        ("tensorrt", "3.10", "1.23.2", {"nvidia-cudnn-cu12", "tensorrt-cu12-libs"}),
+        ("tensorrt", "3.12", "1.32.0", {"tensorrt-cu13-libs"}),
+    ],
+)
+def test_a_gpu_extra_brings_the_libraries_of_one_cuda(extra, python, runtime, others):
+    wanted = list(requirements(extra, python_version=python))
+    runtimes = [r for r in wanted if r.name == "onnxruntime-gpu"]
+    assert any(r.extras == {"cuda", "cudnn"} for r in runtimes)
+    assert all(runtime in r.specifier for r in runtimes)
+    assert {r.name for r in wanted} == {"onnxruntime-gpu", *others}
+    assert not list(requirements(extra, python_version=python, platform_machine="aarch64"))
+
+
+def test_the_tests_install_no_gpu_extra():
+    names = {r.name for r in requirements("dev")} | {r.name for r in requirements("calibration")}
+    assert not [name for name in names if re.match("onnxruntime|nvidia|tensorrt", name)]
+
+
+@pytest.mark.parametrize(
+    ("kernel", "card", "variables", "expected"),
+    [
+        ("generic", "580.65.06, 8.6", {}, "[mqtt,fleet,tensorrt]\n"),
+        ("generic", "590.44.01, 12.0", {"EXTRAS": ""}, "[tensorrt]\n"),
+        ("generic", "550.120, 8.6", {}, "[mqtt,fleet,gpu-cuda12]\n"),
+        ("generic", "580.65.06, 6.1", {}, "[mqtt,fleet,gpu-cuda12]\n"),
+        ("generic", "580.65.06, 8.6", {"GPU_EXTRA": ""}, "[mqtt,fleet]\n"),
+        ("generic", "NVIDIA-SMI has failed", {}, "[mqtt,fleet]\n"),
+        ("tegra", "540.4.0, 8.7", {}, "https://pypi.jetson-ai-lab.io/jp6/cu126 onnxruntime-gpu"),
+    ],
+)
+def test_the_installer_chooses_what_suits_the_machine(kernel, card, variables, expected, tmp_path):
+    stand_ins = {"uname": f"echo 6.8-{kernel}", "nvidia-smi": f"echo {card}", "python3": "true"}
+    (programs := tmp_path / "bin").mkdir()
+    for name, line in (stand_ins | {"python": 'echo "$@"'}).items():
+        (programs / name).write_text(f"#!/bin/sh\n{line}\n")
+        (programs / name).chmod(0o755)
+    path = f"{programs}:{os.environ['PATH']}"
+    done = run(DEPLOY / "install-environment", tmp_path, PATH=path, **variables)
+    assert done.returncode == 0, done.stderr
+    assert expected in done.stdout

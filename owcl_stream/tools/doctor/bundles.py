@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.runtime import locate, providers
 from owcl_stream.runtime.bundle import DEFAULT_MODEL, MANIFEST, TEXT_FILES, Bundle, cache_folder
@@ -17,7 +19,11 @@ _HINT = "copy or export the bundle again"
 
 
 def check(
-    model: str | None, store: StoreSummary | None, outcomes: ProviderOutcomes
+    model: str | None,
+    store: StoreSummary | None,
+    outcomes: ProviderOutcomes,
+    whole_frame: bool | None = None,
+    is_thorough: bool = False,
 ) -> Iterator[Finding]:
     model = model or (locate.model_of(store.setup.bundle) if store else DEFAULT_MODEL)
     folder = cache_folder(model) if locate.is_hub_name(model) else Path(model).expanduser()
@@ -33,20 +39,50 @@ def check(
         yield Finding("bundle", "fault", what, hint)
     if bundle.manifest.has_classifier:
         own_classifier(bundle)
-    if faults := list(_check_files(bundle)):
+    yield from _check_mode(bundle, store, whole_frame)
+    finder = bundle.finder if _finds_objects(bundle, store, whole_frame) else None
+    if faults := list(_check_files(bundle, finder)):
         yield from faults
         return
     precisions = ", ".join(bundle.manifest.models)
     yield Finding("bundle", "ok", f"{bundle.folder} has the right checksums for {precisions}")
     yield from _check_reference(bundle, outcomes)
-    if bundle.finder:
-        yield from _check_reference(bundle.finder, outcomes, "its finder searches")
+    if finder:
+        yield from _check_reference(finder, outcomes, "its finder searches")
+    if is_thorough:
+        yield from _check_agreement(bundle, finder, outcomes)
 
 
-def _check_files(bundle: Bundle) -> Iterator[Finding]:
+def _finds_objects(bundle: Bundle, store: StoreSummary | None, whole_frame: bool | None) -> bool:
+    """Whether `owcl run` would use the finder."""
+    if whole_frame is not None:
+        return not whole_frame
+    if store and store.setup.manifest.fingerprint == bundle.manifest.fingerprint:
+        return store.setup.mode == "objects"
+    return bundle.finder is not None
+
+
+def _check_mode(
+    bundle: Bundle, store: StoreSummary | None, whole_frame: bool | None
+) -> Iterator[Finding]:
+    finds_objects = _finds_objects(bundle, store, whole_frame)
+    if finds_objects and not bundle.finder:
+        what = f"{bundle.folder} has no finder, so it cannot find objects"
+        yield Finding("bundle", "fault", what, "export it with --finder, or use --whole-frame")
+    if not store or not store.lessons or whole_frame is None:
+        return
+    if finds_objects != (store.setup.mode == "objects"):
+        taught, option = (
+            ("whole frames", "objects") if finds_objects else ("objects", "whole-frame")
+        )
+        hint = f"leave out --{option}, or use another --state"
+        yield Finding("bundle", "fault", f"the state has been taught {taught}", hint)
+
+
+def _check_files(bundle: Bundle, finder: Bundle | None) -> Iterator[Finding]:
     checks = [partial(bundle.checked_model, precision) for precision in bundle.manifest.models]
     checks += [partial(bundle.checked_text_file, n) for n in TEXT_FILES if bundle.manifest.text]
-    if finder := bundle.finder:
+    if finder:
         checks += [partial(finder.checked_model, name) for name in finder.manifest.models]
     for check_file in checks:
         try:
@@ -71,3 +107,19 @@ def _check_reference(
     else:
         hint = "export it again, or accept the lower speed"
         yield Finding("bundle", "warning", f"{what}, but not in {best}", hint)
+
+
+def _check_agreement(
+    bundle: Bundle, finder: Bundle | None, outcomes: ProviderOutcomes
+) -> Iterator[Finding]:
+    """Run each model on each provider that works; one at a time, as they are timed."""
+    for provider in (provider for provider, outcome in outcomes.items() if outcome.is_good):
+        runs = [("the encoder", bundle, 1)]
+        if provider != "cpu":
+            runs.append(("the encoder, in batches,", bundle, providers.GPU_BATCH))
+        if finder:  # opened for batches, as in a pipeline, where that rules out a CUDA graph
+            runs.append(("the finder", finder, 1 if provider == "cpu" else providers.GPU_BATCH))
+        for name, model, max_batch in runs:
+            (outcome,) = probe.run([probe.AgreementProbe(str(model.folder), provider, max_batch)])
+            finding = outcome.finding("bundle", "choose another --device, and report this")
+            yield replace(finding, what=f"{name} on {provider}: {finding.what}")

@@ -6,12 +6,17 @@ from pathlib import Path
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.runtime.selection import Device
 from owcl_stream.storage.state import State
-from owcl_stream.tools.doctor import bundles, cameras, devices, disk, libraries, states
+from owcl_stream.tools.doctor import boards, bundles, cameras, devices, disk, libraries, states
 from owcl_stream.tools.doctor.finding import Finding, from_error, guarded
 
 
 def run_all(
-    folder: Path | None, model: str | None, device: Device, sources: list[str]
+    folder: Path | None,
+    model: str | None,
+    device: Device,
+    sources: list[str],
+    whole_frame: bool | None,
+    is_thorough: bool,
 ) -> Iterator[Finding]:
     try:
         state = State(folder)
@@ -21,8 +26,9 @@ def run_all(
         store_finding = from_error("state", error, "check --state, and run owcl as its owner")
     outcomes = devices.probe_providers(device)
     yield from guarded("libraries", libraries.check())
+    yield from guarded("libraries", boards.check())
     yield from guarded("providers", devices.check(device, outcomes))
-    yield from guarded("bundle", bundles.check(model, summary, outcomes))
+    yield from guarded("bundle", bundles.check(model, summary, outcomes, whole_frame, is_thorough))
     yield from guarded("cameras", cameras.check(sources, state))
     yield store_finding
     if state:

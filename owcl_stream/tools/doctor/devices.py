@@ -3,20 +3,17 @@
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-import onnxruntime
-
-from owcl_stream.runtime import cuda, selection
+from owcl_stream.runtime import cuda, gpu_support, selection
+from owcl_stream.runtime.jetson import is_jetson
 from owcl_stream.runtime.providers import Provider
 from owcl_stream.runtime.selection import Device
 from owcl_stream.tools.doctor import probe
 from owcl_stream.tools.doctor.finding import Finding, Status
-from owcl_stream.tools.doctor.libraries import is_jetson
 
 ProviderOutcomes = Mapping[Provider, probe.ProbeOutcome]
 
 _PCI = Path("/sys/bus/pci/devices")
 _NVIDIA, _DISPLAY = "0x10de", "0x03"  # the PCI vendor id and device class
-_LIBRARIES = {"tensorrt": "TensorRT 10", "cuda": "CUDA and cuDNN 9"}
 
 
 def probe_providers(device: Device) -> ProviderOutcomes:
@@ -37,6 +34,8 @@ def check(device: Device, outcomes: ProviderOutcomes) -> Iterator[Finding]:
         )
     if has_driver and device == "cpu":
         yield Finding("providers", "warning", "the GPU is not used", "choose --device auto")
+    if gpu := cuda.gpu():
+        yield _check_hardware(gpu, "warning" if device == "cpu" else "fault")
     for provider, outcome in outcomes.items():
         if outcome.is_good:
             use = "; the model runs there" if provider == working[0] else ""
@@ -46,14 +45,17 @@ def check(device: Device, outcomes: ProviderOutcomes) -> Iterator[Finding]:
         else:
             status: Status = "warning" if set(working) - {"cpu"} else "fault"
             what = f"there is a GPU, but no session opens on {provider}: {outcome.text}"
-            yield Finding("providers", status, what, _install_hint(provider))
+            yield Finding("providers", status, what, outcome.hint or "choose another --device")
 
 
-def _install_hint(provider: Provider) -> str:
-    if "CUDAExecutionProvider" not in onnxruntime.get_available_providers():
-        install = "run deploy/install again" if is_jetson() else "install onnxruntime-gpu"
-        return f"this ONNX Runtime supports only the CPU: uninstall it, and {install}"
-    return f"install the {_LIBRARIES[provider]} that ONNX Runtime {onnxruntime.__version__} needs"
+def _check_hardware(gpu: cuda.Gpu, severity: Status) -> Finding:
+    try:
+        gpu_support.check_hardware()
+    except gpu_support.ProviderUnavailable as error:
+        return Finding("providers", severity, error.cause, error.hint)
+    capability, driver = cuda.dotted(gpu.capability), cuda.dotted(gpu.driver_cuda)
+    what = f"{gpu.name} has compute capability {capability}, and a driver for CUDA {driver}"
+    return Finding("providers", "ok", what)
 
 
 def _has_nvidia_card() -> bool:

@@ -42,9 +42,7 @@ def guarded(part: Part, findings: Iterable[Finding]) -> Iterator[Finding]:
 
 def report(findings: Iterable[Finding], as_json: bool) -> int:
     """Print the findings, and return the exit status."""
-    findings = [
-        Finding(f.part, f.status, _sanitize(f.what), f.hint and _sanitize(f.hint)) for f in findings
-    ]
+    findings = printable(findings)
     if as_json or not sys.stdout.isatty():
         sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(findings))
     else:
@@ -55,7 +53,17 @@ def report(findings: Iterable[Finding], as_json: bool) -> int:
             status = Text(finding.status, _COLOURS[finding.status])
             table.add_row(finding.part, status, Text(finding.what) + hint)
         Console().print(table)
+    return exit_status(findings)
+
+
+def exit_status(findings: Iterable[Finding]) -> int:
     return int(any(finding.status == "fault" for finding in findings))
+
+
+def printable(findings: Iterable[Finding]) -> list[Finding]:
+    return [
+        Finding(f.part, f.status, _sanitize(f.what), f.hint and _sanitize(f.hint)) for f in findings
+    ]
 
 
 def _sanitize(text: str) -> str:

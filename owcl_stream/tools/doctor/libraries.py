@@ -1,22 +1,20 @@
 """Checks that the compiled libraries load, and that no two of them conflict."""
 
 import importlib
-import platform
 import sys
 from collections.abc import Iterator
 from importlib import metadata
 from typing import NoReturn
 
 from owcl_stream.domain.errors import reason
+from owcl_stream.runtime.jetson import is_jetson
+from owcl_stream.tools.doctor import boards
 from owcl_stream.tools.doctor.finding import Finding, report
 
 _MODULES = {"numpy": "NumPy", "onnxruntime": "ONNX Runtime", "cv2": "OpenCV", "av": "PyAV"}
 _RUNTIMES = ("onnxruntime", "onnxruntime-gpu")
+_CUDNNS = ("nvidia-cudnn-cu12", "nvidia-cudnn-cu13")
 _OPENCVS = [f"opencv{a}-python{b}" for a in ("", "-contrib") for b in ("", "-headless")]
-
-
-def is_jetson() -> bool:
-    return "tegra" in platform.release()
 
 
 def check() -> Iterator[Finding]:
@@ -35,6 +33,10 @@ def check() -> Iterator[Finding]:
             "onnxruntime and onnxruntime-gpu are both installed, and overwrite each other",
             f"`pip uninstall {' '.join(_RUNTIMES)}`, and {reinstall}",
         )
+    if all(map(_is_installed, _CUDNNS)):  # as when torch and ONNX Runtime differ in their CUDA
+        what = "cuDNN for CUDA 12 and for CUDA 13 are both installed, and overwrite each other"
+        hint = "use a new environment, in which torch, if any, has the same CUDA as ONNX Runtime"
+        yield Finding("libraries", "warning", what, hint)
     if is_jetson() and (opencvs := " ".join(filter(_is_installed, _OPENCVS))):
         yield _fault("pip's OpenCV hides JetPack's GStreamer build", f"`pip uninstall {opencvs}`")
     if is_jetson() and not versions.get("NumPy", "1.").startswith("1."):
@@ -45,7 +47,7 @@ def report_import_failure(error: Exception) -> NoReturn:
     """Report the libraries only, for when importing the command line has failed."""
     what = f"owcl does not load, so nothing else was checked: {reason(error)}"
     last = _fault(what, "fix the faults above, or install owcl again")
-    sys.exit(report([*check(), last], "--json" in sys.argv))
+    sys.exit(report([*check(), *boards.check(), last], "--json" in sys.argv))
 
 
 def _is_installed(distribution: str) -> bool:

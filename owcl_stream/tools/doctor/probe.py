@@ -22,9 +22,10 @@ from owcl_stream.runtime.providers import Provider
 from owcl_stream.sources import naming
 from owcl_stream.sources.frame import Damaged
 from owcl_stream.sources.spec import SourceSpec, open_source
+from owcl_stream.tools.doctor import agreement
 from owcl_stream.tools.doctor.finding import Finding, Part
 
-_TIMEOUT_S = 120
+_TIMEOUT_S, _ENGINE_TIMEOUT_S = 120, 1800
 
 
 class SessionProbe(msgspec.Struct, frozen=True, tag=True):
@@ -47,6 +48,24 @@ class ReferenceProbe(msgspec.Struct, frozen=True, tag=True):
         return selection.select_precision(bundle, self.provider, providers.cores(), 1).precision
 
 
+class AgreementProbe(msgspec.Struct, frozen=True, tag=True):
+    """Runs a model on photographs. On TensorRT, this builds its engine."""
+
+    bundle: str
+    provider: Provider
+    max_batch: int
+
+    def run(self) -> str:
+        found = agreement.measure(Bundle.open(Path(self.bundle)), self.provider, self.max_batch)
+        text = (
+            f"{found.precision}{' as a CUDA graph' * found.is_graph}, cosine {found.cosine:.4f} to "
+            f"the CPU, {found.ms_per_image:.1f} ms an image, {found.start_s:.0f} s to start"
+        )
+        if not found.cosine >= found.min_cosine:  # NaN fails too
+            raise OwclError(f"its outputs are wrong: {text}")
+        return text
+
+
 class FirstFrameProbe(msgspec.Struct, frozen=True, tag=True):
     source: SourceSpec
     timeout_s: float
@@ -65,7 +84,7 @@ class FirstFrameProbe(msgspec.Struct, frozen=True, tag=True):
         raise OwclError(cause, code="unavailable")
 
 
-Probe = SessionProbe | ReferenceProbe | FirstFrameProbe
+Probe = SessionProbe | ReferenceProbe | AgreementProbe | FirstFrameProbe
 
 
 class ProbeOutcome(msgspec.Struct, frozen=True):
@@ -88,7 +107,8 @@ def run(probes: Sequence[Probe]) -> list[ProbeOutcome]:
 def _in_child(probe: Probe) -> ProbeOutcome:
     with process.spawn(__name__, probe, subprocess.PIPE) as child:
         assert child.stdout
-        watchdog = threading.Timer(_TIMEOUT_S, child.kill)
+        timeout_s = _ENGINE_TIMEOUT_S if isinstance(probe, AgreementProbe) else _TIMEOUT_S
+        watchdog = threading.Timer(timeout_s, child.kill)
         watchdog.daemon = True
         watchdog.start()
         answers = (line for line in child.stdout if line.startswith(b'{"is_good"'))
