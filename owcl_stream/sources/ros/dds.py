@@ -1,5 +1,7 @@
 """ROS 2's messages and topics in their DDS form."""
 
+import os
+import threading
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
@@ -11,10 +13,16 @@ from cyclonedds.topic import Topic
 from rosbags.typesys import Stores, get_typestore
 
 from owcl_stream.domain.errors import OwclError
-from owcl_stream.sources.ros import discovery, names
+from owcl_stream.sources.ros import discovery, names, receive_buffer, user_config
 
 PREFIX = "rt"  # of a ROS topic's name
 
+# With `max` and no `min`, Cyclone DDS accepts a smaller buffer if the system has a lower limit.
+_LARGE_BUFFER = (
+    f'<Internal><SocketReceiveBufferSize max="{receive_buffer.WANTED_BYTES}B"/></Internal>'
+)
+
+_joining = threading.Lock()
 _typestore = cache(get_typestore)
 
 
@@ -67,12 +75,20 @@ _HASHES = {
 
 
 def join() -> DomainParticipant:
-    discovery.configure()
-    try:
-        return DomainParticipant(names.domain())
-    except DDSException:  # Cyclone DDS has printed why
-        hint = "check the network, CYCLONEDDS_URI and ROS_STATIC_PEERS"
-        raise OwclError("DDS cannot start", hint, "unavailable") from None
+    """A new participant. The process's first one reads the configuration from the environment."""
+    with _joining:
+        original = os.getenv(user_config.VARIABLE, "")
+        parts = discovery.configuration(), _LARGE_BUFFER, user_config.without_shared_memory()
+        os.environ[user_config.VARIABLE] = ",".join(parts)  # a later setting takes precedence
+        try:
+            return DomainParticipant(names.domain())
+        except DDSException:  # Cyclone DDS has printed why
+            hint = "check the network, CYCLONEDDS_URI and ROS_STATIC_PEERS"
+            if "socketreceivebuffersize" in user_config.text().lower():
+                hint += ", and that net.core.rmem_max allows the buffer that is asked for there"
+            raise OwclError("DDS cannot start", hint, "unavailable") from None
+        finally:
+            os.environ[user_config.VARIABLE] = original
 
 
 def topic(participant: DomainParticipant, name: str, kind: type[IdlStruct]) -> "Topic[Any]":

@@ -1,5 +1,6 @@
 """A camera that publishes on a ROS 2 topic."""
 
+import logging
 import time
 from collections.abc import Iterator
 from functools import cached_property
@@ -21,7 +22,7 @@ from cyclonedds.util import duration
 
 from owcl_stream.domain.errors import OwclError, reason
 from owcl_stream.sources.frame import Damaged, Frame, no_frames
-from owcl_stream.sources.ros import dds, names
+from owcl_stream.sources.ros import dds, names, receive_buffer
 from owcl_stream.sources.ros.images import ImageDecoder
 
 _SILENCE_S = 5.0
@@ -30,6 +31,8 @@ _MAX_PUBLISHERS = 10_000
 _MESSAGE_TYPES: dict[str, type[IdlStruct]] = {
     kind.__idl_typename__: kind for kind in (dds.Image, dds.CompressedImage)
 }
+
+log = logging.getLogger(__name__)
 
 
 class RosTopic:
@@ -55,7 +58,12 @@ class RosTopic:
         if subscription.is_mismatched():
             cause = "its publisher describes the type in another way"
             raise no_frames(self.name, cause, "see docs/ros.md")
-        raise no_frames(self.name, f"no image that can be read has come for {_SILENCE_S:g} s")
+        cause = f"no image that can be read has come for {_SILENCE_S:g} s"
+        if subscription.may_lose_images():
+            raise no_frames(
+                self.name, f"{cause}, and {receive_buffer.shortage()}", receive_buffer.HINT
+            )
+        raise no_frames(self.name, cause)
 
     def _subscribe(self, deadline: float) -> "_ImageSubscription":
         """Subscribe with the publisher's type, as `ros2 topic echo` refuses a topic with two."""
@@ -88,6 +96,7 @@ class _ImageSubscription:
     """A best-effort reader, as in ROS's sensor-data QoS. It also matches a reliable publisher."""
 
     def __init__(self, name: str, kind: type[IdlStruct]) -> None:
+        self._name, self._size = name, 0  # of the largest image so far, in bytes
         self.kind, participant = kind, dds.join()  # a participant allows one type per topic
         qos = dds.qos(kind, 1, Policy.Reliability.BestEffort)  # only the newest image
         self._reader = DataReader(participant, dds.topic(participant, name, kind), qos)
@@ -103,5 +112,17 @@ class _ImageSubscription:
     def is_mismatched(self) -> bool:
         return bool(self._reader.get_requested_incompatible_qos_status().total_count)
 
+    def may_lose_images(self) -> bool:
+        """Whether its images are too large for the socket, or none has arrived to tell."""
+        return bool(receive_buffer.shortage(self._size or receive_buffer.WANTED_BYTES))
+
     def take(self) -> IdlStruct | None:
-        return next(iter(self._reader.take(condition=self._images)), None)
+        image: Any = next(iter(self._reader.take(condition=self._images)), None)
+        if image is not None and (size := len(image.data)) > self._size:
+            if (shortage := receive_buffer.shortage(size)) and not receive_buffer.shortage(
+                self._size
+            ):
+                cause = f"an image of {self._name} has {size:,} bytes, and {shortage}"
+                log.warning("%s; %s", cause, receive_buffer.HINT)
+            self._size = size
+        return image

@@ -12,6 +12,8 @@ from owcl_stream.domain.errors import OwclError, Stale
 from owcl_stream.domain.events import Heartbeat
 from owcl_stream.sources import pushed
 from owcl_stream.sources.logins import without_secrets
+from owcl_stream.sources.ros import names as ros
+from owcl_stream.sources.ros import receive_buffer
 from owcl_stream.sources.spec import SourceSpec
 from owcl_stream.storage.state import State
 from owcl_stream.tools.doctor import probe, states
@@ -27,6 +29,9 @@ _HINT = (
 
 def check(sources: Sequence[str], state: State | None) -> Iterator[Finding]:
     specs = [named_sources.resolve(where) for where in sources]
+    has_topic = any(spec.where.lower().startswith(ros.SCHEME) for spec in specs)
+    if has_topic and (shortage := receive_buffer.shortage()):
+        yield Finding("cameras", "warning", f"for a ROS topic, {shortage}", receive_buffer.HINT)
     if state and states.is_running(state):
         client = Client(state.folder, timeout_s=TIMEOUT_S)
         try:
