@@ -116,7 +116,8 @@ def rows(frame, head, size, embed):
     )
     for box, verdict in zip(boxes, verdicts, strict=True):
         column, odds = head.names.index(verdict.nearest), head.odds_of(verdict.score)
-        if (terms := head.context.terms(box.embedding, box.token, column, odds)) is not None:
+        similarities = head.context.similarities(box.embedding, column)
+        if (terms := head.context.terms(box.token, column, odds, similarities)) is not None:
             true = [each["box"] for each in frame.objects if each["label"] == verdict.nearest]
             yield terms, (iou(as_array(box.box), as_array(true)) >= 0.5).any()
 

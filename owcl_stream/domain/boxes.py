@@ -33,8 +33,12 @@ def centre(boxes: Floats) -> Floats:
 
 def intersection(these: Floats, those: Floats) -> Floats:
     """(A, 4), (B, 4) → (A, B) areas."""
-    starts = np.maximum(these[:, None, :2], those[:, :2])
-    return area(np.concatenate([starts, np.minimum(these[:, None, 2:], those[:, 2:])], axis=-1))
+    width, height = (
+        np.minimum.outer(these[:, axis + 2], those[:, axis + 2])
+        - np.maximum.outer(these[:, axis], those[:, axis])
+        for axis in (0, 1)
+    )
+    return np.maximum(width, 0) * np.maximum(height, 0)
 
 
 def iou(these: Floats, those: Floats) -> Floats:

@@ -117,11 +117,11 @@ class Head:
         if not (verdict.nearest and verdict.confidence):  # it is nearest to no named class
             return verdict
         column = self.names.index(verdict.nearest)
-        own, backgrounds = context.similarities(embedding, column)
+        own, backgrounds = similarities = context.similarities(embedding, column)
         if verdict.label and own >= _SAME_VIEW:
             return verdict
         odds = self.odds_of(verdict.score)
-        if token and (terms := context.terms(embedding, token, column, odds)) is not None:
+        if token and (terms := context.terms(token, column, odds, similarities)) is not None:
             odds = float(terms @ context.coefficients)
             score = self.score_at(odds + _BOX_ODDS)
             judged = self._verdict("named", verdict.closest, score, doubt=0)

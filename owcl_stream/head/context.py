@@ -5,7 +5,7 @@ would pass for one of them. `docs/head.md` defines the terms.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 
 import msgspec
@@ -17,7 +17,7 @@ from owcl_stream.domain.tokens import Token
 from owcl_stream.head.settings import BoxCoefficients
 
 _MAX_SAMPLES, _MIN_PER_CLASS, _MAX_BACKGROUNDS = 4096, 4, 1024
-_NEAREST_BACKGROUNDS = 3
+_NEAREST = 3
 _MAX_MARGIN = 0.1  # a background from another place is far from every box, and proves nothing
 SAME_OBJECT = 0.85  # a background box that is this similar to a sample shows a taught object
 
@@ -29,43 +29,63 @@ class Context:
     samples: Floats  # (S, D) unit embeddings
     sample_columns: Ints  # (S,) each one's class, as a column of the head
     tokens: Floats  # (T, W)
+    colours: Floats  # (T, C)
     token_columns: Ints  # (T,)
     close_up_columns: Ints  # of the classes that were taught with a close-up
     backgrounds: Floats  # (B, D)
     background_tokens: Floats  # (U, W)
-    coefficients: Floats  # (8,) in the order of `BoxCoefficients`
+    background_colours: Floats  # (U, C)
+    coefficients: Floats  # (F,) in the order of `BoxCoefficients`
     unrelated: Floats  # () 1 − the cosine of unrelated pictures
 
     def similarities(self, embedding: Floats, column: int) -> tuple[float, Floats]:
         """To the class's nearest sample, and to the nearest backgrounds in rising order."""
-        samples, _, backgrounds, _ = self._exact
-        own = samples[self.sample_columns == column] @ (point := unit(embedding))
-        nearest = np.sort(backgrounds @ point)[-_NEAREST_BACKGROUNDS:]
-        return float(1 - (1 - own.max()) / self.unrelated), 1 - (1 - nearest) / self.unrelated
+        exact, point = self._exact, unit(embedding)
+        own = np.max(exact.samples[self.sample_columns == column] @ point)
+        nearest = _nearest(exact.backgrounds, point)
+        return float(1 - (1 - own) / self.unrelated), 1 - (1 - nearest) / self.unrelated
 
-    def terms(self, embedding: Floats, token: Token, column: int, odds: float) -> Floats | None:
-        """(8,) for a box that the regression gives these log odds; None if they do not apply."""
-        tokens = self._exact[1][self.token_columns == column]
-        if not len(tokens) or (token.is_close_up and column in self.close_up_columns):
+    def terms(
+        self, token: Token, column: int, odds: float, similarities: tuple[float, Floats]
+    ) -> Floats | None:
+        """(F,) for a box that the regression gives these log odds; None if they do not apply."""
+        exact, is_own = self._exact, self.token_columns == column
+        if not is_own.any() or (token.is_close_up and column in self.close_up_columns):
             return None
-        own, backgrounds = self.similarities(embedding, column)
-        like_taught = np.max(tokens @ token.features)
-        like_others = np.sort(self._exact[3].reshape(-1, len(token.features)) @ token.features)
-        margins = (
-            _margin(own, backgrounds),
-            _margin(like_taught, like_others[-_NEAREST_BACKGROUNDS:]),
+        like_taught = np.max(exact.tokens[is_own] @ token.features)
+        like_colour = _nearest(exact.colours[is_own], token.colours).mean()
+        terms = BoxCoefficients(
+            odds=odds,
+            salience=token.salience,
+            token=like_taught,
+            margin=_margin(*similarities),
+            token_margin=_margin(like_taught, _nearest(exact.background_tokens, token.features)),
+            mean_token=unit(exact.tokens[is_own].mean(axis=0)) @ token.features,
+            colour_margin=_margin(like_colour, _nearest(exact.background_colours, token.colours)),
+            per_class=1 / self._classes,
+            log_size=np.log(np.sum(self.sample_columns == column)),
+            constant=1,
         )
-        size, classes = np.sum(self.sample_columns == column), len(set(self.sample_columns))
-        return np.array([odds, token.salience, like_taught, *margins, 1 / classes, np.log(size), 1])
+        return np.array(msgspec.structs.astuple(terms))
 
     def resemblance(self, features: Floats) -> Floats:
         """(N, W) → (N,): each token's cosine to the nearest taught one."""
-        return np.max(features @ self._exact[1].T, axis=1)
+        return np.max(features @ self._exact.tokens.T, axis=1)
 
     @cached_property
-    def _exact(self) -> list[Floats]:
-        parts = self.samples, self.tokens, self.backgrounds, self.background_tokens
-        return [part.astype(np.float32) for part in parts]
+    def _classes(self) -> int:
+        return len(np.unique(self.sample_columns))
+
+    @cached_property
+    def _exact(self) -> "Context":
+        """In single precision, as NumPy multiplies half precision slowly."""
+        arrays = (getattr(self, field.name) for field in fields(self))
+        return Context(*(a.astype(np.float32) if a.dtype == np.float16 else a for a in arrays))
+
+
+def _nearest(rows: Floats, point: Floats) -> Floats:
+    """The few highest cosines, in rising order."""
+    return np.sort(rows.reshape(-1, len(point)) @ point)[-_NEAREST:]
 
 
 def _margin(own: float, backgrounds: Floats) -> float:
@@ -92,22 +112,23 @@ def fit(
         return None
     samples, unrelated = unit(lookup([*columns])), 1 - unrelated_cosine
     backgrounds = sorted(backgrounds)[:_MAX_BACKGROUNDS]
-    others, of_others = (
-        unit(lookup(backgrounds)) if backgrounds else samples[:0],
-        tokens(backgrounds),
-    )
+    others = unit(lookup(backgrounds)) if backgrounds else samples[:0]
+    of_others = tokens(backgrounds)
     is_taught = (others @ samples.T).max(axis=1) > 1 - (1 - SAME_OBJECT) * unrelated
     kept = [
         at for at, token in enumerate(of_others) if not is_taught[at] or (are_painted and not token)
     ]
+    kept_tokens = [token for at in kept if (token := of_others[at])]
     return Context(
         samples.astype(np.float16),
         np.array([*columns.values()]),
         np.array([token.features for token in found.values()], np.float16),
+        np.array([token.colours for token in found.values()], np.float16),
         np.array([columns[sample] for sample in found], int),
         np.array(sorted({columns[s] for s, token in found.items() if token.is_close_up}), int),
         others[kept].astype(np.float16),
-        np.array([token.features for at in kept if (token := of_others[at])], np.float16),
+        np.array([token.features for token in kept_tokens], np.float16),
+        np.array([token.colours for token in kept_tokens], np.float16),
         np.array(msgspec.structs.astuple(coefficients)),
         np.array(unrelated),
     )

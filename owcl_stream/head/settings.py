@@ -39,6 +39,8 @@ class BoxCoefficients(msgspec.Struct, frozen=True):
     token: float
     margin: float
     token_margin: float
+    mean_token: float
+    colour_margin: float
     per_class: float
     log_size: float
     constant: float

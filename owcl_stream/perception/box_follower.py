@@ -18,7 +18,7 @@ from owcl_stream.perception.followed_box import (
     thumbnail,
 )
 from owcl_stream.perception.motion import Motion
-from owcl_stream.perception.proposals import MAX_OBJECTS
+from owcl_stream.perception.proposals import MAX_OBJECTS, to_edges
 
 _MIN_OVERLAP = 0.3  # IoU, for a box to continue another
 _SAME_CROP = {"full": 0.9, "video": 0.7, "live": 0.7}  # IoU, for it to keep its embedding
@@ -132,7 +132,7 @@ class BoxFollower:
         stays_whole = box.is_shown and box.is_whole and box.change <= OTHER_VIEW
         box.is_whole = found.is_whole or box.is_drawn or (stays_whole and key.frame.pace != "full")
         box.box = as_array(found.box)[0] if found.is_region else now
-        box.is_cut_off = _to_edge(as_array(found.box)[0], key.frame.region) < _AT_EDGE
+        box.is_cut_off = to_edges(as_array(found.box), key.frame.region).min() < _AT_EDGE
         box.is_region, box.misses = found.is_region, 0
         box.salience = found.token.salience if found.token else 0.0
 
@@ -149,13 +149,8 @@ class BoxFollower:
 
 
 def _has_entered(box: FollowedBox, region: Box) -> bool:
-    return box.is_cut_off and not box.is_drawn and _to_edge(box.box, region) > 3 * _AT_EDGE
-
-
-def _to_edge(box: Floats, region: Box) -> float:
-    """The distance to the region's nearest edge, as a fraction of the region's size."""
-    gaps = (box - region) * (1, 1, -1, -1)
-    return float(np.min(gaps / np.tile(np.subtract(region[2:], region[:2]), 2)))
+    is_inside = to_edges(box.box, region).min() > 3 * _AT_EDGE
+    return box.is_cut_off and not box.is_drawn and is_inside
 
 
 def _is_still_there(box: FollowedBox, frame: Detections) -> bool:

@@ -5,20 +5,22 @@ from functools import cached_property
 
 import numpy as np
 
-from owcl_stream.domain.arrays import Flags, Floats, Ints
-from owcl_stream.domain.boxes import Box, area, as_array, centre, containment, iou
+from owcl_stream.domain.arrays import Flags, Floats, Image, Ints
+from owcl_stream.domain.boxes import Box, area, as_array, as_box, centre, containment, iou
 from owcl_stream.domain.tokens import Token
 from owcl_stream.head.context import Context
+from owcl_stream.perception import colours
 
 MAX_OBJECTS = 40  # in one frame
 NESTED = 0.85  # a box with this fraction inside another is a part of it
 _DUPLICATE = 0.5  # IoU
 # Objectness falls in a crowd, so it is taken relative to the best box, if that is in this range.
-_BEST_RANGE = (-2.0, -1.25)
+_BEST_RANGE = (-2.4, -1.0)
 _MIN_SALIENCE, _MIN_LOOK_ALIKE_SALIENCE, _MIN_MAIN_SALIENCE = -1.7, -2.3, -3.0
 _CLEARLY_BETTER = 0.8  # a box that holds two this much more salient ones is a group, and not main
 _MAX_PARTS = 3  # if the main object holds more boxes, they are objects on it, as on a tray
 _MAX_AREA, _MAX_MAIN_AREA, _CLOSE_UP_AREA = 0.5, 0.8, 0.1  # fractions of the region
+_AT_EDGE = 0.03  # of the region
 _MIN_SIDE = 4  # pixels
 # A box gains this much salience for each unit of its token's cosine to a taught one, above 0.8.
 _TAUGHT_GAIN, _TAUGHT_COSINE, _MIN_TAUGHT_SALIENCE = 20, 0.8, -2.5
@@ -32,8 +34,14 @@ def prominence(boxes: Floats, region: Box) -> Floats:
     return np.log(np.maximum(area(boxes) / area(frame), 1e-9)) / 2 - np.sum(offset**2, axis=1) / 0.1
 
 
+def to_edges(boxes: Floats, region: Box) -> Floats:
+    """(..., 4) the distances to the region's edges, as fractions of its size."""
+    return (boxes - region) * (1, 1, -1, -1) / np.tile(np.subtract(region[2:], region[:2]), 2)
+
+
 @dataclass(frozen=True, eq=False)
 class Proposals:
+    image: Image
     region: Box
     boxes: Floats  # (N, 4)
     objectness: Floats  # (N,) logits
@@ -59,8 +67,10 @@ class Proposals:
         is_better = self.salience[self._separate, None] > self.salience[order] + _CLEARLY_BETTER
         is_group = (holds & is_better).sum(axis=0) > 1
         is_small_and_weak = (self._fractions < _CLOSE_UP_AREA) & (self.salience <= _MIN_SALIENCE)
+        is_surface = (to_edges(self.boxes, self.region) < _AT_EDGE).sum(axis=1) >= 3  # a table
         scores = (self.objectness + prominence(self.boxes, self.region) + bonus)[order]
-        return int(order[np.where(is_group | is_small_and_weak[order], -np.inf, scores).argmax()])
+        scores[is_group | (is_small_and_weak | is_surface)[order]] = -np.inf
+        return int(order[scores.argmax()])
 
     @cached_property
     def whole(self) -> list[int]:
@@ -110,11 +120,13 @@ class Proposals:
         """The token of the proposal that stands for a user's box, if there is one."""
         fits = iou(as_array(box), self.boxes)[0]
         near = np.flatnonzero(fits >= max(_DUPLICATE, fits.max(initial=0) - _NEAR_BEST_FIT))
-        return self.token(int(near[self.objectness[near].argmax()])) if len(near) else None
+        return self.token(int(near[self.objectness[near].argmax()]), box) if len(near) else None
 
-    def token(self, index: int) -> Token:
+    def token(self, index: int, box: Box | None = None) -> Token:
         is_close_up = index == self.main and self._fractions[index] >= _CLOSE_UP_AREA
-        return Token(self.features[index].copy(), float(self.salience[index]), bool(is_close_up))
+        histogram = colours.histogram(self.image, box or as_box(self.boxes[index]))
+        features, salience = self.features[index].copy(), float(self.salience[index])
+        return Token(features, salience, bool(is_close_up), histogram)
 
     @cached_property
     def _fractions(self) -> Floats:

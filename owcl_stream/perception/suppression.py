@@ -10,7 +10,7 @@ from owcl_stream.perception.detections import Detection
 from owcl_stream.perception.followed_box import FollowedBox
 from owcl_stream.perception.proposals import NESTED, prominence
 
-_NESTED_NAMESAKE = 0.7  # with so much inside a better box of the same name, it is the same object
+_NESTED_NAMESAKE = 0.6  # with so much inside a better box of the same name, it is the same object
 _DUPLICATE = 0.6  # IoU
 _MAIN_HYSTERESIS = 0.5  # in logits of objectness
 _MAX_PLAIN_DETAIL = 3.5  # in levels of 255: a bare bench has under 3, and a brick wall over 8
