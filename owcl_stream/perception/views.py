@@ -6,6 +6,7 @@ from functools import cache, partial
 import numpy as np
 
 from owcl_stream.domain.arrays import unit
+from owcl_stream.head.diversity import most_unlike
 from owcl_stream.perception.detections import Detection, Detections
 from owcl_stream.protocol.requests import View
 from owcl_stream.runtime.bundle import Bundle
@@ -39,8 +40,11 @@ class ViewSelector:
                 keep = np.arange(self._max_views + 1) != later
                 self._units, self._cosines = self._units[keep], self._cosines[keep][:, keep]
 
-    def encoded(self) -> list[View]:
-        return [view() for view in self._kept]
+    def encoded(self, limit: int | None = None) -> list[View]:
+        """All the views, or the `limit` most unlike ones."""
+        if limit is None or self.count <= limit:
+            return [view() for view in self._kept]
+        return [self._kept[at]() for at in most_unlike(self._units, limit)]
 
 
 class MainObjectViews(ViewSelector):

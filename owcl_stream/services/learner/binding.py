@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 from msgspec.structs import replace
 
-from owcl_stream.domain import labels
+from owcl_stream.domain import labels, retention
 from owcl_stream.domain.errors import DiskFull, OwclError
 from owcl_stream.domain.examples import Mode
 from owcl_stream.head.base import Kind, check_strictness
@@ -62,6 +62,8 @@ def bind(
     name: str | None = None,
     fleet_images: bool | None = None,
     whole_frame: bool | None = None,
+    keep_days: float | None = None,
+    keep_mb: float | None = None,
 ) -> None:
     """Create the state if it is new, and bring its head's file up to date."""
     if head not in (None, *get_args(Kind)):
@@ -69,6 +71,7 @@ def bind(
     if head == "pro-kt":
         own_classifier(bundle)
     choices = _choices(head=head, strictness=strictness, name=name, fleet_images=fleet_images)
+    choices |= _choices(keep_days=keep_days, keep_mb=keep_mb)
     choices["mode"] = mode_for(state, bundle, whole_frame)
     if state.is_running():
         setup = read_setup(state.store)
@@ -108,6 +111,8 @@ def bind_if_room(state: State, bundle: Bundle, **choices: Any) -> None:
 def _choices(**given: Any) -> dict[str, Any]:
     """The settings that are not None, checked."""
     given["strictness"] = check_strictness(given.get("strictness"))
+    given["keep_days"] = retention.check_days(given.get("keep_days"))
+    given["keep_mb"] = retention.check_mb(given.get("keep_mb"))
     if given.get("name") is not None:
         given["name"] = labels.robot(given["name"])
     return {key: value for key, value in given.items() if value is not None}
