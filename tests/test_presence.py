@@ -1,9 +1,11 @@
 """When objects appear, change and leave, and how a terminal shows it."""
 
+from collections import defaultdict
+
 import pytest
 
 from owcl_stream.domain.presence import Presence
-from owcl_stream.tools.run.event_lines import EventLines
+from owcl_stream.tools.run.event_lines import format_events
 from tests.predictions import found, frame
 
 MUG, CUP = found("a", "mug"), found("b", "cup")
@@ -73,8 +75,9 @@ def test_an_object_leaves_even_if_the_clock_stops_or_jumps_back():
 
 
 def printed(predictions):
-    lines = EventLines()
-    return b"".join(map(lines.format, predictions)).decode().splitlines()
+    by_source = defaultdict(Presence)
+    published = [by_source[each.source].with_events(each) for each in predictions]
+    return b"".join(map(format_events, published)).decode().splitlines()
 
 
 def test_a_terminal_gets_names_and_zones_but_not_ignored_objects():

@@ -38,6 +38,14 @@ class DetectedObject(msgspec.Struct, frozen=True):
     zones: list[str] = []
 
 
+class ObjectEvent(msgspec.Struct, frozen=True):
+    """A lasting change of what is in view; see `presence`."""
+
+    kind: Literal["appeared", "changed", "left"]  # a change is of the steady verdict or the zones
+    object: DetectedObject
+    previous: DetectedObject | None = None  # before a change
+
+
 class Prediction(Message, frozen=True, tag="prediction"):
     """The objects in one frame. The verdict's own fields repeat those of the main object."""
 
@@ -64,6 +72,7 @@ class Prediction(Message, frozen=True, tag="prediction"):
     position_s: float | None = None  # the frame's time within a recording
     objects: list[DetectedObject] = []  # the main one first; a user's own boxes keep their order
     omitted: int = 0  # further objects, as past the limit
+    events: list[ObjectEvent] = []  # those that this frame confirms
 
     @property
     def published_at(self) -> float:
@@ -85,6 +94,7 @@ class Heartbeat(Message, frozen=True, tag="heartbeat"):
     error: str | None
     failed: bool = False  # it is not tried again
     dropped_sightings: int = 0  # unknown ones that the learner did not get
+    unsaved: int = 0  # frames that are missing from the video of `--save`
 
 
 Event = Prediction | Heartbeat

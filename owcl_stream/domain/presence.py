@@ -2,21 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
 
-import msgspec
+from msgspec.structs import replace
 
 from owcl_stream.domain import boxes
-from owcl_stream.domain.events import DetectedObject, Prediction
+from owcl_stream.domain.events import DetectedObject, ObjectEvent, Prediction
 
 _NOMINAL_FRAME_S = 1 / 30  # for a frame whose time is not after the previous one's
 _MIN_IOU = 0.3  # for a new sighting to continue a missing object of the same name
-
-
-class ObjectEvent(msgspec.Struct, frozen=True):
-    kind: Literal["appeared", "changed", "left"]  # a change is of the steady verdict or the zones
-    object: DetectedObject
-    previous: DetectedObject | None = None  # before a change
 
 
 @dataclass(eq=False)
@@ -43,6 +36,10 @@ class Presence:
     def objects(self) -> list[DetectedObject]:
         """The objects that have appeared and not left, each as in its last event."""
         return [entry.reported for entry in self._entries if entry.reported]
+
+    def with_events(self, prediction: Prediction) -> Prediction:
+        """The source's next prediction, with its `events` filled in."""
+        return replace(prediction, events=self.update(prediction))
 
     def update(self, prediction: Prediction) -> list[ObjectEvent]:
         """Return the events of the source's next prediction, with those that left first."""

@@ -13,7 +13,7 @@ from owcl_stream.services.supervisor.prediction_writer import PredictionWriter
 from owcl_stream.services.supervisor.supervisor import Supervisor
 from owcl_stream.sources.spec import SourceSpec
 from owcl_stream.tools import output
-from owcl_stream.tools.run.event_lines import EventLines
+from owcl_stream.tools.run.event_lines import format_events
 
 log = logging.getLogger(__name__)
 
@@ -23,8 +23,7 @@ def opened(jsonl: Path | None, prints: bool, as_json: bool) -> Iterator[list[Pre
     with jsonl.expanduser().open("ab") if jsonl else nullcontext() as file:
         writers = [PredictionWriter(file.fileno(), str(jsonl))] if file else []
         if prints and output.prints_text(as_json):
-            format_line = EventLines().format
-            writers.append(PredictionWriter(sys.stdout.fileno(), "the terminal", format_line))
+            writers.append(PredictionWriter(sys.stdout.fileno(), "the terminal", format_events))
         elif prints and (as_json or not jsonl):
             writers.append(PredictionWriter(sys.stdout.fileno(), "standard output"))
         yield writers
@@ -38,8 +37,8 @@ def report(supervisor: Supervisor, sources: list[SourceSpec]) -> None:
         raise Reported("no source gave a frame")
     for beat in heartbeats:
         log.info("%s", _format_counts(beat, supervisor.dropped_predictions(beat.source)))
-    for journal in supervisor.writers:
-        journal.check_complete()
+    for writer in supervisor.writers:
+        writer.check_complete()
     if failures:  # each one includes its own hint
         raise OwclError("; ".join(failures), code="unavailable")
     for spec, beat in zip(sources, heartbeats, strict=False):
@@ -47,6 +46,9 @@ def report(supervisor: Supervisor, sources: list[SourceSpec]) -> None:
             lost = f"{count(beat.dropped_sightings, 'sighting')} of {beat.source}"
             hint = "see the log above, and play the recording again"
             raise OwclError(f"the inbox lacks {lost}, as the learner failed", hint, "failed")
+        if beat.unsaved and not spec.is_live:
+            cause = f"the video lacks {count(beat.unsaved, 'frame')} of {beat.source}"
+            raise OwclError(cause, "see the log above", "failed")
     output.finish(supervisor.damaged)
 
 
@@ -58,4 +60,6 @@ def _format_counts(heartbeat: Heartbeat, dropped_predictions: int) -> str:
         parts.append(f"{count(dropped_predictions, 'prediction')} not written")
     if heartbeat.dropped_sightings:
         parts.append(f"{count(heartbeat.dropped_sightings, 'sighting')} not stored")
+    if heartbeat.unsaved:
+        parts.append(f"{count(heartbeat.unsaved, 'frame')} not saved")
     return f"{heartbeat.source}: {', '.join(parts)}"
