@@ -1,22 +1,19 @@
 """Recognition and teaching in a single process, for a program that has its own frames."""
 
-import itertools
 import os
-import time
 from collections.abc import Callable, Iterable, Mapping
+from typing import Any, overload
 
 from msgspec.structs import replace
-from numpy.typing import ArrayLike
 
 from owcl_stream.api.base import LearnerApi, Picture
+from owcl_stream.api.image_streams import ImageStreams
+from owcl_stream.api.input_image import AnyImage, Boxes, InputImage, batch_of, is_batch, is_file
 from owcl_stream.api.local_client import LocalClient
-from owcl_stream.domain.arrays import Image
-from owcl_stream.domain.boxes import Box, checked_box
-from owcl_stream.domain.errors import OwclError
+from owcl_stream.domain.boxes import Box
 from owcl_stream.domain.events import Prediction
-from owcl_stream.head.base import Kind
+from owcl_stream.head.base import Head, Kind
 from owcl_stream.perception.crops import Region, check_zones
-from owcl_stream.perception.detections import Detections
 from owcl_stream.perception.pipeline import PerceptionPipeline
 from owcl_stream.protocol import requests
 from owcl_stream.protocol.replies import Learned
@@ -25,14 +22,13 @@ from owcl_stream.runtime.providers import Provider
 from owcl_stream.runtime.selection import Device
 from owcl_stream.services.learner import binding
 from owcl_stream.services.learner.batches import Embedder
-from owcl_stream.sources import images
 from owcl_stream.storage.head_file import HeadFileReader
 from owcl_stream.storage.state import Folder, State
 from owcl_stream.storage.store import read_setup
 
 
 class Recognizer(LearnerApi):
-    """Teaches and classifies RGB arrays. The `owcl` commands can use the same state."""
+    """Teaches and classifies images. The `owcl` commands can use the same state."""
 
     def __init__(
         self,
@@ -47,13 +43,12 @@ class Recognizer(LearnerApi):
     ) -> None:
         self._state = State(state)
         bundle = binding.bundle_for(self._state, None if model is None else os.fspath(model))
-        mode, zones = (
-            binding.mode_for(self._state, bundle, whole_frame),
-            check_zones((zones or {}).items()),
-        )
+        mode = binding.mode_for(self._state, bundle, whole_frame)
+        checked_zones = check_zones((zones or {}).items())
         self._embedder = embedder = Embedder(bundle, device, mode)
         self._pipeline = PerceptionPipeline(embedder.encoder, mode, finder=embedder.photos.finder)
-        self._pipeline.cropper.zones, self._numbers = zones, itertools.count()
+        self._pipeline.cropper.zones = checked_zones
+        self._streams = ImageStreams(self._pipeline)
         binding.bind(self._state, bundle, head, strictness, whole_frame=whole_frame)
         self._client = LocalClient(self._state, embedder)
         self._heads = HeadFileReader(self._state.head)
@@ -64,21 +59,50 @@ class Recognizer(LearnerApi):
         """The provider in use: `tensorrt`, `cuda` or `cpu`."""
         return self._pipeline.encoder.provider
 
-    def classify(self, image: Image, boxes: Iterable[ArrayLike] | None = None) -> Prediction:
-        """Return the prediction for one frame. Consecutive frames are tracked as sightings.
+    @overload
+    def classify(  # type: ignore[overload-overlap]  # an array or a path is iterable too
+        self, image: AnyImage, boxes: Boxes = None, *, stream: str | None = None
+    ) -> Prediction: ...
+
+    @overload
+    def classify(
+        self,
+        image: Iterable[AnyImage],
+        boxes: Iterable[Boxes] | None = None,
+        *,
+        stream: str | None = None,
+    ) -> list[Prediction]: ...
+
+    def classify(
+        self, image: Any, boxes: Any = None, *, stream: str | None = None
+    ) -> Prediction | list[Prediction]:
+        """Return the prediction for an image, or a list of them for a batch of images.
 
         `boxes` are from your own detector, as x0, y0, x1, y1 in pixels, and replace the finder's.
+        A batch takes one list of boxes, or None, for each image.
+
+        The frames of one `stream` are tracked as sightings. Without a stream, files and the images
+        of a batch are each judged alone, and arrays are tracked while they show the same thing.
         """
-        image = images.check_array(image)
-        detections = Detections("recognizer", next(self._numbers), time.monotonic())
-        detections.boxes = None if boxes is None else [checked_box(box) for box in boxes]
+        if is_batch(image):
+            pictures = batch_of(image, boxes)
+        else:
+            pictures = iter([InputImage.of(image, boxes)])
+        head = self._current_head()
+        if stream is not None:
+            predictions = self._streams.frames(pictures, head, stream)
+        elif is_batch(image) or is_file(image):
+            predictions = self._streams.photos(pictures, head)
+        else:
+            return self._streams.frame_or_photo(next(pictures), head)
+        return predictions if is_batch(image) else predictions[0]
+
+    def _current_head(self) -> Head:
         head = self._heads.refresh()
         if head is not self._head and (setup := read_setup(self._state.store)):
             setup.check_bundle(self._pipeline.encoder.bundle)
         self._head = head
-        return next(
-            self._pipeline.predictions([self._pipeline.cropper.crop(detections, image)], head)
-        )
+        return head
 
     def _ask(self, request: requests.ToLearner, reply: type[Reply]) -> Reply:
         return self._client.send(request, reply)
@@ -93,7 +117,7 @@ class Recognizer(LearnerApi):
         probe = batch(images=[b""] * len(pictures))  # it refuses too many, before any work
         is_named = isinstance(probe, requests.Teach)
         embedded = self._embedder.embed_pictures(pictures, (), boxes, is_named)
-        if embedded.skipped and not embedded.clips:
-            raise OwclError("; ".join(embedded.skipped[:8]), code="damaged")
+        if not embedded.clips:  # no image is readable, which is for the learner to judge
+            return super()._send_batch(batch, pictures, boxes)
         receipt = self._ask(batch(clips=embedded.clips, backgrounds=embedded.backgrounds), Learned)
         return replace(receipt, skipped=embedded.skipped)
