@@ -8,6 +8,7 @@ from pathlib import Path
 import cv2
 from threadpoolctl import threadpool_limits
 
+from owcl_stream.domain.presence import Presence
 from owcl_stream.head import statistics
 from owcl_stream.perception.encoder import Encoder
 from owcl_stream.perception.pipeline import PerceptionPipeline
@@ -17,9 +18,10 @@ from owcl_stream.protocol.sightings import SightingSender
 from owcl_stream.runtime.bundle import Bundle
 from owcl_stream.runtime.onnx_head import OnnxHead
 from owcl_stream.services.inference.control import ControlHandler
-from owcl_stream.services.inference.feeds import Feeds
+from owcl_stream.services.inference.feeds import Feed, Feeds
 from owcl_stream.services.inference.reporter import SightingReporter
 from owcl_stream.services.inference.scheduler import BatchScheduler
+from owcl_stream.services.inference.video_saver import VideoSaver, paths_for
 from owcl_stream.services.settings import InferenceSettings
 from owcl_stream.storage.head_file import HeadFileReader
 from owcl_stream.storage.regions import Regions
@@ -45,10 +47,13 @@ def infer(settings: InferenceSettings, stopping: threading.Event) -> None:
     encoder = Encoder(bundle, settings.device, backlog)
     log.info("running %s in %s on %s", bundle.manifest.origin, encoder.precision, encoder.provider)
     pipeline = PerceptionPipeline(encoder, settings.mode)
-    pipeline.onnx_head = encoder.in_worker(OnnxHead, encoder.provider, size).result()
+    if not pipeline.finder:  # objects are classified one at a time, on the processor
+        pipeline.onnx_head = encoder.in_worker(OnnxHead, encoder.provider, size).result()
     heads = HeadFileReader(state.head)
     reporters = {feed: SightingReporter() for feed in feeds.all}
-    control = ControlHandler(feeds, pipeline, heads, Regions(state.regions))
+    presence = {feed: Presence() for feed in feeds.all}
+    savers = _video_savers(feeds, settings.save)
+    control = ControlHandler(feeds, pipeline, heads, Regions(state.regions), savers)
     publisher = Publisher(state.address("predictions"))
     learner = SightingSender(state.address("sightings"))
     control_thread = threading.Thread(target=_control_loop, args=(state, control, heads, stopping))
@@ -64,9 +69,14 @@ def infer(settings: InferenceSettings, stopping: threading.Event) -> None:
         has_progress = False
         for feed, detections in scheduler.poll(timeout_s=0.01 if is_waiting else 0.1):
             with feed.timer.measure("publish"):
-                prediction = pipeline.predict(detections, heads.head)
+                picture = detections.picture  # `predict` may scale it down
+                assert picture is not None
+                prediction = presence[feed].with_events(pipeline.predict(detections, heads.head))
+                # First, so that a subscriber can ask about the frame as soon as it hears of it.
+                control.add_frame(feed, detections, prediction, picture)
                 publisher.send(prediction)
-                control.add_frame(feed, detections, prediction)
+                if saver := savers.get(feed):
+                    saver.add(picture, prediction, detections.seconds, not feed.is_recording)
                 sightings = reporters[feed].update(pipeline.tracks(feed.name))
                 learner.send(sightings, may_drop=not feed.is_recording)
             has_progress = True
@@ -81,15 +91,19 @@ def infer(settings: InferenceSettings, stopping: threading.Event) -> None:
                 learner.send(reporter.update([]), may_drop=not feed.is_recording)
             feed.dropped_sightings = learner.dropped[feed.name]
         learner.exchange()
-        lag = _pause_recordings(feeds, publisher, learner)
+        lag = _pause_recordings(feeds, publisher, learner, savers)
         is_waiting = have_ended or learner.is_behind or lag >= _MAX_UNACKNOWLEDGED
-        is_done = have_ended and learner.is_done and lag <= 0
+        is_waiting |= any(saver.is_behind for saver in savers.values())
+        is_saved = all(saver.is_done for saver in savers.values())
+        is_done = have_ended and learner.is_done and is_saved and lag <= 0
         for heartbeat in control.heartbeats():
             publisher.send(heartbeat)
 
     watchdog.end()
     for reporter in reporters.values():
         learner.send(reporter.update([]), may_drop=False)
+    for saver in savers.values():
+        saver.close()
     learner.close(_SHUTDOWN_TIMEOUT_S)
     for feed in feeds.all:
         feed.dropped_sightings = learner.dropped[feed.name]
@@ -101,13 +115,25 @@ def infer(settings: InferenceSettings, stopping: threading.Event) -> None:
     sockets.flush()
 
 
-def _pause_recordings(feeds: Feeds, publisher: Publisher, learner: SightingSender) -> float:
+def _video_savers(feeds: Feeds, path: str | None) -> dict[Feed, VideoSaver]:
+    if not path:
+        return {}
+    for feed in feeds.all:
+        feed.is_saved = True
+    paths = paths_for(Path(path), [feed.name for feed in feeds.all])
+    return dict(zip(feeds.all, map(VideoSaver, paths), strict=True))
+
+
+def _pause_recordings(
+    feeds: Feeds, publisher: Publisher, learner: SightingSender, savers: dict[Feed, VideoSaver]
+) -> float:
     """Pause the recordings whose results pile up, and return the largest lag in frames."""
     max_lag = 0.0
     for feed in feeds.all:
         if feed.is_recording:
             lag = feed.count - publisher.acknowledged(feed.name)
-            feed.pause(lag >= _MAX_UNACKNOWLEDGED or learner.is_behind)
+            is_saver_behind = feed in savers and savers[feed].is_behind
+            feed.pause(lag >= _MAX_UNACKNOWLEDGED or learner.is_behind or is_saver_behind)
             max_lag = max(max_lag, lag)
     return max_lag
 

@@ -5,24 +5,28 @@ import math
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from owcl_stream.domain.arrays import Image
 from owcl_stream.domain.boxes import checked_box
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.domain.events import Heartbeat, Message, Prediction
 from owcl_stream.perception.crops import check_region
-from owcl_stream.perception.detections import Detections
+from owcl_stream.perception.detections import Detection, Detections
 from owcl_stream.perception.object_stream import DrawnBox
 from owcl_stream.perception.pipeline import PerceptionPipeline
+from owcl_stream.perception.scenes import with_scene
 from owcl_stream.perception.views import MainObjectViews, ViewSelector
 from owcl_stream.protocol import replies, requests
 from owcl_stream.protocol.sockets import Pending
 from owcl_stream.services.inference.feeds import Feed, Feeds
 from owcl_stream.services.inference.recent_frames import RecentFrames
+from owcl_stream.services.inference.recent_pictures import KeptFrame, RecentPictures
+from owcl_stream.services.inference.video_saver import VideoSaver
 from owcl_stream.sources import images, naming
 from owcl_stream.sources.logins import without_secrets
 from owcl_stream.storage.head_file import HeadFileReader
@@ -47,23 +51,32 @@ class _SourceActivity:
     times: deque[float] = field(default_factory=lambda: deque(maxlen=256))
     recordings: list[MainObjectViews] = field(default_factory=list)
     recent: RecentFrames = field(default_factory=RecentFrames)
+    pictures: RecentPictures = field(default_factory=RecentPictures)
+    saver: VideoSaver | None = None
 
 
 class ControlHandler:
     """The main loop calls `add_frame` and `heartbeats`; the control thread calls `answer`."""
 
     def __init__(
-        self, feeds: Feeds, pipeline: PerceptionPipeline, heads: HeadFileReader, regions: Regions
+        self,
+        feeds: Feeds,
+        pipeline: PerceptionPipeline,
+        heads: HeadFileReader,
+        regions: Regions,
+        savers: Mapping[Feed, VideoSaver],
     ) -> None:
         self._region_keys = _restore_regions(feeds, regions)
-        self._activity = {feed: _SourceActivity() for feed in feeds.all}
+        self._activity = {feed: _SourceActivity(saver=savers.get(feed)) for feed in feeds.all}
         self._encoder, self._heads, self._regions = pipeline.encoder, heads, regions
         self._streams = pipeline.streams
         self._lock = threading.Lock()
         self._next_heartbeat = 0.0
         self._captures = deque[tuple[str, replies.Recording]](maxlen=_MAX_KEPT_CAPTURES)
 
-    def add_frame(self, feed: Feed, detections: Detections, prediction: Prediction) -> None:
+    def add_frame(
+        self, feed: Feed, detections: Detections, prediction: Prediction, picture: Image
+    ) -> None:
         with self._lock:
             activity = self._activity[feed]
             activity.frames += 1
@@ -71,6 +84,8 @@ class ControlHandler:
             activity.latest, activity.latest_monotonic = prediction, detections.captured_monotonic
             activity.times.append(time.monotonic())
             activity.recent.add(detections, prediction)
+            kept = KeptFrame(prediction, detections.region, picture)
+            activity.pictures.add(kept, detections.captured_monotonic)
             for recording in activity.recordings:
                 recording.add(detections)
 
@@ -90,6 +105,10 @@ class ControlHandler:
                 return self._record(request)
             case requests.GetPreview():
                 return self._preview(self._feed(request.source))
+            case requests.GetPicture():
+                return self._picture(request)
+            case requests.GetSightingViews():
+                return self._sighting_views(request.sighting)
             case requests.Capture():
                 return self._capture(request)
             case requests.AddObject():
@@ -129,6 +148,7 @@ class ControlHandler:
                 error=feed.error,
                 failed=feed.has_failed,
                 dropped_sightings=feed.dropped_sightings,
+                unsaved=activity.saver.unsaved if activity.saver else 0,
             )
             age_s = now - activity.latest_monotonic if activity.latest else None
             return replies.SourceStatus(heartbeat, activity.latest, age_s)
@@ -146,6 +166,23 @@ class ControlHandler:
         jpeg = images.encode(images.shrink(picture), quality=_PREVIEW_QUALITY)
         return replace(blank, image=jpeg, prediction=prediction, age_s=age_s)
 
+    def _picture(self, request: requests.GetPicture) -> replies.Picture:
+        pictures = self._activity[feed := self._feed(request.source)].pictures
+        with self._lock:
+            kept = pictures.numbered(request.frame, request.captured_at)
+        if not kept:
+            cause = f"frame {request.frame} of {feed.name} is no longer kept"
+            raise OwclError(cause, "ask for it sooner", "not_found")
+        return replies.Picture(images.encode(kept.picture))
+
+    def _sighting_views(self, sighting: str) -> replies.Recording:
+        for feed, activity in self._activity.items():
+            with self._lock:
+                seen = activity.recent.views_of(sighting)
+            if seen:
+                return replies.Recording([self._captured_clip(feed, seen, math.inf)])
+        raise OwclError(f"the sighting {sighting} is not in view", code="not_found")
+
     def _capture(self, request: requests.Capture) -> replies.Recording:
         with self._lock:
             recent = self._activity[feed := self._feed(request.source)].recent
@@ -156,15 +193,31 @@ class ControlHandler:
             elif feed.has_objects and not request.sighting:
                 sightings = [last.sighting] if last and objects else []
             seen = [recent.between(request.since, request.until, id) for id in sightings]
-        clips = [ViewSelector(self._encoder.bundle, _MAX_CAPTURED_VIEWS) for _ in seen]
-        for views, own in zip(clips, seen, strict=True):
-            views.offer(*reversed(own))  # so that the view that the operator saw last is kept
-        recording = _recording(clips)
+        clips = [self._captured_clip(feed, own, request.until) for own in seen if own]
+        recording = replies.Recording(clips)
         if not (request.keep and recording.clips):
             return recording
         self._captures.append((id := requests.new_id(), recording))
         shown = [clip[0] for clip in recording.clips] if request.unknowns else recording.clips[0]
         return replies.Recording([], id, [v.image for v in shown[:_MAX_PREVIEWS] if v.image])
+
+    def _captured_clip(
+        self, feed: Feed, seen: list[Detection], until: float
+    ) -> list[requests.View]:
+        views = ViewSelector(self._encoder.bundle, _MAX_CAPTURED_VIEWS)
+        views.offer(*reversed(seen))  # so that the view that the operator saw last is kept
+        return self._clip(feed, views, seen[-1].sighting, until)
+
+    def _clip(
+        self, feed: Feed, views: ViewSelector, sighting: str, until: float
+    ) -> list[requests.View]:
+        """The views of a sighting, and its scene if it is one object among others."""
+        with self._lock:
+            kept = self._activity[feed].pictures.showing(sighting, until)
+        if not (feed.has_objects and kept and (box := kept.box_of(sighting))):
+            return views.encoded()
+        region, box = kept.in_picture(kept.region), kept.in_picture(box)
+        return with_scene(views.encoded(), kept.picture, region, box)
 
     def _add_object(self, request: requests.AddObject) -> Pending:
         recent = self._activity[feed := self._feed(request.source)].recent
@@ -174,10 +227,8 @@ class ControlHandler:
             raise OwclError(f"{feed.name} is judged as a whole frame", "set its region", "conflict")
         if not (frame and (stream := self._streams.get(feed.name))):
             raise OwclError("that frame is no longer kept", "draw the box again", "not_found")
-        box, deadline = (
-            checked_box(request.box, (frame.width, frame.height)),
-            time.monotonic() + _ADD_TIMEOUT_S,
-        )
+        box = checked_box(request.box, (frame.width, frame.height))
+        deadline = time.monotonic() + _ADD_TIMEOUT_S
         stream.drawn.put(drawn := DrawnBox(box, frame.frame, Future()))
 
         def finish() -> replies.Added | None:
@@ -200,7 +251,7 @@ class ControlHandler:
         raise OwclError(f"the recording {id} is no longer kept", "record it again", "not_found")
 
     def _record(self, request: requests.Record) -> Pending:
-        recordings = self._activity[self._feed(request.source)].recordings
+        recordings = self._activity[feed := self._feed(request.source)].recordings
         views = MainObjectViews(self._encoder.bundle)
         end = time.monotonic() + request.seconds
         with self._lock:
@@ -211,7 +262,8 @@ class ControlHandler:
                 return None
             with self._lock:
                 recordings.remove(views)
-            return _recording([views])
+            clip = self._clip(feed, views, views.sighting, math.inf)
+            return replies.Recording([clip] if clip else [])
 
         return finish
 
@@ -231,7 +283,3 @@ def _restore_regions(feeds: Feeds, regions: Regions) -> dict[Feed, str]:
             log.info("%s: using the region %s, which the operator set", feed.name, fractions)
     regions.save()
     return keys
-
-
-def _recording(clips: Sequence[ViewSelector]) -> replies.Recording:
-    return replies.Recording([views.encoded() for views in clips if views.count])

@@ -8,6 +8,7 @@ from owcl_stream.domain.events import Prediction
 from owcl_stream.perception.detections import Detection, Detections
 
 _DURATION_S, _MIN_INTERVAL_S = 20.0, 0.1
+_MAX_NEWCOMERS = 32
 
 
 class RecentFrames:
@@ -18,6 +19,8 @@ class RecentFrames:
             maxlen=round(_DURATION_S / _MIN_INTERVAL_S)
         )
         self.picture: Image | None = None
+        # Objects that the last of `frames` lacks, so that any published sighting can be taught.
+        self._newcomers = deque[Detection](maxlen=_MAX_NEWCOMERS)
         self.last_monotonic = -math.inf
 
     def add(self, detections: Detections, prediction: Prediction) -> None:
@@ -27,6 +30,14 @@ class RecentFrames:
         if not self.frames or now - self.last_monotonic >= _MIN_INTERVAL_S:
             self.frames.append((prediction, detections.objects))
             self.picture, self.last_monotonic = detections.picture, now
+        else:
+            sampled = {detection.sighting for detection in self.frames[-1][1]}
+            self._newcomers += (new for new in detections.objects if new.sighting not in sampled)
+
+    def views_of(self, sighting: str) -> list[Detection]:
+        """All the kept views of a sighting."""
+        sampled = self.between(-math.inf, math.inf, sighting)
+        return sampled or [view for view in self._newcomers if view.sighting == sighting]
 
     def between(self, since: float, until: float, sighting: str | None) -> list[Detection]:
         """The views of one sighting; or with None, of each frame's main object."""
