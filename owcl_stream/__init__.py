@@ -10,15 +10,22 @@ from typing import TYPE_CHECKING
 from owcl_stream.domain.errors import OwclError, Stale
 
 if TYPE_CHECKING:
-    from owcl_stream.api.client import Client
+    from owcl_stream.api.client import Client, FrameEvent
+    from owcl_stream.api.pipeline import Pipeline
     from owcl_stream.api.recognizer import Recognizer
     from owcl_stream.domain.events import Prediction
 
-__all__ = ["Client", "OwclError", "Prediction", "Recognizer", "Stale"]
+__all__ = ["Client", "FrameEvent", "OwclError", "Pipeline", "Prediction", "Recognizer", "Stale"]
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # otherwise ONNX Runtime sends usage data
 
-_MODULES = {"Client": "api.client", "Prediction": "domain.events", "Recognizer": "api.recognizer"}
+_MODULES = {
+    "Client": "api.client",
+    "FrameEvent": "api.client",
+    "Pipeline": "api.pipeline",
+    "Prediction": "domain.events",
+    "Recognizer": "api.recognizer",
+}
 
 
 def __getattr__(name: str) -> object:

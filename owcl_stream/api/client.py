@@ -1,20 +1,36 @@
 """The client of a running pipeline."""
 
+import io
 import time
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from math import inf
 from pathlib import Path
 
 from owcl_stream.api.base import LearnerApi
+from owcl_stream.domain import labels
+from owcl_stream.domain.arrays import Image
 from owcl_stream.domain.errors import OwclError, Stale
-from owcl_stream.domain.events import Heartbeat, Message, Prediction
+from owcl_stream.domain.events import DetectedObject, Heartbeat, Message, ObjectEvent, Prediction
+from owcl_stream.domain.presence import Presence
+from owcl_stream.perception.crops import resized
 from owcl_stream.protocol import curve, keys, replies, requests, sockets
 from owcl_stream.protocol.publishing import Subscriber
 from owcl_stream.protocol.remote import SOCKETS, Remote
 from owcl_stream.protocol.sockets import Reply
+from owcl_stream.sources import images
 from owcl_stream.storage.state import Folder, State
+
+_RETRY_S, _MAX_WAIT_S = 0.05, 60.0
+_PROBE_TIMEOUT_S = 2.0
+
+
+class FrameEvent(ObjectEvent, frozen=True, kw_only=True):
+    """An event, with the prediction of the frame that confirmed it."""
+
+    prediction: Prediction
 
 
 @dataclass
@@ -49,6 +65,18 @@ class Client(LearnerApi):
         self._location = self._remote or State(state)
         self._timeout_s = timeout_s
 
+    def wait_until_ready(self, source: str | None = None, *, timeout_s: float | None = 60) -> None:
+        """Wait until the pipeline runs, takes lessons, and has a prediction from every source.
+
+        Raises `Stale` if a source has failed, and an error with the code `timeout` after that time.
+        """
+        deadline = _deadline(timeout_s)
+        while obstacle := self._obstacle(source):
+            if time.monotonic() >= deadline:
+                cause = f"the pipeline is not ready after {timeout_s:g} s: {obstacle.cause}"
+                raise OwclError(cause, obstacle.hint, "timeout")
+            time.sleep(_RETRY_S)
+
     def predictions(
         self, source: str | None = None, *, stale_after_s: float = 5.0
     ) -> Iterator[Prediction]:
@@ -56,30 +84,7 @@ class Client(LearnerApi):
 
         Raises `Stale` if a source fails, or gives no prediction for `stale_after_s`.
         """
-        self._check_running()
-        address = self._location.address("predictions")
-        with closing(Subscriber(address, remote=self._remote)) as subscriber:
-            beats = [_check_not_failed(status.heartbeat) for status in self._sources(source)]
-            alive = {beat.source: _Silence() for beat in beats if beat.state != "ended"}
-            while alive:
-                name, longest = max(alive.items(), key=lambda item: item[1].seconds)
-                if longest.seconds > stale_after_s:
-                    hint = longest.error or "see `owcl status`"
-                    raise Stale(f"no prediction from {name} for {stale_after_s:g} s", hint)
-                start = time.monotonic()
-                event = subscriber.receive(stale_after_s - longest.seconds + 0.001)
-                for silence in alive.values():
-                    silence.waited_s += time.monotonic() - start
-                if not event or event.source not in alive:
-                    continue
-                if isinstance(event, Prediction):
-                    alive[event.source] = _Silence()
-                    yield event
-                elif _check_not_failed(event).state == "ended":
-                    del alive[event.source]
-                else:
-                    alive[event.source].heartbeats += 1
-                    alive[event.source].error = event.error
+        return self._predictions(source, stale_after_s, inf)
 
     def latest(self, source: str | None = None, *, stale_after_s: float = 1.0) -> Prediction:
         """The newest prediction. Raises `Stale` if its frame is older than `stale_after_s`."""
@@ -96,6 +101,116 @@ class Client(LearnerApi):
     def sources(self) -> list[Heartbeat]:
         """The state, counters and provider of each source."""
         return [status.heartbeat for status in self._sources(None)]
+
+    def events(
+        self, source: str | None = None, *, stale_after_s: float = 5.0
+    ) -> Iterator[FrameEvent]:
+        """Yield an event whenever an object appears, changes its name or zones, or leaves.
+
+        Whatever is in view at the start appears first. It ends and raises as `predictions` does.
+        """
+        return self._events(source, stale_after_s, inf)
+
+    def wait_for(
+        self,
+        label: str,
+        source: str | None = None,
+        *,
+        zone: str | None = None,
+        timeout_s: float | None = None,
+        stale_after_s: float = 5.0,
+    ) -> FrameEvent:
+        """Wait until an object with this steady label is in view, or in a zone.
+
+        The error's code is `timeout` after that time, and `not_found` if the sources end first.
+        """
+        wanted, deadline = labels.key(labels.clean(label)), _deadline(timeout_s)
+        with closing(self._events(source, stale_after_s, deadline)) as events:
+            for event in events:
+                is_named = labels.key(event.object.steady_label or "") == wanted
+                if is_named and event.kind != "left" and zone in (None, *event.object.zones):
+                    return event
+        missing = f"no {label!r} was seen" + (f" in the zone {zone!r}" if zone else "")
+        if time.monotonic() >= deadline:
+            raise OwclError(f"{missing} within {timeout_s:g} s", code="timeout")
+        raise OwclError(f"{missing} before the sources ended", code="not_found")
+
+    def picture(self, of: Prediction | FrameEvent) -> Image:
+        """The frame of a recent prediction or event, as an RGB array that its boxes fit."""
+        prediction = of.prediction if isinstance(of, FrameEvent) else of
+        return resized(self._picture(prediction), prediction.width, prediction.height)
+
+    def correct(
+        self, sighting: DetectedObject | FrameEvent | Prediction | str, label: str
+    ) -> replies.Learned:
+        """Give an object its right name. A prediction stands for its main object."""
+        if isinstance(sighting, ObjectEvent):
+            sighting = sighting.object
+        if isinstance(sighting, Prediction) and not sighting.objects:
+            raise OwclError("the prediction has no object to correct", code="not_found")
+        id = sighting.sighting if isinstance(sighting, DetectedObject | Prediction) else sighting
+        return self.teach(label, sightings=[id], correct=True)
+
+    def _events(
+        self, source: str | None, stale_after_s: float, deadline: float
+    ) -> Generator[FrameEvent, None, None]:
+        # A prediction's own `events` would not tell a newcomer what is in view already.
+        presence = defaultdict[str, Presence](Presence)
+        with closing(self._predictions(source, stale_after_s, deadline)) as predictions:
+            for prediction in predictions:
+                for event in presence[prediction.source].update(prediction):
+                    yield FrameEvent(
+                        event.kind, event.object, event.previous, prediction=prediction
+                    )
+
+    def _predictions(
+        self, source: str | None, stale_after_s: float, deadline: float
+    ) -> Generator[Prediction, None, None]:
+        self._check_running()
+        address = self._location.address("predictions")
+        with closing(Subscriber(address, remote=self._remote)) as subscriber:
+            beats = [_check_not_failed(status.heartbeat) for status in self._sources(source)]
+            alive = {beat.source: _Silence() for beat in beats if beat.state != "ended"}
+            while alive and time.monotonic() < deadline:
+                name, longest = max(alive.items(), key=lambda item: item[1].seconds)
+                if longest.seconds > stale_after_s:
+                    hint = longest.error or "see `owcl status`"
+                    raise Stale(f"no prediction from {name} for {stale_after_s:g} s", hint)
+                start = time.monotonic()
+                wait_s = min(stale_after_s - longest.seconds, deadline - start, _MAX_WAIT_S)
+                event = subscriber.receive(wait_s + 0.001)
+                for silence in alive.values():
+                    silence.waited_s += time.monotonic() - start
+                if not event or event.source not in alive:
+                    continue
+                if isinstance(event, Prediction):
+                    alive[event.source] = _Silence()
+                    yield event
+                elif _check_not_failed(event).state == "ended":
+                    del alive[event.source]
+                else:
+                    alive[event.source].heartbeats += 1
+                    alive[event.source].error = event.error
+
+    def _picture(self, prediction: Prediction) -> Image:
+        request = requests.GetPicture(prediction.source, prediction.frame, prediction.captured_at)
+        jpeg = self._send("control", request, replies.Picture).image
+        return images.decode(io.BytesIO(jpeg), "the picture")
+
+    def _obstacle(self, source: str | None) -> OwclError | None:
+        """Why the pipeline is not ready, if it may yet become so."""
+        try:
+            statuses = self._sources(source, _PROBE_TIMEOUT_S)
+            self._send("learner", requests.GetVersions(), replies.Versions, _PROBE_TIMEOUT_S)
+        except OwclError as error:
+            if error.code not in ("unavailable", "timeout"):
+                raise
+            return error
+        beats = [_check_not_failed(status.heartbeat) for status in statuses]
+        for beat in beats:
+            if beat.state == "down" or not (beat.frames or beat.state == "ended"):
+                return OwclError(beat.error or f"{beat.source} has given no frame")
+        return None
 
     def _sources(
         self, name: str | None, timeout_s: float | None = None
@@ -120,6 +235,10 @@ class Client(LearnerApi):
         if isinstance(self._location, State) and not self._location.is_running():
             cause = f"no pipeline is running on {self._location.folder}"
             raise OwclError(cause, "start `owcl run`", "unavailable")
+
+
+def _deadline(timeout_s: float | None) -> float:
+    return inf if timeout_s is None else time.monotonic() + timeout_s
 
 
 def _check_not_failed(beat: Heartbeat) -> Heartbeat:

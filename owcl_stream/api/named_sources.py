@@ -30,25 +30,35 @@ _tables: dict[str, SourceTable] = {}  # a process runs one command, with one con
 def configure(tables: Mapping[str, Mapping[str, object]]) -> None:
     _tables.clear()
     for name, table in tables.items():
-        if not _NAME.fullmatch(name):
-            raise OwclError(
-                "a source's name starts with a letter, and has up to 64 letters, digits, spaces, "
-                "_ and -",
-                "write [sources.NAME], and the address below it",
-            )
+        check_name(name, "write [sources.NAME], and the address below it")
         try:
-            _tables[name] = msgspec.convert(table, SourceTable, strict=False)
+            _tables[name] = parse(table)
             resolve(name)
         except OwclError as error:
             raise OwclError(f"in [sources.{name}]: {error.cause}", error.hint) from None
-        except msgspec.ValidationError as error:
-            raise OwclError(f"in [sources.{name}]: {error}") from None
+
+
+def check_name(name: object, hint: str | None = None) -> str:
+    if not (isinstance(name, str) and _NAME.fullmatch(name)):
+        rule = "starts with a letter, and has up to 64 letters, digits, spaces, _ and -"
+        raise OwclError(f"a source's name {rule}", hint)
+    return name
+
+
+def parse(table: Mapping[str, object]) -> SourceTable:
+    try:
+        return msgspec.convert(table, SourceTable, strict=False)
+    except msgspec.ValidationError as error:
+        raise OwclError(str(error)) from None
 
 
 def resolve(source: str) -> SourceSpec:
     """Resolve a `--source`, which is an address or the name of a configured source."""
-    if not (table := _tables.get(source)):
-        return SourceSpec(source)
+    table = _tables.get(source)
+    return spec_of(source, table) if table else SourceSpec(source)
+
+
+def spec_of(name: str, table: SourceTable) -> SourceSpec:
     region = WHOLE_FRAME if table.region is None else table.region
     certificate = table.certificate and str(Path(table.certificate).expanduser())
     return SourceSpec(
@@ -56,7 +66,7 @@ def resolve(source: str) -> SourceSpec:
         parse_region(region) if isinstance(region, str) else check_region(region),
         check_fps(table.fps),
         table.reuse is not False,
-        name=source,
+        name=name,
         trust=Trust(certificate, table.server_name) if certificate or table.server_name else None,
         zones=check_zones(table.zones.items()),
     )

@@ -7,11 +7,12 @@ from typing import Annotated
 from msgspec.structs import replace
 from typer import Context, Option
 
-from owcl_stream.api import named_sources
+from owcl_stream.api import named_sources, pipeline_sources
 from owcl_stream.cli import options
 from owcl_stream.perception.crops import parse_zones
 from owcl_stream.protocol import process
 from owcl_stream.protocol.ports import LOOPBACK
+from owcl_stream.storage.annotated import video_file
 from owcl_stream.storage.regions import Regions
 from owcl_stream.storage.state import State
 from owcl_stream.tools.run import bridging, network, outputs, pipeline, sources
@@ -37,6 +38,10 @@ def run(
     reuse: Annotated[bool, Option(help="Skip the models for what has not changed.")] = True,
     jsonl: Annotated[
         Path | None, Option(metavar="FILE", help="Append the predictions to this file.")
+    ] = None,
+    save: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Save a video with the boxes and names: .mp4, .mov or .mkv."),
     ] = None,
     prints: Annotated[bool, Option("--print/--no-print", help="Print the predictions.")] = True,
     console: Annotated[bool, Option(help="Serve the operator's web page.")] = True,
@@ -116,13 +121,14 @@ def run(
         return bool(origin and origin.name == "COMMANDLINE")
 
     process.log_to_stderr(background_log := process.BackgroundLog())
+    video = video_file.check_path(save) if save else None
     specs = [named_sources.resolve(address) for address in source]
     keys = network.check_addresses([spec.where for spec in specs], listen, key, allow)
     specs = sources.apply_options(specs, roi or [], fps, reuse, is_explicit)
     specs = [replace(spec, zones=spec.zones | parse_zones(zone or [])) for spec in specs]
     robot_state = State(state)
     regions = Regions(robot_state.regions)
-    specs = [sources.validate(spec, keys, regions) for spec in specs]
+    specs = [pipeline_sources.validate(spec, keys, regions) for spec in specs]
     bridges: dict[str, object] = {
         **bridging.bridges(robot_state, name, specs, mqtt, mqtt_plaintext, ros),
         **bridging.gateway(robot_state, listen, keys),
@@ -133,8 +139,8 @@ def run(
         "strictness": strictness,
         "name": name,
         "fleet_images": fleet_images,
+        "whole_frame": whole_frame,
     }
-    settings["whole_frame"] = whole_frame
     supervisor, has_ended = pipeline.run(
         robot_state,
         model,
@@ -145,6 +151,7 @@ def run(
         console=(host, port, token) if console else None,
         metrics=metrics,
         outputs=outputs.opened(jsonl, prints, as_json),
+        video=video,
         settings=settings,
     )
     try:

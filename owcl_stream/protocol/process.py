@@ -11,6 +11,7 @@ import threading
 import time
 import traceback
 import warnings
+import weakref
 from collections.abc import Callable, Sequence
 from typing import NoReturn, TypeVar
 
@@ -28,6 +29,18 @@ _SAFE_PATH = ["-P"] if sys.version_info >= (3, 11) else []  # do not import from
 Settings = TypeVar("Settings")
 
 _early: dict[str, "subprocess.Popen[bytes]"] = {}  # by module; they wait for their settings
+_children: "weakref.WeakSet[subprocess.Popen[bytes]]" = weakref.WeakSet()
+
+
+def _release_pipes() -> None:
+    """In a fork, as of `multiprocessing`: its copy of a pipe would keep that child running."""
+    for child in _children:
+        if child.stdin and not child.stdin.closed:
+            os.dup2(null := os.open(os.devnull, os.O_WRONLY), child.stdin.fileno(), False)
+            os.close(null)
+
+
+os.register_at_fork(after_in_child=_release_pipes)
 
 
 def start_early(module: str) -> None:
@@ -51,13 +64,15 @@ def spawn(
 
 
 def _start(module: str, stdout: int | None, fds: Sequence[int] = ()) -> "subprocess.Popen[bytes]":
-    return subprocess.Popen(
+    child = subprocess.Popen(
         [sys.executable, *_SAFE_PATH, "-m", module],
         stdin=subprocess.PIPE,
         stdout=stdout,
         pass_fds=fds,
         start_new_session=True,  # so only the parent gets Ctrl-C, and stops the children in order
     )
+    _children.add(child)
+    return child
 
 
 def stop(child: "subprocess.Popen[bytes]") -> None:

@@ -46,8 +46,30 @@ class _PushedMessage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     height: Side | None = None
     time_ns: Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)] | None = None
     frame_id: Annotated[str, msgspec.Meta(max_length=256)] = ""
+    still: bool = False
     protocol: Literal[1] = 1
     boxes: msgspec.Raw = msgspec.Raw(b"\xc0")  # nil
+
+
+def encode(image: Image, boxes: list[Box] | None, frame_id: str, still: bool) -> bytes:
+    """The message for an RGB frame. One that the source would count as damaged is refused."""
+    height, width = image.shape[:2]
+    message = _PushedMessage(
+        np.ascontiguousarray(image).data,
+        "rgb8",
+        width,
+        height,
+        frame_id=frame_id,
+        still=still,
+        boxes=msgspec.Raw(msgspec.msgpack.encode(boxes)),
+    )
+    try:
+        _check_size(width, height)
+        data = msgspec.msgpack.encode(message)
+        _boxes(msgspec.msgpack.decode(data, type=_PushedMessage))
+    except (ValueError, msgspec.DecodeError) as error:
+        raise OwclError(f"the frame cannot be sent: {reason(error)}", code="over_limit") from None
+    return data
 
 
 class PushedSource:
@@ -115,7 +137,7 @@ class PushedSource:
         try:
             message = msgspec.msgpack.decode(data, type=_PushedMessage)
             pixels = _file_pixels(message) if message.encoding == "file" else _raw_pixels(message)
-            return Frame(pixels, stamp=_stamp(message), boxes=_boxes(message))
+            return Frame(pixels, still=message.still, stamp=_stamp(message), boxes=_boxes(message))
         except (ValueError, RecursionError, OwclError, msgspec.DecodeError) as error:
             self._fault = f"a message is malformed ({reason(error)[:200]})"
         if time.monotonic() >= self._next_message_at:  # a repeated message is logged only once

@@ -1,8 +1,11 @@
 """The supervisor: the table of the pipeline's processes, and the loop that watches them."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Protocol
 
 from filelock import Timeout
 
@@ -13,7 +16,6 @@ from owcl_stream.runtime.bundle import Bundle
 from owcl_stream.runtime.selection import Device
 from owcl_stream.services.settings import ConsoleSettings, InferenceSettings, LearnerSettings
 from owcl_stream.services.supervisor.managed_process import ManagedProcess, WatchdogTimeouts
-from owcl_stream.services.supervisor.prediction_writer import PredictionWriter
 from owcl_stream.sources.spec import SourceSpec
 from owcl_stream.storage.state import State
 from owcl_stream.storage.store import required_setup
@@ -23,11 +25,25 @@ _WATCH_EVERY_S = 0.05
 _STALE_S = 10  # a source that gives no prediction for this long is unhealthy
 
 
+class Output(Protocol):
+    """Takes predictions without blocking. Recordings pause while it has many `unwritten`."""
+
+    unwritten: Counter[str]  # by source
+    dropped: Counter[str]
+
+    def write(self, prediction: Prediction) -> None: ...
+
+    def check(self) -> None: ...
+
+    def check_complete(self) -> None: ...
+
+
 class Supervisor:
     def __init__(self, children: Sequence[ManagedProcess], subscriber: Subscriber) -> None:
         self.heartbeats: dict[str, Heartbeat] = {}  # the latest, by source
         self.last_prediction_at: dict[str, float] = {}  # by source
-        self.writers: list[PredictionWriter] = []  # recordings wait for these
+        self.writers: Sequence[Output] = []
+        self.has_ended = False  # inference has exited, and all that it published has come
         self.children, self._subscriber = children, subscriber
 
     def predictions(self, on_watch: Callable[[], None] = lambda: None) -> Iterator[Prediction]:
@@ -46,16 +62,22 @@ class Supervisor:
             event = self._subscriber.receive(_WATCH_EVERY_S, self._unwritten)
             if isinstance(event, Prediction):
                 if not self.last_prediction_at:  # inference is ready, so start the others now
-                    for child in self.children:
-                        child.start_at = min(child.start_at, time.monotonic())
+                    self.start_all()
                 self.last_prediction_at[event.source] = time.monotonic()
                 for writer in self.writers:
                     writer.write(event)
                 yield event
             elif event:
                 self.heartbeats[event.source] = event
-            elif ended and not any(map(self._unwritten, self.last_prediction_at)):
-                return
+            elif ended:
+                self.has_ended = True
+                if not any(map(self._unwritten, self.last_prediction_at)):
+                    return
+
+    def start_all(self) -> None:
+        """Start the processes that would otherwise wait for inference."""
+        for child in self.children:
+            child.start_at = min(child.start_at, time.monotonic())
 
     def is_flowing(self, source: str) -> bool:
         silent_s = time.monotonic() - self.last_prediction_at.get(source, -float("inf"))
@@ -98,6 +120,7 @@ def supervise(
     sources: list[SourceSpec],
     console: ConsoleSettings | None = None,
     bridges: Mapping[str, object] | None = None,
+    video: Path | None = None,
 ) -> Iterator[Supervisor]:
     """Run the pipeline's processes. The learner answers until the exit, even after sources end.
 
@@ -108,6 +131,7 @@ def supervise(
     is_live = all(source.is_live for source in sources)
     awaited = [name for name in ("mqtt", "ros") if name in bridges and not is_live]
     mode = required_setup(state.store).mode
+    save = str(video) if video else None
     children = [  # stopped in reverse, so that the learner gets inference's last sightings
         ManagedProcess(
             "learner",
@@ -117,7 +141,7 @@ def supervise(
         ),
         ManagedProcess(
             "inference",
-            InferenceSettings(folder, str(bundle.folder), device, sources, awaited, mode),
+            InferenceSettings(folder, str(bundle.folder), device, sources, awaited, mode, save),
             WatchdogTimeouts(idle_s=4, busy_s=4),  # waiting for a hung GPU also keeps a core busy
             must_start=True,
             may_restart=not is_replay,  # files would play twice

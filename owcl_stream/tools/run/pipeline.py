@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, ExitStack, suppress
+from pathlib import Path
 from typing import Any
 
 from owcl_stream.api.running import running
@@ -30,6 +31,7 @@ def run(
     console: ConsoleOptions | None,
     metrics: str | None,
     outputs: AbstractContextManager[list[PredictionWriter]],
+    video: Path | None,
     settings: Mapping[str, Any],
 ) -> tuple[Supervisor, bool]:
     """Return the stopped supervisor, and whether the sources ended before any stop signal."""
@@ -39,7 +41,9 @@ def run(
         listener = enter(console_listener.opened(state, *console)) if console else None
         monitor = enter(endpoint.listen(metrics)) if metrics else None
         bundle, writers = binding.bundle_for(state, model), enter(outputs)
-        supervisor = enter(running(state, bundle, device, sources, listener, bridges, **settings))
+        supervisor = enter(
+            running(state, bundle, device, sources, listener, bridges, video, **settings)
+        )
         regions.save()  # it holds the key that the sources' names were derived from
         supervisor.writers = writers
         record = enter(endpoint.serving(monitor, supervisor, state)) if monitor else None

@@ -1,4 +1,4 @@
-"""Applying the options of `owcl run` to its sources, and validating them."""
+"""Applying the options of `owcl run` to its sources."""
 
 from collections.abc import Callable
 
@@ -8,12 +8,7 @@ from owcl_stream.api import named_sources
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.domain.words import count
 from owcl_stream.perception.crops import WHOLE_FRAME, parse_region
-from owcl_stream.protocol.keys import KeyPaths
-from owcl_stream.sources import naming
-from owcl_stream.sources.spec import SourceSpec, check_fps, open_source
-from owcl_stream.storage.regions import Regions
-
-_PATH_DIGEST_LENGTH = 6
+from owcl_stream.sources.spec import SourceSpec, check_fps
 
 
 def apply_options(
@@ -36,12 +31,3 @@ def apply_options(
         ]
         updated.append(replace(spec, **{key: values[key] for key in fields}))
     return updated
-
-
-def validate(spec: SourceSpec, keys: KeyPaths | None, regions: Regions) -> SourceSpec:
-    """Refuse an invalid source before anything is exported, and add its keys and path digest."""
-    source = open_source(spec := replace(spec, keys=keys))
-    if not naming.has_secret_path(source):
-        return spec
-    digest = regions.digest(f"path {naming.identity(spec, source)}")
-    return replace(spec, path_digest=digest[:_PATH_DIGEST_LENGTH])
