@@ -78,9 +78,11 @@ async def _connect(settings: FleetSettings, robot: LocalReplica) -> None:
     async def work() -> None:
         await connection.connect(**_options(settings), error_cb=errors.put, closed_cb=closed)
         await (server := JetStreamStore(connection)).create()
+        synchronizer = Synchronizer(robot, server, await robot.is_whole_frame())
+        await synchronizer.check_mode()
         log.info("connected to the fleet at %s", settings.server)
         robot.error = None
-        await _run_until_first_ends(*Synchronizer(robot, server).loops())
+        await _run_until_first_ends(*synchronizer.loops())
         raise ConnectionError("the connection was lost")
 
     try:

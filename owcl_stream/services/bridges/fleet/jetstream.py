@@ -10,6 +10,7 @@ subject and headers to the client, and malformed ones would break it for as long
 
 import asyncio
 import re
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable
 from contextlib import suppress
 from datetime import datetime
@@ -30,8 +31,11 @@ _SUBJECTS = {LESSONS: ["owcl.lesson.*"], SAMPLES: ["owcl.sample.*", "owcl.part.>
 _NEW_LESSON, _WANTED = "owcl.news", "owcl.wanted"
 _LESSONS_PER_PAGE = 256
 _PARTS_HEADER = "Owcl-Parts"
+_MODE_HEADER = "Owcl-Mode"  # `objects` on a lesson from a robot that finds objects, or else absent
 _HEADER_BYTES = 512  # bytes; headers count towards the server's limit
-_ALREADY_WRITTEN = 10071  # JetStream's error code
+# JetStream's error codes. Only a replicated stream gives the second.
+_ALREADY_WRITTEN, _BEING_WRITTEN = 10071, 10164
+_REWRITE_AFTER_S = 0.05
 _CONCURRENCY, _TIMEOUT_S = 16, 30  # of requests; enough for a link of 100 kbit/s
 
 Item = TypeVar("Item")
@@ -42,6 +46,12 @@ RecordOrError = bytes | OwclError  # the error says why the parts could not be j
 class Bookmark(NamedTuple):
     number: int
     stored_at: datetime | None
+
+
+class StoredLesson(NamedTuple):
+    bookmark: Bookmark
+    record: RecordOrError
+    whole_frame: bool  # the mode of the robot that sent it
 
 
 class JetStreamStore:
@@ -57,25 +67,27 @@ class JetStreamStore:
                 await self._js.add_stream(name=name, subjects=subjects)
 
     async def lessons(
-        self, after: Bookmark | None
-    ) -> AsyncIterator[tuple[Bookmark, RecordOrError]]:
+        self, after: Bookmark | None, per_page: int = _LESSONS_PER_PAGE
+    ) -> AsyncIterator[StoredLesson]:
         """Yield the stored lessons that follow a bookmark, in order."""
         state = (await self._js.stream_info(LESSONS)).state
         numbers = range(max(state.first_seq, after.number + 1 if after else 1), state.last_seq + 1)
-        for start in range(0, len(numbers), _LESSONS_PER_PAGE):
+        for start in range(0, len(numbers), per_page):
             page = await map_concurrently(
-                partial(self._get, LESSONS), numbers[start : start + _LESSONS_PER_PAGE]
+                partial(self._get, LESSONS), numbers[start : start + per_page]
             )
             for message in sorted(filter(None, page), key=_bookmark):
-                yield _bookmark(message), await self._join_parts(message)
+                whole_frame = (message.headers or {}).get(_MODE_HEADER) != "objects"
+                yield StoredLesson(_bookmark(message), await self._join_parts(message), whole_frame)
 
     async def still_has(self, bookmark: Bookmark) -> bool:
         """Whether the bookmarked lesson is still stored. If it is, so are all earlier ones."""
         message = await self._get(LESSONS, bookmark.number)
         return message is not None and _bookmark(message) == bookmark
 
-    async def put_lesson(self, record: bytes) -> None:
-        await self._put(f"owcl.lesson.{digest_of(record)}", record)
+    async def put_lesson(self, record: bytes, whole_frame: bool = True) -> None:
+        headers = {} if whole_frame else {_MODE_HEADER: "objects"}
+        await self._put(f"owcl.lesson.{digest_of(record)}", record, headers)
         await self._connection.publish(_NEW_LESSON)
 
     async def on_new_lesson(self, callback: Callable[[], None]) -> None:
@@ -85,7 +97,7 @@ class JetStreamStore:
         await self._connection.subscribe(_NEW_LESSON, cb=handle)
 
     async def put_sample(self, id: str, record: bytes) -> None:
-        await self._put(_subject(id), record)
+        await self._put(_subject(id), record, {})
 
     async def sample(self, id: str) -> RecordOrError | None:
         message = await self._get(SAMPLES, _subject(id))
@@ -120,22 +132,30 @@ class JetStreamStore:
         async for message in (await self._connection.subscribe(_WANTED)).messages:
             yield re.findall(r"[\w.:-]{1,64}", message.data.decode("ascii", "replace"), re.ASCII)
 
-    async def _put(self, subject: str, record: bytes) -> None:
-        size, headers = self._connection.max_payload - _HEADER_BYTES, {}
+    async def _put(self, subject: str, record: bytes, headers: dict[str, str]) -> None:
+        size = self._connection.max_payload - _HEADER_BYTES
         if len(record) > size:
             parts = [record[start : start + size] for start in range(0, len(record), size)]
-            headers[_PARTS_HEADER] = name = f"{digest_of(record)}-{len(parts)}"
+            name = f"{digest_of(record)}-{len(parts)}"
             for number, part in enumerate(parts):
                 await self._write(_part(subject, name, number), part, {})
-        await self._write(subject, b"parts" if headers else record, headers)
+            record, headers = b"parts", headers | {_PARTS_HEADER: name}
+        await self._write(subject, record, headers)
 
     async def _write(self, subject: str, data: bytes, headers: dict[str, str]) -> None:
-        try:
-            once = {api.Header.EXPECTED_LAST_SUBJECT_SEQUENCE.value: "0"}
-            await self._js.publish(subject, data, headers=headers | once)
-        except APIError as error:
-            if error.err_code != _ALREADY_WRITTEN:
-                raise
+        """Return once the subject is stored. Another robot's write of it may yet fail."""
+        once = {api.Header.EXPECTED_LAST_SUBJECT_SEQUENCE.value: "0"}
+        deadline = time.monotonic() + _TIMEOUT_S
+        while True:
+            try:
+                await self._js.publish(subject, data, headers=headers | once)
+                return
+            except APIError as error:
+                if error.err_code == _ALREADY_WRITTEN:
+                    return
+                if error.err_code != _BEING_WRITTEN or time.monotonic() > deadline:
+                    raise
+            await asyncio.sleep(_REWRITE_AFTER_S)
 
     async def _join_parts(self, message: api.RawStreamMsg) -> RecordOrError:
         if not (name := str((message.headers or {}).get(_PARTS_HEADER, ""))):

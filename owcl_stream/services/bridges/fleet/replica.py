@@ -48,6 +48,11 @@ class LocalReplica:
         self._store_error: str | None = None
         self._server, self._address = settings.server, State(settings.state).address("learner")
 
+    async def is_whole_frame(self) -> bool:
+        return (
+            await self._ask(requests.GetStatus(), replies.LearnerStatus, _TIMEOUT_S)
+        ).whole_frame
+
     async def follow_log(self) -> None:
         while True:
             await self.read_log(wait_s=_LOG_WAIT_S if self.log_is_loaded.is_set() else 0)

@@ -16,7 +16,11 @@ from typing import Any
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.protocol import records
 from owcl_stream.protocol.requests import SharedSample
-from owcl_stream.services.bridges.fleet.jetstream import JetStreamStore, map_concurrently
+from owcl_stream.services.bridges.fleet.jetstream import (
+    JetStreamStore,
+    StoredLesson,
+    map_concurrently,
+)
 from owcl_stream.services.bridges.fleet.replica import LocalReplica, LogEntry
 
 _MAX_BATCH_S, _MAX_BATCH_LESSONS = 60, 2**15  # large, because each batch costs one fit of the head
@@ -24,16 +28,34 @@ _SAMPLES_PER_PAGE = 256
 _POLL_S = 10
 _MIN_RETRY_S, _MAX_RETRY_S = 2, 120  # for samples that the server lacks
 _MAX_JITTER_S = 1  # before answering a request for samples, so that few robots upload them
+_MODES = {True: "judges whole frames", False: "finds objects"}
 
 
 class Synchronizer:
-    def __init__(self, robot: LocalReplica, server: JetStreamStore) -> None:
-        self._robot, self._server = robot, server
+    def __init__(self, robot: LocalReplica, server: JetStreamStore, whole_frame: bool) -> None:
+        self._robot, self._server, self._whole_frame = robot, server, whole_frame
         self._has_new_lesson, self._has_caught_up = asyncio.Event(), asyncio.Event()
 
     def loops(self) -> list[Coroutine[Any, Any, None]]:
         """The loops to run concurrently. They end only with an error."""
         return [self._receive_lessons(), self._send_lessons(), self._answer_sample_requests()]
+
+    async def check_mode(self) -> None:
+        """A fleet has the mode of its first lesson: a whole frame and a crop look different."""
+        async for stored in self._server.lessons(None, per_page=1):
+            try:
+                _decoded(stored)
+            except OwclError:
+                continue
+            if stored.whole_frame == self._whole_frame:
+                return
+            option = "--whole-frame" if stored.whole_frame else "--objects"
+            raise OwclError(
+                f"the fleet {_MODES[stored.whole_frame]}, but this robot "
+                f"{_MODES[self._whole_frame]}, so nothing is shared",
+                f"join it with a new --state and {option}",
+                "conflict",
+            )
 
     async def _receive_lessons(self) -> None:
         robot, retry_at, retry_s = self._robot, 0.0, _MIN_RETRY_S
@@ -61,14 +83,17 @@ class Synchronizer:
             robot.reset_server_state()
             if self._has_caught_up.is_set():
                 raise OwclError("the server has lost lessons", code="unavailable")
-        async for bookmark, record in self._server.lessons(robot.bookmark):
+        async for stored in self._server.lessons(robot.bookmark):
+            if stored.whole_frame != self._whole_frame:
+                await self.check_mode()  # the server may have been empty at the last check
             try:
-                if isinstance(record, OwclError):
-                    raise record
-                robot.mark_on_server(LogEntry(record))
+                entry = _decoded(stored)
+                if stored.whole_frame != self._whole_frame:
+                    raise OwclError(f"its robot {_MODES[stored.whole_frame]}")
+                robot.mark_on_server(entry)
             except OwclError as error:
-                robot.set_aside(f"lesson {bookmark.number}", error)
-            robot.bookmark = bookmark
+                robot.set_aside(f"lesson {stored.bookmark.number}", error)
+            robot.bookmark = stored.bookmark
 
     async def _store_batch(self) -> list[str]:
         """Store a batch of arrived lessons, and return the ids of all samples still missing."""
@@ -133,7 +158,7 @@ class Synchronizer:
                     entry.lesson.taught, as_taught=entry.lesson.origin != robot.origin
                 )
                 await self._erase(entry.lesson.purged)
-                await self._server.put_lesson(entry.record)
+                await self._server.put_lesson(entry.record, self._whole_frame)
                 sent.add(id)
             await robot.has_unsent.wait()
 
@@ -162,3 +187,9 @@ class Synchronizer:
 
     async def _stored(self, ids: Iterable[str]) -> set[str]:
         return {sample.id async for batch in self._robot.samples(ids) for sample in batch}
+
+
+def _decoded(stored: StoredLesson) -> LogEntry:
+    if isinstance(stored.record, OwclError):
+        raise stored.record
+    return LogEntry(stored.record)
