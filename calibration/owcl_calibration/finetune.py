@@ -109,7 +109,7 @@ def _train(
     if job.method != "pro-kt":
         tuned, losses = first_task.finetune(encoder, job.method, parts.training, run)
         return tuned, None, [losses]
-    prompt_bank = bank.PromptBank.empty(encoder.to(run.device))
+    prompt_bank = bank.PromptBank.empty(encoder.to(run.device), job.recipe.bank)
     for names in np.array_split(parts.tuned, job.tasks):
         task = [picture for picture in parts.training if picture.label in names]
         queries = embedded.embed(job.data, task, stock)[0].embeddings

@@ -22,7 +22,7 @@ from owcl_stream.runtime.bundle import (
 )
 from owcl_stream.tools import output
 
-_onnx_option = partial(Option, metavar="R,G,B", rich_help_panel="For an .onnx file")
+_pixels_option = partial(Option, metavar="R,G,B", show_default="the model's; none for .onnx")
 
 
 def export(
@@ -50,11 +50,13 @@ def export(
         ),
     ] = None,
     whole_frame: Annotated[bool, Option("--whole-frame", help="Include no finder.")] = False,
-    mean: Annotated[str | None, _onnx_option(help="Subtracted from pixel values in 0..1.")] = None,
-    std: Annotated[str | None, _onnx_option(help="The divisor, applied after --mean.")] = None,
+    mean: Annotated[
+        str | None, _pixels_option(help="Subtracted from pixel values in 0..1.")
+    ] = None,
+    std: Annotated[str | None, _pixels_option(help="The divisor, applied after --mean.")] = None,
     pooling: Annotated[
         Pooling | None,
-        _onnx_option(metavar="first|mean", help="How to pool its output, if that is tokens."),
+        Option(metavar="first|mean", help="How to pool an .onnx file's output of tokens."),
     ] = None,
     as_json: options.JsonOption = False,
 ) -> None:
@@ -65,6 +67,8 @@ def export(
             raise OwclError(f"{model} does not exist", hint, "not_found")
         if not out:
             raise OwclError(f"the bundle of {model} has no default folder", "give one with --out")
+    if (mean or std) and not out:
+        raise OwclError("a bundle with another --mean or --std has no default folder", "give --out")
     blocks, precisions = sorted(set(block or [])), options.parse_precisions(precision)
     if finder and whole_frame:
         raise OwclError("--whole-frame uses no finder", "leave out one of it and --finder")

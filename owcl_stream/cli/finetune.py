@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from owcl_stream.cli import options
+from owcl_stream.cli import bank_options, options
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.storage.state import State
 from owcl_stream.tools import download, finetuning, jobs, output
@@ -33,6 +33,9 @@ def finetune(
     epochs: options.EpochsOption = None,
     batch: options.BatchOption = None,
     learning_rate: options.RateOption = None,
+    prompts: bank_options.PromptsOption = bank_options.DEFAULT.prompts,
+    prompt_length: bank_options.LengthOption = bank_options.DEFAULT.prompt_length,
+    top_k: bank_options.TopKOption = bank_options.DEFAULT.top_k,
     fetch: options.DownloadOption = None,
     url: options.UrlOption = None,
     classes: options.LevelOption = "object",
@@ -55,6 +58,7 @@ def finetune(
     jobs.check_paths([data], bool(fetch), out)
     if tasks > 1 and method != "pro-kt":
         raise OwclError(f"{method} is trained on one task", "leave out --tasks")
+    bank = bank_options.shape(prompts, prompt_length, top_k, has_bank=method == "pro-kt")
     bundle = finetuning.find_bundle(data, out, model, block or [], size)
     job = jobs.FinetuneJob(
         data=str(download.fetch(fetch, data, url)),
@@ -64,7 +68,7 @@ def finetune(
         out=str(out),
         precisions=precisions,
         method=method,
-        recipe=jobs.Recipe(epochs, batch, learning_rate),
+        recipe=jobs.Recipe(epochs, batch, learning_rate, bank),
         tuned=tuned,
         left_out=left_out,
         tasks=tasks,

@@ -30,7 +30,7 @@ TEXT_INPUT = "tokens"  # int64 (batch, length)
 OUTPUT = "embeddings"  # float32 (batch, embedding_size)
 DEFAULT_MODEL = "google/siglip-base-patch16-224"
 DEFAULT_FINDER = "google/owlvit-base-patch32"
-PAPER_MODEL = "google/vit-base-patch16-224-in21k"  # HoliTrans's, and the default of release 1
+PAPER_MODEL = "google/vit-base-patch16-224-in21k"  # the default of release 1
 
 Precision = Literal["fp32", "fp16", "int8"]
 Pooling = Literal["first", "mean"]  # of the tokens that a user's own encoder gives
@@ -43,6 +43,9 @@ class Preprocessing(msgspec.Struct, frozen=True):
     size: _Count
     mean: Channels
     std: Channels
+
+
+RAW_MEAN, RAW_STD = (0.0, 0.0, 0.0), (1.0, 1.0, 1.0)  # which leave pixel values in 0..1
 
 
 class ModelFile(msgspec.Struct, frozen=True):
@@ -214,9 +217,11 @@ def cache_folder(
     size: int | None = None,
     fast: bool = False,
     finder: str | UnsetType | None = UNSET,
+    raw_pixels: bool = False,
 ) -> Path:
     """Where the bundle of a Hugging Face model is kept. Each variant has a folder of its own."""
     tags = [f"block{block}" for block in blocks] + [f"size{size}"] * bool(size) + ["fast"] * fast
+    tags += ["raw-pixels"] * raw_pixels
     if finder not in (UNSET, default_finder(model)):
         tags.append(Path(finder or "whole-frame").name)
     return user_cache_path("owcl") / "bundles" / "--".join([*model.split("/"), *tags])

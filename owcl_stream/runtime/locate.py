@@ -5,9 +5,18 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.protocol import process
-from owcl_stream.runtime.bundle import Bundle, ExportJob, cache_folder, default_finder
+from owcl_stream.runtime.bundle import (
+    RAW_MEAN,
+    RAW_STD,
+    Bundle,
+    ExportJob,
+    cache_folder,
+    default_finder,
+)
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
@@ -19,25 +28,31 @@ def bundle(model: str) -> Bundle:
     return _cached(model) if is_hub_name(model) else Bundle.open(Path(model).expanduser())
 
 
-def stock(model: str, blocks: Sequence[int] = (), size: int | None = None) -> Bundle:
-    """The bundle of the same model with no fine-tuning, and with these blocks or this size."""
+def stock(
+    model: str, blocks: Sequence[int] = (), size: int | None = None, raw_pixels: bool = False
+) -> Bundle:
+    """The bundle of the same model with no fine-tuning, and with these blocks, size or pixels."""
     if is_hub_name(model):
-        return _cached(model, sorted(set(blocks)), size)
+        return _cached(model, sorted(set(blocks)), size, raw_pixels)
     manifest = (given := bundle(model)).manifest
     if not manifest.blocks:
         raise OwclError(f"{given.folder} is from an .onnx file", "give a model's name as --model")
-    shape = sorted(set(blocks)) or manifest.blocks, size or manifest.preprocessing.size
-    if not manifest.tuning and shape == (manifest.blocks, manifest.preprocessing.size):
+    own = manifest.preprocessing
+    is_raw = (own.mean, own.std) == (RAW_MEAN, RAW_STD)
+    variant = sorted(set(blocks)) or manifest.blocks, size or own.size, raw_pixels or is_raw
+    if not manifest.tuning and variant == (manifest.blocks, own.size, is_raw):
         return given
-    return _cached(manifest.origin, *shape)
+    return _cached(manifest.origin, *variant)
 
 
-def _cached(model: str, blocks: Sequence[int] = (), size: int | None = None) -> Bundle:
-    folder = cache_folder(model, blocks, size)
+def _cached(
+    model: str, blocks: Sequence[int] = (), size: int | None = None, raw_pixels: bool = False
+) -> Bundle:
+    folder = cache_folder(model, blocks, size, raw_pixels=raw_pixels)
     if not any(folder.glob("*")):  # a damaged bundle is reported, not replaced
         log.info("downloading and exporting %s; this happens once, and takes minutes", model)
-        finder = default_finder(model)
-        export(ExportJob(model, str(folder), blocks=list(blocks), size=size, finder=finder))
+        job = ExportJob(model, str(folder), [], list(blocks), size, finder=default_finder(model))
+        export(replace(job, mean=RAW_MEAN, std=RAW_STD) if raw_pixels else job)
     return Bundle.open(folder)
 
 

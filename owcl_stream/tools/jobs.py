@@ -28,12 +28,21 @@ RESULTS, REPORT = "results.json", "report.html"
 PRODUCT, PEER = "owcl", "owl-vit"  # the methods on a data set with boxes
 
 
+class BankShape(msgspec.Struct, frozen=True):
+    """The three sizes that Pro-KT's paper sweeps, with its defaults."""
+
+    prompts: int = 25  # of a task
+    prompt_length: int = 5  # in tokens
+    top_k: int = 3  # the keys that an image chooses
+
+
 class Recipe(msgspec.Struct, frozen=True):
     """Training settings. None selects the method's default."""
 
     epochs: int | None = None
     batch: int | None = None
     learning_rate: float | None = None
+    bank: BankShape = BankShape()
 
 
 class Sessions(msgspec.Struct, frozen=True):

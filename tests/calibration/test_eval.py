@@ -189,9 +189,10 @@ def test_pro_kt_is_measured_with_its_ablations_over_data_sets(owcl, bundle, tmp_
         for number, name in enumerate(names):  # equal names in two sets are two classes
             save_folder(tmp_path / folder / f"class {number}", views(name, 12))
     recipe = ("--config", RECIPES / "pro-kt-five-datasets.toml", "--model", bundle.folder)
+    recipe += "--draws", 3
     (figures,) = owcl("eval", "warm", "cold", *recipe, "--block", 1, "--block", 2, "--epochs", 10)
     (result,) = figures["results"]
-    assert set(result["methods"]) == {"weighed", *methods.PRO_KT}
+    assert set(result["methods"]) == {"weighed", "joint", *methods.PRO_KT}
     assert [task["unknown_images"] for task in result["tasks"]] in ([8, 0], [12, 0])
     assert result["tasks"][-1]["taught_classes"] == 5
     own, no_ids = (result["methods"][name]["overall"] for name in methods.PRO_KT[:2])
@@ -223,6 +224,7 @@ def test_a_recipe_passes_every_check_up_to_its_data(owcl, recipe):
     assert "a does not exist" in owcl.refuses("eval", "a", "b", "--config", recipe)
     assert set(re.findall(r'"(.+?)"', re.search("method = .*", recipe.read_text())[0])) <= {
         *methods.METHODS,
+        *methods.CLOSED_SET,
         *methods.ABLATIONS,
         *methods.PRO_KT,
     }

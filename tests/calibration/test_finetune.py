@@ -1,5 +1,6 @@
 """`owcl finetune`, from its command line to a robot that names things with the result."""
 
+import onnx
 import pytest
 
 from owcl_calibration.datasets import layouts
@@ -55,8 +56,10 @@ def test_teach_finetune_from_the_state_migrate_and_stream(owcl, recognizer, stat
 def test_a_bank_serves_its_own_classifier_and_goes_on_learning(owcl, photos, state, tmp_path):
     (photos / "red" / "broken.jpg").write_bytes(b"no image")
     out, options = tmp_path / "bank", ("--epochs", 15, "--tasks", 2, "--precision", "int8")
+    options += "--prompts", 20
     (report,) = owcl("finetune", photos, "--method", "pro-kt", "--out", out, *options, status=3)
     assert "broken.jpg" in report["skipped"][0]
+    assert [40, 5, 32] in [tensor.dims for tensor in onnx.load(out / "int8.onnx").graph.initializer]
     assert [len(losses) for losses in report["losses"]] == [15, 15]
     assert report["own_classifier"]["closed_set_accuracy"] > 0.7
 

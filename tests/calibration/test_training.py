@@ -19,7 +19,7 @@ from owcl_stream.domain.arrays import unit
 from owcl_stream.perception.crops import crop
 from owcl_stream.runtime.bundle import Bundle
 from owcl_stream.sources import images, photos
-from owcl_stream.tools.jobs import Recipe
+from owcl_stream.tools.jobs import BankShape, Recipe
 from tests import tiny
 
 CPU = torch.device("cpu")
@@ -52,7 +52,7 @@ def frozen(bundle):
 @pytest.fixture(scope="module")
 def banks(frozen):
     """After no task, one, and two."""
-    grown = [bank.PromptBank.empty(frozen)]
+    grown = [bank.PromptBank.empty(frozen, BankShape())]
     for task in TASKS:
         grown.append(bank.learn(copy.deepcopy(grown[-1]), frozen, task, queries(frozen, task), RUN))
     return grown
@@ -145,7 +145,7 @@ def test_a_threshold_is_a_fraction_of_the_tasks_mean_maximum_logit(frozen, banks
 def test_the_three_nearest_keys_by_cosine_choose_the_prompts():
     keys = torch.tensor([[-1.0, 0], [0.1, 0.01], [0, 50], [9, 9], [0.3, 0.1]])
     prompts = torch.arange(5.0)[:, None, None].expand(5, 5, 4)
-    tokens, _ = bank.choose(torch.tensor([[2.0, 0]]), keys, prompts)
+    tokens, _ = bank.choose(torch.tensor([[2.0, 0]]), keys, prompts, 3)
     assert tokens[0, :, 0].tolist() == [1] * 5 + [4] * 5 + [3] * 5
 
 
@@ -169,7 +169,11 @@ def test_an_interrupted_training_resumes_to_the_same_bits(frozen, method, tmp_pa
         if method == "ssf":
             return list(first_task.finetune(frozen, method, pictures, run)[0].parameters())
         grown = bank.learn(
-            bank.PromptBank.empty(frozen), frozen, pictures, queries(frozen, TASKS[0]), run
+            bank.PromptBank.empty(frozen, BankShape()),
+            frozen,
+            pictures,
+            queries(frozen, TASKS[0]),
+            run,
         )
         return [grown.keys, grown.prompts, grown.weights]
 
@@ -192,7 +196,7 @@ def test_the_loss_falls_in_mixed_precision(frozen, method):
     if method == "pro-kt":
         encoder, task_queries = copy.deepcopy(frozen).cuda(), queries(frozen, TASKS[0])
         (losses,) = bank.learn(
-            bank.PromptBank.empty(encoder), encoder, TASKS[0], task_queries, run
+            bank.PromptBank.empty(encoder, BankShape()), encoder, TASKS[0], task_queries, run
         ).losses
     else:
         _, losses = first_task.finetune(frozen, method, TASKS[0], run)

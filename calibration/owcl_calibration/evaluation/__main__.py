@@ -63,6 +63,7 @@ def evaluate(job: EvaluationJob, _: object) -> None:
         "model": encoder.bundle.manifest.origin,
         "mode": mode,
         "finetune": job.finetune,
+        "bank": msgspec.to_builtins(job.recipe.bank) if has_bank else None,
         "provider": encoder.provider,
         "precision": encoder.precision,
         "seed": job.seed,

@@ -2,7 +2,7 @@
 
 import logging
 import random
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -66,10 +66,10 @@ def _unlabelled(data: EmbeddedDataset, last: Task, size: int, rng: random.Random
     return rng.sample(pool, min(size, len(pool)))
 
 
-def chain(data: EmbeddedDataset, tasks: Iterable[Task], unlabelled: Sequence[int]) -> list[Trial]:
+def chain(data: EmbeddedDataset, tasks: Sequence[Task], unlabelled: Sequence[int]) -> list[Trial]:
     trials: list[Trial] = []
     for task in tasks:
-        trials.append(Trial(data, task, unlabelled, trials[-1] if trials else None))
+        trials.append(Trial(data, task, unlabelled, trials[-1] if trials else None, tasks[-1]))
     return trials
 
 

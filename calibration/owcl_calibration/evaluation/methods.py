@@ -1,5 +1,6 @@
 """The table of methods. Each answers a trial, or returns None if it does not apply."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -22,6 +23,9 @@ Method = Callable[[Trial, Statistics], Answers | None]  # the statistics are onl
 
 _HELD_OUT_MISS_RATE = 0.05
 _BLOCK = 2048  # pictures classified at a time, to bound memory
+_RANPAC_WIDTH = 10_000  # M, as in its paper
+_WIDTHS = 400, 800, 1250, 5000, 10_000  # HoliTrans's ablation, around its own 2,500
+_ANY_WIDTH = re.compile(r"published-m([1-9][0-9]{0,3}|1[0-9]{4}|20000)")
 
 
 def ask(head: Head, data: EmbeddedDataset, asked: Ints) -> Answers:
@@ -44,6 +48,11 @@ def ask(head: Head, data: EmbeddedDataset, asked: Ints) -> Answers:
     )
 
 
+def accepting_all(scores: Floats, nearest: Ints, data: EmbeddedDataset) -> Answers:
+    """The answers of a closed-set method, which never says unknown."""
+    return Answers(scores, nearest, np.full(len(scores), True), float(scores.min()), data.names)
+
+
 def _head(fit: Callable[[Trial, Statistics], Head]) -> Method:
     def answer(trial: Trial, statistics: Statistics) -> Answers:
         data, head = trial.data, fit(trial, statistics)
@@ -60,6 +69,26 @@ def _adapted(trial: Trial, statistics: Statistics) -> Head:
 
 def _published(**changes: Any) -> Method:
     return _head(lambda t, _: published.fit(t.classes, t.data.lookup, t.newest, **changes))
+
+
+def _ranpac(trial: Trial, _: Statistics) -> Answers:
+    """RanPAC (McDonnell et al., 2023): HoliTrans's projection and ridge, with no threshold."""
+    data = trial.data
+    head = published.fit(
+        trial.classes, data.lookup, trial.newest, width=_RANPAC_WIDTH, pseudo=False
+    )
+    answers = ask(head, data, trial.task.asked)
+    return accepting_all(answers.scores, answers.nearest, data)
+
+
+def _joint(trial: Trial, _: Statistics) -> Answers | None:
+    """A linear head that is trained on all tasks at once, and chooses among the taught classes."""
+    split = FitSplit(trial.data, (trial.last or trial.task).taught, trial.task.asked)
+    if len(split.classes) < 2:
+        return None
+    taught = trial.whole.classes
+    logits = split.logits[:, np.searchsorted(split.classes, taught)]
+    return accepting_all(logits.max(axis=1), taught[logits.argmax(axis=1)], trial.data)
 
 
 def _baseline(score: Callable[[FitSplit], Scored]) -> Method:
@@ -107,20 +136,24 @@ METHODS: dict[str, Method] = {
     "energy": _linear(lambda _: baselines.energy),
     "openmax": _linear(_openmax),
 }
+CLOSED_SET: dict[str, Method] = {"ranpac": _ranpac, "joint": _joint}
 ABLATIONS: dict[str, Method] = {
     "published-grid": _published(search=published.grid_search),
     "published-no-pseudo": _published(pseudo=False),
-    **{f"published-m{width}": _published(width=width) for width in (400, 1000, 5000, 10_000)},
+    **{f"published-m{width}": _published(width=width) for width in _WIDTHS},
 }
-PRO_KT = ("pro-kt", "pro-kt-no-ids", "pro-kt-one-threshold", "pro-kt-no-bank")  # see `trained`
+# These train in torch: see `trained`.
+PRO_KT = ("pro-kt", "pro-kt-no-ids", "pro-kt-no-boundary", "pro-kt-no-bank", "pro-kt-one-threshold")
 
 
 def chosen(
     names: list[str], ablations: bool, pro_kt: Mapping[str, Method] | None = None
 ) -> dict[str, Method]:
-    table = METHODS | ABLATIONS | dict(pro_kt or {})
+    table = METHODS | CLOSED_SET | ABLATIONS | dict(pro_kt or {})
+    for match in filter(None, map(_ANY_WIDTH.fullmatch, names)):
+        table[match[0]] = _published(width=int(match[1]))
     if wrong := [name for name in names if name not in table]:
-        known = ", ".join([*METHODS, *ABLATIONS, *PRO_KT])
+        known = ", ".join([*METHODS, *CLOSED_SET, *ABLATIONS, *PRO_KT])
         raise OwclError(f"there is no method {wrong[0]!r}", f"use one of {known}")
     extra = list(pro_kt or ()) if ablations else []
     if ablations and ("published" in names or not pro_kt):

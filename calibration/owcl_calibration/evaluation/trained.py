@@ -8,7 +8,7 @@ import numpy as np
 
 from owcl_calibration.datasets.cropping import whole_frame_mode
 from owcl_calibration.evaluation.experiments import Experiment, chain
-from owcl_calibration.evaluation.methods import PRO_KT, Method
+from owcl_calibration.evaluation.methods import PRO_KT, Method, accepting_all
 from owcl_calibration.evaluation.trial import Answers, Trial
 from owcl_calibration.training import bank, first_task, loop
 from owcl_calibration.training.torch_encoder import TorchEncoder
@@ -26,6 +26,7 @@ class _Stage:
     """Pro-KT after one task."""
 
     bank: bank.PromptBank
+    encoder: TorchEncoder  # with no bank, the next task trains it further, in place
     tasks: Ints  # by class, the last task that taught it; if none did, −1, which indexes the latest
     logits: Floats  # of the test pictures
 
@@ -47,8 +48,9 @@ class Trainer:
         variants = [
             self._method(lambda thresholds, tasks: thresholds[tasks]),
             self._method(lambda thresholds, _: thresholds[-1]),
-            self._method(lambda thresholds, _: thresholds.mean()),
+            self._method(None),
             self._method(lambda thresholds, tasks: thresholds[tasks], has_prompts=False),
+            self._method(lambda thresholds, _: thresholds.mean()),
         ]
         return dict(zip(PRO_KT, variants, strict=True))
 
@@ -61,15 +63,17 @@ class Trainer:
         tuned = replace(data, embeddings=found, profile=profile)
         return chain(tuned, [trial.task for trial in trials], first.unlabelled)
 
-    def _method(self, rule: _ThresholdRule, has_prompts: bool = True) -> Method:
+    def _method(self, rule: _ThresholdRule | None, has_prompts: bool = True) -> Method:
         def answer(trial: Trial, _: object) -> Answers | None:
             if not (stage := self._stage(trial, has_prompts)):
                 return None
             data, learned = trial.data, stage.bank
+            nearest = np.searchsorted(data.names, learned.names)[stage.logits.argmax(axis=1)]
+            if not rule:
+                return accepting_all(stage.logits.max(axis=1), nearest, data)
             tasks = stage.tasks[data.labels[trial.task.asked]]
             scores = stage.logits.max(axis=1) - rule(np.array(learned.thresholds), tasks)
-            nearest = np.searchsorted(data.names, learned.names)[stage.logits.argmax(axis=1)]
-            keys = learned.keys.unflatten(0, (-1, bank.PROMPTS_PER_TASK)) if has_prompts else None
+            keys = learned.keys.unflatten(0, (-1, learned.shape.prompts)) if has_prompts else None
             plotted = None if keys is None else keys.cpu().numpy()
             return Answers(scores, nearest, scores > 0, 0.0, data.names, plotted)
 
@@ -83,17 +87,24 @@ class Trainer:
     def _learn(self, trial: Trial, has_prompts: bool) -> _Stage | None:
         """None where a task has one class, as cross-entropy then teaches nothing."""
         data, new, asked = trial.data, trial.task.new, trial.task.asked
-        empty = bank.PromptBank.empty(self._encoder)
-        start = _Stage(empty, np.full(len(data.names), -1), np.zeros(0))
-        before = self._stage(trial.before, has_prompts) if trial.before else start
+        before = (
+            self._stage(trial.before, has_prompts)
+            if trial.before
+            else self._start(trial, has_prompts)
+        )
         if not before or len(set(data.labels[new])) < 2:
             return None
         pictures = [data.pictures[index] for index in new]
         learned = bank.learn(
-            before.bank, self._encoder, pictures, data.embeddings[new], self._run, has_prompts
+            before.bank, before.encoder, pictures, data.embeddings[new], self._run, has_prompts
         )
         tasks = before.tasks.copy()
         tasks[data.labels[new]] = len(before.bank.thresholds)
         pictures = [data.pictures[index] for index in asked]
-        logits = bank.logits(learned, self._encoder, pictures, data.embeddings[asked], self._run)
-        return _Stage(learned, tasks, logits)
+        logits = bank.logits(learned, before.encoder, pictures, data.embeddings[asked], self._run)
+        return _Stage(learned, before.encoder, tasks, logits)
+
+    def _start(self, trial: Trial, has_prompts: bool) -> _Stage:
+        encoder = self._encoder if has_prompts else self._encoder.unfrozen().to(self._run.device)
+        empty = bank.PromptBank.empty(encoder, self._run.recipe.bank)
+        return _Stage(empty, encoder, np.full(len(trial.data.names), -1), np.zeros(0))

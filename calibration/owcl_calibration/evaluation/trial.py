@@ -32,6 +32,7 @@ class Trial:
     task: Task
     unlabelled: Sequence[int] = ()  # training pictures that may be seen without their labels
     before: "Trial | None" = None  # the draw's previous task
+    last: Task | None = None  # the draw's last task
 
     @property
     def scene(self) -> set[str]:

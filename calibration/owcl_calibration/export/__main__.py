@@ -22,8 +22,8 @@ def export(job: ExportJob) -> None:
             raise OwclError("--block, --fast and --vocabulary are not for an .onnx file")
         original = from_onnx.convert(job)
     else:
-        if job.mean or job.std or job.pooling:
-            raise OwclError("--mean, --std and --pooling are for an .onnx file", "leave them out")
+        if job.pooling:
+            raise OwclError("--pooling is for an .onnx file", "leave it out")
         original = from_checkpoint.convert(job)
     if job.finder:
         original = replace(original, write_finder=partial(_write_finder, job.finder, job))

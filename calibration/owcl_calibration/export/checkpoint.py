@@ -15,6 +15,7 @@ import onnx  # noqa: F401  (it registers bfloat16 with NumPy)
 from huggingface_hub.utils.tqdm import disable_progress_bars
 from safetensors import SafetensorError, safe_open
 
+from owcl_calibration.export import timm
 from owcl_calibration.export.transformer import Gelu, Transformer, scale_outputs
 from owcl_stream.domain.arrays import Floats
 from owcl_stream.domain.errors import OwclError, reason
@@ -63,6 +64,9 @@ class Checkpoint:
         self.origin = str(Path(model).resolve()) if Path(model).is_dir() else model
         self.folder = self._fetch("*config.json")
         self._config = self.json("config.json")
+        self._is_timm = timm.is_plain_vit(self._config)
+        if self._is_timm:
+            self._config = timm.vit_config(self._config)
         self.kind = str(self._config.get("model_type"))
         vision = self._config.get("vision_config", self._config)
         is_gelu = vision.get("hidden_act", "gelu") in ("gelu", "gelu_pytorch_tanh")
@@ -89,7 +93,10 @@ class Checkpoint:
 
     def image_encoder(self) -> tuple[Transformer, str]:
         """The encoder at the size that it was trained at, and the hash of its weights."""
-        tensors = self._tensors(_IMAGE_TENSOR)
+        if self._is_timm:
+            tensors = timm.vit_tensors(self._tensors(timm.TENSOR))
+        else:
+            tensors = self._tensors(_IMAGE_TENSOR)
         if self.kind == "vit":
             tensors.pop("embeddings.mask_token", None)  # left from masked pre-training
         digest = weights_sha256(tensors.values())
@@ -128,7 +135,7 @@ class Checkpoint:
         return self._transformer(self._tensors(_TEXT_TENSOR), self._config.get("text_config", {}))
 
     def preprocessing(self, encoder: Transformer) -> Preprocessing:
-        config = self.json("preprocessor_config.json")
+        config = self._config if self._is_timm else self.json("preprocessor_config.json")
         size = encoder.patch * _grid(encoder)
         if self.kind == "dinov2":  # it is trained at a larger size than it is used at
             sizes = config["crop_size" if config.get("do_center_crop") else "size"]

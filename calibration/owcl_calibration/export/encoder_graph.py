@@ -13,7 +13,7 @@ import onnx
 from onnx import TensorProto, helper
 
 from owcl_calibration.export.graph import Graph, Value, images
-from owcl_calibration.export.transformer import ADAPTER_SCALE, CHOSEN_PROMPTS, Transformer
+from owcl_calibration.export.transformer import ADAPTER_SCALE, Transformer
 from owcl_stream.domain.arrays import Floats
 from owcl_stream.runtime.bundle import INPUT, TEXT_INPUT, Preprocessing
 
@@ -135,7 +135,7 @@ class EncoderGraph(Graph):
         directions = keys / np.linalg.norm(keys, axis=1, keepdims=True)
         products = self.op("Mul", self.op("Unsqueeze", queries, [1]), directions)
         cosines = self.op("ReduceSum", products, [2], keepdims=0)
-        nearest = self.op("TopK", cosines, [CHOSEN_PROMPTS], output=1)
+        nearest = self.op("TopK", cosines, [self.transformer.top_k], output=1)
         prompts = self.op("Gather", self.stored("prompts"), nearest)
         return self.op("Reshape", prompts, [0, -1, self.transformer.width])
 

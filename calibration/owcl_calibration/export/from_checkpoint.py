@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import get_args
 
-import msgspec
 import numpy as np
 import onnx
 
@@ -46,7 +45,9 @@ def convert(job: ExportJob) -> OriginalModel:
     size = size or preprocessing.size
     size = patch * round(size / patch * _FAST_SIDE) if fast else size
     checkpoint.resize(encoder, size)
-    preprocessing = msgspec.structs.replace(preprocessing, size=size)
+    preprocessing = Preprocessing(
+        size, job.mean or preprocessing.mean, job.std or preprocessing.std
+    )
     return replace(
         original(source.origin, weights, encoder, preprocessing, blocks),
         is_fast=fast,

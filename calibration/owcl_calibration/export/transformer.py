@@ -20,7 +20,6 @@ from typing import Literal
 from owcl_stream.domain.arrays import Floats
 
 ADAPTER_SCALE = 0.1  # AdaptFormer's
-CHOSEN_PROMPTS = 3  # for each image, from a prompt bank
 
 Gelu = Literal["none", "tanh", "sigmoid"]  # its approximation
 
@@ -31,6 +30,7 @@ class Transformer:
     heads: int
     epsilon: float  # of the layer norms
     gelu: Gelu
+    top_k: int = 0  # the prompts that an image chooses, if there is a prompt bank
 
     @property
     def depth(self) -> int:

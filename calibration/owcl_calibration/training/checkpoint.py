@@ -12,7 +12,7 @@ log = logging.getLogger(__name__)
 
 def save(file: Path, optimiser: torch.optim.Optimizer, losses: list[float]) -> None:
     tensors = {"losses": torch.tensor(losses, dtype=torch.float64)}
-    for number, parameter in enumerate(optimiser.param_groups[0]["params"]):
+    for number, parameter in enumerate(_parameters(optimiser)):
         state = {"value": parameter.data, **optimiser.state[parameter]}
         tensors |= {f"{number}/{name}": tensor for name, tensor in state.items()}
     save_file(tensors, partial := file.with_suffix(".partial"))
@@ -32,7 +32,11 @@ def load(file: Path, optimiser: torch.optim.Optimizer) -> list[float]:
     for key, tensor in tensors.items():
         number, name = key.split("/")
         states.setdefault(int(number), {})[name] = tensor
-    for index, parameter in enumerate(optimiser.param_groups[0]["params"]):
+    for index, parameter in enumerate(_parameters(optimiser)):
         parameter.data.copy_(states[index].pop("value"))
     optimiser.load_state_dict(optimiser.state_dict() | {"state": states})
     return losses
+
+
+def _parameters(optimiser: torch.optim.Optimizer) -> list[torch.Tensor]:
+    return [parameter for group in optimiser.param_groups for parameter in group["params"]]

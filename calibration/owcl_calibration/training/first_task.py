@@ -16,6 +16,7 @@ from owcl_stream.perception.crops import padded
 from owcl_stream.tools.jobs import Adapter, Recipe
 
 _PAPER_RECIPE = Recipe(epochs=20, batch=48, learning_rate=0.01)
+_CROP_AREAS = (0.05, 1.0)  # as in the authors' code
 
 
 def finetune(
@@ -23,12 +24,14 @@ def finetune(
 ) -> tuple[TorchEncoder, list[float]]:
     """The tuned encoder, and each epoch's loss."""
     run.reseed(method)
-    encoder = adapters.attach(frozen, method).to(run.device)
+    encoder = adapters.attach(frozen, method).to(run.device).train()
     names, indices = np.unique([picture.label for picture in pictures], return_inverse=True)
     targets = torch.from_numpy(indices).to(run.device)
     head = nn.Linear(encoder.width * len(encoder.blocks), len(names)).to(run.device)
     nn.init.zeros_(head.weight)  # a random head would send noisy gradients into the model
-    augment = v2.Compose([v2.RandomResizedCrop(encoder.size), v2.RandomHorizontalFlip()])
+    augment = v2.Compose(
+        [v2.RandomResizedCrop(encoder.size, _CROP_AREAS), v2.RandomHorizontalFlip()]
+    )
 
     def read(picture: Picture) -> Image:
         return padded(picture.image(), encoder.size) if run.mode == "padded" else picture.image()
@@ -41,4 +44,5 @@ def finetune(
 
     trained = [p for p in (*encoder.parameters(), *head.parameters()) if p.requires_grad]
     optimiser = torch.optim.SGD(trained, momentum=0.9, weight_decay=0.0005)
-    return encoder, loop.train(method, optimiser, loss, len(pictures), _PAPER_RECIPE, run)
+    losses = loop.train(method, optimiser, loss, len(pictures), _PAPER_RECIPE, run)
+    return encoder.eval(), losses

@@ -72,7 +72,10 @@ def train(
     default: Recipe,
     run: TrainingRun,
 ) -> list[float]:
-    """Train with a cosine learning-rate schedule. Returns each epoch's mean loss."""
+    """Train with a cosine learning-rate schedule. Returns each epoch's mean loss.
+
+    A parameter group's `rate_ratio`, if it has one, multiplies its learning rate.
+    """
     epochs, size = run.recipe.epochs or default.epochs, run.recipe.batch or default.batch
     rate = run.recipe.learning_rate or default.learning_rate
     assert epochs and size and rate
@@ -81,7 +84,7 @@ def train(
     losses, saved = checkpoint.load(file, optimiser) if file else [], time.monotonic()
     if losses:
         log.info("%s: resuming after step %d of %d", name, len(losses), epochs * n_batches)
-    (group,), scaler = optimiser.param_groups, torch.GradScaler(enabled=run.half == torch.float16)
+    scaler = torch.GradScaler(enabled=run.half == torch.float16)
     with output.progress() as bar:
         for step in bar.track(range(len(losses), epochs * n_batches), description=name):
             epoch, batch_index = divmod(step, n_batches)
@@ -95,7 +98,9 @@ def train(
                 losses[-1] += part_loss.item()
             if not math.isfinite(losses[-1]):
                 raise OwclError(f"{name} diverged at step {step + 1}", "lower --learning-rate")
-            group["lr"] = rate * (1 + math.cos(math.pi * step / (epochs * n_batches))) / 2
+            decay = (1 + math.cos(math.pi * step / (epochs * n_batches))) / 2
+            for group in optimiser.param_groups:
+                group["lr"] = rate * decay * group.get("rate_ratio", 1)
             scaler.step(optimiser)
             scaler.update()
             optimiser.zero_grad()

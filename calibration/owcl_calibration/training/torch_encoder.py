@@ -11,6 +11,8 @@ from owcl_calibration.export import from_checkpoint
 from owcl_calibration.export.transformer import ADAPTER_SCALE, Transformer, scale_outputs
 from owcl_stream.runtime.bundle import Bundle, Preprocessing
 
+_ADAPTER_DROPOUT = 0.1  # AdaptFormer's
+
 
 class TorchEncoder(nn.Module):
     """The stock weights are frozen. Only the tensors given to `add` are trained."""
@@ -25,11 +27,19 @@ class TorchEncoder(nn.Module):
         self._tensors = nn.ParameterDict()
         for name, array in stock.tensors.items():
             self._tensors[_key(name)] = nn.Parameter(torch.tensor(array), requires_grad=False)
+        self.eval()
 
     @classmethod
     def of(cls, bundle: Bundle) -> "TorchEncoder":
         manifest = bundle.manifest
         return cls(from_checkpoint.stock_encoder(bundle), manifest.preprocessing, manifest.blocks)
+
+    def unfrozen(self) -> "TorchEncoder":
+        """A new encoder with the same stock weights, all of which are trained."""
+        encoder = TorchEncoder(self.stock, self.preprocessing, self.blocks)
+        for name in self.stock.tensors:
+            encoder[name].requires_grad_(not name.endswith(".gain"))  # not the model's own
+        return encoder
 
     def __getitem__(self, name: str) -> Tensor:
         return self._tensors[_key(name)]
@@ -102,6 +112,7 @@ class TorchEncoder(nn.Module):
         change = self._linear(f"{name}.down", hidden * self[f"{name}.gain"])
         if f"{name}.adapter.up.weight" in self:
             hidden = self._linear(f"{name}.adapter.down", tokens).relu()
+            hidden = functional.dropout(hidden, _ADAPTER_DROPOUT, self.training)
             change = change + self._linear(f"{name}.adapter.up", hidden) * ADAPTER_SCALE
         return tokens + change
 
