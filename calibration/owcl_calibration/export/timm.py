@@ -39,7 +39,7 @@ def vit_config(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def vit_tensors(stored: dict[str, Floats]) -> dict[str, Floats]:
-    tensors = {}
+    tensors: dict[str, Floats] = {}
     for name, tensor in stored.items():
         for old, new in _RENAMES.items():
             name = name.replace(old, new)
