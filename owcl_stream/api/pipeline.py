@@ -57,6 +57,8 @@ class Pipeline(Client):
         strictness: float | None = None,
         whole_frame: bool | None = None,
         zones: Mapping[str, Region] | None = None,
+        keep_days: float | None = None,
+        keep_mb: float | None = None,
         save: Folder | None = None,
         console: bool = True,
         host: str = LOOPBACK,
@@ -74,7 +76,13 @@ class Pipeline(Client):
         common_zones = check_zones((zones or {}).items())
         self._specs = [replace(spec, zones=common_zones | spec.zones) for spec in specs]
         self._model, self._device = None if model is None else str(model), device
-        self._settings = {"head": head, "strictness": strictness, "whole_frame": whole_frame}
+        self._settings = {
+            "head": head,
+            "strictness": strictness,
+            "whole_frame": whole_frame,
+            "keep_days": keep_days,
+            "keep_mb": keep_mb,
+        }
         self._save = None if save is None else video_file.check_path(Path(save))
         self._console = (host, port, token) if console else None
         self._stack = ExitStack()

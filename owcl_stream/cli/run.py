@@ -9,6 +9,7 @@ from typer import Context, Option
 
 from owcl_stream.api import named_sources, pipeline_sources
 from owcl_stream.cli import options
+from owcl_stream.domain import retention
 from owcl_stream.perception.crops import parse_zones
 from owcl_stream.protocol import process
 from owcl_stream.protocol.ports import LOOPBACK
@@ -106,6 +107,22 @@ def run(
             show_default="as in the state, or the host name",
         ),
     ] = None,
+    keep_days: Annotated[
+        float | None,
+        Option(
+            metavar="DAYS",
+            help="How long to keep past sightings. 0 turns the record off, and deletes it.",
+            show_default=f"as in the state, or {retention.DEFAULT_DAYS:g}",
+        ),
+    ] = None,
+    keep_mb: Annotated[
+        float | None,
+        Option(
+            metavar="MB",
+            help="The most disk space for past sightings.",
+            show_default=f"as in the state, or {retention.DEFAULT_MB:g}",
+        ),
+    ] = None,
     state: options.StateOption = None,
     model: options.ModelOption = None,
     whole_frame: options.WholeFrameOption = None,
@@ -140,6 +157,8 @@ def run(
         "name": name,
         "fleet_images": fleet_images,
         "whole_frame": whole_frame,
+        "keep_days": keep_days,
+        "keep_mb": keep_mb,
     }
     supervisor, has_ended = pipeline.run(
         robot_state,

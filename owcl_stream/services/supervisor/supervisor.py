@@ -130,8 +130,17 @@ def supervise(
     bridges = bridges or {}
     is_live = all(source.is_live for source in sources)
     awaited = [name for name in ("mqtt", "ros") if name in bridges and not is_live]
-    mode = required_setup(state.store).mode
-    save = str(video) if video else None
+    setup = required_setup(state.store)
+    inference = InferenceSettings(
+        folder,
+        str(bundle.folder),
+        device,
+        sources,
+        awaited,
+        setup.mode,
+        save=str(video) if video else None,
+        records=setup.retention.is_on,
+    )
     children = [  # stopped in reverse, so that the learner gets inference's last sightings
         ManagedProcess(
             "learner",
@@ -141,7 +150,7 @@ def supervise(
         ),
         ManagedProcess(
             "inference",
-            InferenceSettings(folder, str(bundle.folder), device, sources, awaited, mode, save),
+            inference,
             WatchdogTimeouts(idle_s=4, busy_s=4),  # waiting for a hung GPU also keeps a core busy
             must_start=True,
             may_restart=not is_replay,  # files would play twice
