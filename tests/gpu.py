@@ -31,15 +31,7 @@ def main(device="tensorrt", model=DEFAULT_MODEL):
     status, lines = run("owcl_stream.cli", "doctor", "--report", *choices)
     statuses, text = [status], "".join(lines)
     steps = {
-        "GPU tests": [
-            "pytest",
-            "-m",
-            "gpu",
-            "-q",
-            "--tb=short",
-            "tests/runtime",
-            "tests/inference",
-        ],
+        "GPU tests": ["pytest", "-m", "gpu", "-q", "--tb=short"],
         "Benchmark": ["owcl_stream.cli", "bench", *choices],
     }
     for title, words in steps.items():

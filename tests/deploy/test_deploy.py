@@ -106,11 +106,9 @@ def requirements(extra, **where):
     """What pip would install for an extra on Linux, with the extras that it includes."""
     where = {"platform_machine": "x86_64", "sys_platform": "linux"} | where
     for wanted in map(Requirement, PROJECT["optional-dependencies"][extra]):
-        if wanted.marker and not wanted.marker.evaluate(where):
-            continue
-        if wanted.name == PROJECT["name"]:
+        if wanted.name == PROJECT["name"]:  # hatchling inlines these, and drops their markers
             yield from (r for name in wanted.extras for r in requirements(name, **where))
-        else:
+        elif not wanted.marker or wanted.marker.evaluate(where):
             yield wanted
 
 
