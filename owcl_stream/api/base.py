@@ -2,18 +2,22 @@
 
 import re
 import reprlib
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import datetime
 from functools import partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
 from owcl_stream.domain.arrays import Image
 from owcl_stream.domain.boxes import Box, checked_box
 from owcl_stream.domain.errors import OwclError
+from owcl_stream.domain.examples import Status
 from owcl_stream.protocol import replies, requests
 from owcl_stream.protocol.replies import Learned
 from owcl_stream.protocol.sockets import Reply
@@ -101,7 +105,7 @@ class LearnerApi(ABC):
         )
 
     def dismiss(self, sightings: Ids) -> int:
-        """Clear groups or sightings from the inbox, and learn nothing from them."""
+        """Clear groups or sightings from the inbox or the review, and learn nothing from them."""
         request = requests.Dismiss(sightings=checked_ids(sightings))
         return self._ask(request, replies.Dismissed).sightings
 
@@ -114,6 +118,54 @@ class LearnerApi(ABC):
     def unknowns(self) -> list[replies.Group]:
         """The groups of sightings that wait for a label, the most often seen first."""
         return self._ask(requests.ListUnknowns(), replies.Unknowns).groups
+
+    def seen(
+        self,
+        label: str | None = None,
+        *,
+        called: str | None = None,
+        status: Status | None = None,
+        source: str | None = None,
+        zone: str | None = None,
+        since: float | datetime | None = None,
+        until: float | datetime | None = None,
+        text: str | None = None,
+        limit: int | None = 50,
+    ) -> list[replies.SeenSighting]:
+        """Past and present sightings: the last seen first, or the best match for `text` first.
+
+        `label` is what a sighting is, after any correction; `called` is what the robot named it.
+        Times are datetimes, or seconds since 1970. With a `limit` of None, it gives all of them.
+        """
+        if limit is not None and not (isinstance(limit, int) and limit >= 0):
+            raise OwclError(f"{limit!r} is not a valid limit", "give a whole number, or None")
+        since, until = (t.timestamp() if isinstance(t, datetime) else t for t in (since, until))
+        request = requests.ListSeen(
+            label=label,
+            called=called,
+            status=status,
+            source=source,
+            zone=zone,
+            since=since,
+            until=until,
+            text=text,
+        )
+        found: list[replies.SeenSighting] = []
+        while size := min(requests.MAX_PAGE, sys.maxsize if limit is None else limit - len(found)):
+            page = self._ask(replace(request, limit=size), replies.Seen)
+            found += page.sightings
+            if not page.cursor:
+                break
+            request = replace(request, cursor=page.cursor)
+        return found
+
+    def to_review(self, limit: int | None = None) -> list[replies.SeenSighting]:
+        """The sightings whose names are most likely wrong; by default, the rest of today's five."""
+        return self._ask(requests.ListToReview(limit), replies.Seen).sightings
+
+    def label(self, sightings: Ids, label: str, *, correct: bool = False) -> Learned:
+        """Confirm, correct or give the name of sightings: past ones, or those in view."""
+        return self.teach(label, sightings=sightings, correct=correct)
 
     def history(self) -> list[replies.LessonInfo]:
         return self._ask(requests.ListLessons(), replies.History).lessons

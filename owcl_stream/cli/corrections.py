@@ -39,17 +39,17 @@ def undo(
     as_json: JsonOption = False,
 ) -> None:
     """Undo a lesson, here and on every robot of the fleet."""
-    start = None if since is None else _parse_time(since)
+    start = None if since is None else parse_time(since)
     output.learned(LocalClient(State(state)).undo(lesson, robot=robot, since=start), as_json)
 
 
-def _parse_time(text: str) -> float:
+def parse_time(text: str) -> float:
     if span := re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) *([smhd])(?: ago)?", text.strip()):
         return time.time() - float(span[1]) * _SECONDS[span[2]]
     try:
         return datetime.fromisoformat(re.sub("Z$", "+00:00", text.strip())).timestamp()
     except (ValueError, OverflowError):
-        hint = "--since takes 2026-03-01 14:00, 30m, 2h or 1d"
+        hint = "write it as 2026-03-01 14:00, 30m, 2h or 1d"
         raise OwclError(f"{text!r} is not a time", hint) from None
 
 
@@ -107,10 +107,10 @@ def purge(
 
 
 def dismiss(
-    ids: Annotated[list[str], Argument(help="Groups or sightings from `owcl unknowns`.")],
+    ids: Annotated[list[str], Argument(help="Ids from `owcl unknowns` or `owcl seen`.")],
     state: StateOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Remove unknowns from the inbox without learning from them. `undo` restores them."""
+    """Clear sightings from the inbox or the review, and learn nothing. `undo` restores them."""
     request = Dismiss(sightings=checked_ids(ids))
     output.learned(LocalClient(State(state)).send(request, Dismissed), as_json)

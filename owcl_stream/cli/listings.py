@@ -29,7 +29,7 @@ def unknowns(
     export: ExportOption = None, state: StateOption = None, as_json: JsonOption = False
 ) -> None:
     """List the unknown objects that wait for a label."""
-    client = _connect(state)
+    client = connect(state)
     groups = client.unknowns()
     if export:
         for group in groups:
@@ -40,7 +40,7 @@ def unknowns(
             "id": group.id,
             "frames": group.frames,
             "sightings": len(group.sightings),
-            "last seen": _format_time(max(sighting.last_seen for sighting in group.sightings)),
+            "last seen": format_time(max(sighting.last_seen for sighting in group.sightings)),
             "nearest": group.nearest,
             "source": ", ".join(dict.fromkeys(sighting.source for sighting in group.sightings)),
         }
@@ -53,8 +53,11 @@ def unknowns(
 
 def classes(state: StateOption = None, as_json: JsonOption = False) -> None:
     """List the classes that have been taught."""
-    taught = _connect(state).classes()
-    shown = ({"name": c.name, "samples": c.samples, "sightings": c.sightings} for c in taught)
+    taught = connect(state).classes()
+    shown = [{"name": c.name, "samples": c.samples, "sightings": c.sightings} for c in taught]
+    if any(info.reviewed for info in taught):
+        for row, info in zip(shown, taught, strict=True):
+            row["precision"] = f"{info.precision:.2f} of {info.reviewed}" if info.reviewed else ""
     output.rows(taught, shown, as_json)
     if not taught and output.prints_text(as_json):
         log.info("no class has been taught; see `owcl teach --help`")
@@ -76,11 +79,11 @@ def samples(
 
 def history(state: StateOption = None, as_json: JsonOption = False) -> None:
     """List the lessons, oldest first."""
-    lessons = _connect(state).history()
+    lessons = connect(state).history()
     shown = (
         {
             "id": lesson.id,
-            "time": _format_time(lesson.time),
+            "time": format_time(lesson.time),
             "robot": lesson.robot,
             "lesson": lesson.summary + " (undone)" * lesson.undone,
         }
@@ -102,7 +105,7 @@ def status(
     elif _is_unused(state):
         empty = {"running": False, "sources": [], "classes": 0, "samples": 0, "unknowns": 0}
         output.print_json(fields | empty)
-    learner = _connect(state).send(GetStatus(strictness), LearnerStatus)
+    learner = connect(state).send(GetStatus(strictness), LearnerStatus)
     running = robot_state.is_running()
     sources = Client(state, timeout_s=15).sources() if running else []
     shown = {
@@ -121,7 +124,7 @@ def _is_unused(folder: Path | None) -> bool:
     return not state.store.exists() and (folder is None or state.folder.is_dir())
 
 
-def _connect(folder: Path | None) -> LocalClient:
+def connect(folder: Path | None) -> LocalClient:
     if _is_unused(folder):
         log.info("nothing has been taught or seen in %s yet", State(folder).folder)
         raise Exit(0)
@@ -166,5 +169,5 @@ def _source_row(heartbeat: Heartbeat) -> str:
     )
 
 
-def _format_time(timestamp: float) -> str:
+def format_time(timestamp: float) -> str:
     return f"{datetime.fromtimestamp(timestamp):%Y-%m-%d %H:%M:%S}"

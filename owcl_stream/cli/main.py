@@ -22,6 +22,7 @@ from owcl_stream.cli.fit_head import fit_head
 from owcl_stream.cli.maintenance import backup, doctor, keygen, migrate, restore
 from owcl_stream.cli.replay import replay
 from owcl_stream.cli.run import run
+from owcl_stream.cli.seen import seen
 from owcl_stream.cli.sharing import import_, share
 from owcl_stream.domain.errors import OwclError, Reported, describe
 from owcl_stream.protocol import process
@@ -31,7 +32,7 @@ Command = Callable[..., None]
 # Each of these summaries fits on one line of an 80-column terminal.
 _SUMMARIES: dict[Command, str] = {
     teach.teach: "Teach classes from folders, images, videos or a camera.",
-    teach.label: "Give a name to an unknown object from that list.",
+    teach.label: "Name an unknown from that list, or correct a past sighting.",
     teach.ignore: "Teach that it is background: it is reported as ignored.",
     teach.mark_unknown: "Teach that it has no class: unknown, but not in the inbox.",
     dismiss: "Clear it from the inbox and teach nothing: it may return.",
@@ -42,7 +43,7 @@ _PANELS: dict[str, list[Command]] = {
     "Start here": [demo, run, teach.teach, listings.unknowns, teach.label, listings.status],
     "Reject or remove something": [teach.ignore, teach.mark_unknown, dismiss, forget, purge],
     "Correct and improve": [teach.describe, undo, rename, merge, relabel, teach.adapt],
-    "Inspect": [classify, console, listings.classes, listings.samples, listings.history],
+    "Inspect": [seen, classify, console, listings.classes, listings.samples, listings.history],
     "Share and maintain": [share, import_, backup, restore, doctor, keygen],
     "Models and measurements": [export, finetune, fit_head, migrate, eval, replay, bench],
 }

@@ -7,7 +7,7 @@ import msgspec
 from owcl_stream.domain.boxes import Box
 from owcl_stream.domain.errors import Code, OwclError, reason
 from owcl_stream.domain.events import Heartbeat, Message, Prediction
-from owcl_stream.domain.examples import Readiness, Role
+from owcl_stream.domain.examples import Readiness, Role, Status
 from owcl_stream.protocol.requests import FleetReport, Id, SharedSample, View
 
 
@@ -81,6 +81,8 @@ class ClassInfo(msgspec.Struct, frozen=True):
     sightings: int
     cover: str  # the sample to show as the class's thumbnail
     descriptions: list[str] = []  # they count among the samples
+    precision: float | None = None  # the fraction of the reviewed sightings that were confirmed
+    reviewed: int = 0  # sightings that got this name, and have been confirmed or corrected
 
 
 class Classes(Message, frozen=True, tag="classes"):
@@ -138,6 +140,28 @@ class SightingInfo(msgspec.Struct, frozen=True):
     ended: bool
     views: list[str]
     box: Box | None = None  # in its scene, in fractions; the scene's image has the sighting's id
+
+
+class SeenSighting(SightingInfo, frozen=True, kw_only=True):
+    """A sighting in the record. `status` and `label` are an operator's, if one has answered."""
+
+    scene: str | None  # the id of the picture that `box` is in
+    status: Status
+    label: str | None
+    called: str | None  # the name that the robot gave it
+    confidence: float  # in that name
+    zones: list[str]  # those that it has been in, the latest last
+    answer: Literal["confirmed", "corrected", "dismissed"] | None = None
+    lesson: str | None = None  # that gave the answer
+    reason: Literal["doubtful", "own_cluster"] | None = None  # why it is up for review
+    similar: int = 0  # in the review: the other sightings of that name that resemble it
+
+
+class Seen(Message, frozen=True, tag="seen"):
+    sightings: list[SeenSighting]
+    cursor: str | None  # for the next page, if there is one
+    is_recording: bool
+    can_search: bool  # by words
 
 
 class Group(msgspec.Struct, frozen=True):
@@ -220,10 +244,18 @@ class ClassContents(msgspec.Struct, frozen=True):
         return [sample for sighting in self.sightings for sample in sighting]
 
 
+class SampleScene(msgspec.Struct, frozen=True):
+    """A frame that shows a sample's object."""
+
+    image: str  # an id for `images`; the objects of one frame share it
+    box: Box  # in fractions
+
+
 class Contents(Message, frozen=True, tag="contents"):
     classes: list[ClassContents]
     purged: list[str]  # samples
     copies: dict[str, str]  # maps another robot's sample id to our sample of the same picture
+    scenes: dict[str, SampleScene] = {}  # by sample
 
 
 class Shared(Message, frozen=True, tag="shared"):
@@ -246,6 +278,7 @@ class Received(Message, frozen=True, tag="received"):
 class Versions(Message, frozen=True, tag="versions"):
     head_version: int
     inbox_version: str
+    seen_version: str = ""
 
 
 class SourceStatus(msgspec.Struct, frozen=True):

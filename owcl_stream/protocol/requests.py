@@ -1,5 +1,6 @@
 """The requests that a client can send. `docs/protocol.md` describes every field."""
 
+import math
 import uuid
 from typing import Annotated, Literal
 
@@ -10,14 +11,18 @@ from owcl_stream.domain import tokens
 from owcl_stream.domain.boxes import Box
 from owcl_stream.domain.errors import Code, OwclError
 from owcl_stream.domain.events import Message
+from owcl_stream.domain.examples import Status
 
 MAX_SAMPLES = 4096  # in one request
 MAX_RECORDING_S = 300
+MAX_PAGE = 500  # past sightings in one reply
+MAX_RECORDED_VIEWS = 8  # of a past sighting
 MAX_DESCRIBED, MAX_DESCRIPTION = 128, 200  # classes in one request, and characters of a text
 
 ID_PATTERN = r"^[A-Za-z0-9_.:-]{1,64}$(?!\n)"  # the same in Python and in JSON Schema
 Id = Annotated[str, msgspec.Meta(pattern=ID_PATTERN)]
 FileName = Annotated[str, msgspec.Meta(max_length=4096)]
+PageSize = Annotated[int, msgspec.Meta(ge=1, le=MAX_PAGE)]
 TokenBytes = Annotated[bytes, msgspec.Meta(max_length=tokens.MAX_BYTES)]
 
 
@@ -68,7 +73,8 @@ class LessonRequest(Request, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Batch(LessonRequest, frozen=True, kw_only=True):
-    sightings: list[Id] = []
+    sightings: list[Id] = []  # groups or sightings in the inbox; or else past or present ones
+    recorded: list[Id] = []  # sightings as the record has them, even if the inbox does too
     views: list[Id] | None = None  # use only these views of the sightings, if still unlabelled
     split: list[Id] | None = None  # the sightings whose other views are left out; by default, all
     images: list[bytes] = []
@@ -85,7 +91,8 @@ class Batch(LessonRequest, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         views = sum(map(len, self.clips)) + sum(map(len, self.shared)) + len(self.backgrounds)
-        if len(self.sightings) + len(self.images) + len(self.embeddings) + views > MAX_SAMPLES:
+        sightings = len(self.sightings) + len(self.recorded)
+        if sightings + len(self.images) + len(self.embeddings) + views > MAX_SAMPLES:
             cause = f"the batch is over the limit of {MAX_SAMPLES} samples"
             raise OwclError(cause, "send it in several batches", "over_limit")
         for field, what in (("files", "name"), ("boxes", "box")):
@@ -174,11 +181,12 @@ class Purge(LessonRequest, frozen=True, tag="purge"):
 
 
 class Dismiss(LessonRequest, frozen=True, tag="dismiss"):
-    """Remove groups or sightings from the inbox without learning from them."""
+    """Remove groups or sightings from the inbox or the review without learning from them."""
 
-    sightings: list[Id]
+    sightings: list[Id] = []
     views: list[Id] | None = None  # as in a batch
     split: list[Id] | None = None
+    recorded: Annotated[list[Id], msgspec.Meta(max_length=MAX_SAMPLES)] = []
 
 
 class ListClasses(Request, frozen=True, tag="classes"):
@@ -213,6 +221,35 @@ class ListUnknowns(Request, frozen=True, tag="unknowns"):
 
     limit: Annotated[int, msgspec.Meta(ge=0, lt=2**31)] | None = None
     sightings: Annotated[list[Id], msgspec.Meta(max_length=MAX_SAMPLES)] = []  # see `Departure`
+
+
+class ListSeen(Request, frozen=True, tag="seen", kw_only=True):
+    """List past and present sightings: the last seen first, or the best match for `text`."""
+
+    label: str | None = None  # what it is, after any answer
+    called: str | None = None  # what the robot named it
+    status: Status | None = None
+    source: str | None = None
+    zone: str | None = None
+    since: float | None = None
+    until: float | None = None
+    text: Annotated[str, msgspec.Meta(max_length=MAX_DESCRIPTION)] | None = None
+    ids: Annotated[list[Id], msgspec.Meta(max_length=MAX_PAGE)] | None = None
+    limit: PageSize = 50
+    cursor: Annotated[str, msgspec.Meta(max_length=100)] | None = None  # from the page before
+
+    def __post_init__(self) -> None:
+        times = (time for time in (self.since, self.until) if time is not None)
+        if not all(isinstance(time, int | float) and math.isfinite(time) for time in times):
+            raise OwclError("`since` or `until` is not a time", "give seconds since 1970")
+        if self.text is not None and not str(self.text).strip():
+            raise OwclError("there are no words to search for", "give some, or leave `text` out")
+
+
+class ListToReview(Request, frozen=True, tag="to_review"):
+    """List the sightings whose names are most likely wrong; by default, the rest of today's."""
+
+    limit: Annotated[int, msgspec.Meta(ge=1, le=50)] | None = None
 
 
 class ListLessons(Request, frozen=True, tag="history"):
@@ -349,6 +386,8 @@ ToLearner = (
     | Review
     | FindSimilar
     | ListUnknowns
+    | ListSeen
+    | ListToReview
     | ListLessons
     | GetImages
     | GetStatus
@@ -373,7 +412,7 @@ ToInference = (
 
 
 class Sighting(Message, frozen=True, tag="sighting"):
-    """An unknown sighting, sent by inference to the learner. It replaces its earlier versions."""
+    """A sighting, sent by inference to the learner. It replaces its earlier versions."""
 
     id: Id
     source: str
@@ -386,3 +425,8 @@ class Sighting(Message, frozen=True, tag="sighting"):
     views: list[View]
     scene: bytes | None = None  # a JPEG of a frame's region
     box: Box | None = None  # in that picture, in fractions
+    needs_a_label: bool = True  # whether it is for the inbox, and not only for the record
+    status: Status = "unknown"
+    label: str | None = None
+    confidence: float = 0.0
+    zones: list[str] = []

@@ -57,7 +57,8 @@ class SightingSender:
         for sighting in sightings:
             data = codec.encode(sighting)
             update = _SightingUpdate(sighting.id, sighting.source, sighting.ended, data)
-            is_full = len(self._unsent) >= _MAX_UNSENT and update.id not in self._unsent
+            room = _MAX_UNSENT if sighting.needs_a_label else _MAX_UNSENT // 2  # the inbox first
+            is_full = len(self._unsent) >= room and update.id not in self._unsent
             if is_full and (may_drop or self._has_given_up):
                 self._drop(update)
             else:

@@ -218,13 +218,15 @@ def _exclusive(state: State) -> Iterator[None]:
 def _swap(state: State, ready: State) -> str | None:
     """Replace the files, in an order that never pairs a store with another's log or head."""
     kept = None
-    if old := [path for path in (state.store, state.log, state.regions) if path.exists()]:
+    files = [state.store, state.log, state.regions]
+    record = [state.record, state.record_journal]  # it goes with its store, where purge finds it
+    if old := list(filter(Path.exists, files + record * state.store.exists())):
         kept = tempfile.mkdtemp(prefix=time.strftime("replaced-%Y%m%d-"), dir=state.folder)
         for path in old:
             Path(kept, path.name).hardlink_to(path)
         _sync(Path(kept), state.folder)
     head_file.amendment(state.head).unlink(missing_ok=True)
-    for path in (state.head, state.store, state.log, state.log_index, state.regions):
+    for path in (state.head, *record, *files, state.log_index):
         path.unlink(missing_ok=True)
     _sync(state.folder)
     for path in filter(Path.exists, (ready.regions, ready.store, ready.head)):

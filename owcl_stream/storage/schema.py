@@ -41,6 +41,11 @@ _TO_FORMAT_3 = (
     "CREATE TABLE scenes (sighting TEXT PRIMARY KEY REFERENCES sightings ON DELETE CASCADE, "
     "image BLOB NOT NULL)",
     "CREATE TABLE receipts (lesson TEXT PRIMARY KEY, json TEXT NOT NULL)",
+    # The answers to sightings of the record, which is another file; see `record_answers`.
+    "CREATE TABLE record_answers (json TEXT NOT NULL)",
+    "ALTER TABLE inbox ADD COLUMN purged_at REAL NOT NULL DEFAULT 0",
+    "CREATE TABLE frames (id TEXT PRIMARY KEY, image BLOB NOT NULL)",  # see `sample_scenes`
+    "CREATE TABLE sample_scenes (sample TEXT PRIMARY KEY, json TEXT NOT NULL)",
     "PRAGMA user_version = 3",
 )
 UPGRADES = (_TO_FORMAT_2, _TO_FORMAT_3)

@@ -25,6 +25,8 @@ class State:
         self.store = self.folder / "store.sqlite"
         self.log = self.folder / "store.sqlite-wal"  # SQLite's write-ahead log
         self.log_index = self.folder / "store.sqlite-shm"
+        self.record = self.folder / "seen.sqlite"
+        self.record_journal = self.folder / "seen.sqlite-journal"
         self.head = self.folder / "head.npz"
         self.regions = self.folder / "regions.json"
         self.token = self.folder / "console.token"
@@ -48,7 +50,7 @@ class State:
         self.create_folder()
         private(self.store)  # SQLite gives its -wal and -shm the same mode
         # In a copied state, other users may be able to read these files.
-        for path in (self.log, self.log_index, self.head, self.regions, self.token):
+        for path in (self.log, self.log_index, self.record, self.head, self.regions, self.token):
             with suppress(FileNotFoundError):
                 _make_private(path)
 

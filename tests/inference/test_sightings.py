@@ -32,8 +32,8 @@ def predict(pipeline, number, seconds, embedding, verdict, head=EMPTY_HEAD, sour
 def play(pipeline):
     """Plays (object, verdict) frames, and returns the predictions and the reports."""
 
-    def run(frames):
-        reporter, predictions, reports = SightingReporter(), [], []
+    def run(frames, records=False):
+        reporter, predictions, reports = SightingReporter(records), [], []
         noise = np.random.default_rng(0).normal(0, 0.24, (len(frames), WIDTH))
         for number, (thing, verdict) in enumerate(frames):
             embedding = np.random.default_rng(thing).normal(size=WIDTH) + noise[number]
@@ -128,3 +128,21 @@ def test_a_few_confident_frames_outweigh_more_uncertain_ones(play):
 def test_five_frames_change_the_steady_verdict_however_confident_it_was(play):
     predictions, _ = play([(1, verdict_at(margin)) for margin in [9] * 20 + [-0.1] * 10])
     assert runs(prediction.steady_label for prediction in predictions) == [24, 6]
+
+
+def test_a_named_track_is_reported_for_the_record_seldom_and_with_few_views(play):
+    _, reports = play([(1, CUP)] * 300 + [(2, CUP)], records=True)
+    assert [(report.frames, report.ended) for report in reports] == [
+        (21, False),
+        (221, False),
+        (300, True),
+        (1, True),
+    ]
+    assert {(report.label, report.needs_a_label) for report in reports} == {("cup", False)}
+    assert len(reports[2].views) == 8
+
+
+@pytest.mark.parametrize(("named", "label"), [(30, "cup"), (6, None)])
+def test_a_track_is_recorded_under_a_name_that_it_held_for_a_while(play, named, label):
+    _, reports = play([(1, CUP)] * named + [(1, UNKNOWN)] * 70, records=True)
+    assert (reports[-1].label, reports[-1].needs_a_label) == (label, True)

@@ -137,14 +137,19 @@ def test_a_bundle_a_state_and_a_shared_file_with_words(owcl, release, state):
 def test_a_bundle_a_state_and_a_shared_file_with_objects(owcl, release, state):
     bundle = release / "objects" / "bundle"
     owcl("import", release / "objects" / "classes.owcl", "--model", bundle)
-    for folder in (state, release / "objects" / "state"):
+    for folder, samples in ((state, 1), (release / "objects" / "state", 2)):
         recognizer = Recognizer(folder, model=bundle)
         found = recognizer.classify(scene({"red": (170, 120), "blue": (20, 30)})).objects
         assert [each.label for each in found] == ["mug", None]
         context = HeadFileReader(State(folder).head).head.context
-        assert (len(context.tokens), len(context.backgrounds)) == (1, 1)
+        assert (len(context.tokens), len(context.backgrounds)) == (samples, samples)
     ((sighting,),) = (group.sightings for group in recognizer.unknowns())
     assert sighting.box and dict(recognizer.images(sighting.id))
+    (seen,), (mug,) = recognizer.seen("mug"), recognizer.classes()
+    assert (seen.answer, mug.precision, len(recognizer.seen())) == ("confirmed", 1, 2)
+    assert len(dict(recognizer.images([*seen.views, seen.scene]))) == 2
+    contents = LocalClient(State(folder)).send(requests.GetContents(), replies.Contents)
+    assert [scene.box for scene in contents.scenes.values()] == [seen.box]
 
 
 @pytest.mark.parametrize("release", ["1"], indirect=True)

@@ -36,6 +36,8 @@ CALLS = (
     Call(requests.Undo, replies.Learned),
     Call(requests.Dismiss, replies.Dismissed),
     Call(requests.ListUnknowns, replies.Unknowns),
+    Call(requests.ListSeen, replies.Seen, timeout_s=60),  # a search loads the text encoder
+    Call(requests.ListToReview, replies.Seen),
     Call(requests.ListClasses, replies.Classes),
     Call(requests.ListSamples, replies.Samples),
     Call(requests.Review, replies.ClassReview),

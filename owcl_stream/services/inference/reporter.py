@@ -1,6 +1,7 @@
-"""Reporting the tracks that need a label, as sightings for the learner's inbox."""
+"""Reporting tracks to the learner, as sightings for its inbox and its record."""
 
 import math
+from dataclasses import dataclass, field
 
 import numpy as np
 from msgspec.structs import replace
@@ -8,40 +9,86 @@ from msgspec.structs import replace
 from owcl_stream.domain.boxes import as_box
 from owcl_stream.perception.crops import cut
 from owcl_stream.perception.detections import Detections
+from owcl_stream.perception.smoother import Answer
 from owcl_stream.perception.tracker import Track
-from owcl_stream.protocol.requests import Sighting
+from owcl_stream.protocol.requests import MAX_RECORDED_VIEWS, Sighting
 from owcl_stream.sources import images
 
 _REPORT_INTERVAL_S = 1.0
-_UNCHANGED_INTERVAL_S = 10.0  # for an object with no new view, as a frame may hold dozens
+_UNCHANGED_INTERVAL_S = 10.0  # for an object with nothing new, as a frame may hold dozens
 _SCENE_QUALITY = 60
 
 
-class SightingReporter:
-    """Reports an unknown track of one source once a second, and once more when it ends."""
+@dataclass
+class _Reported:
+    """What has been reported of a track. Times are on its source's clock."""
 
-    def __init__(self) -> None:
-        self._reported_s: dict[Track, float] = {}
-        self._views: dict[Track, int] = {}  # at the last report
+    seconds: float  # of the last report, or of the track's confirmation
+    answer: Answer | None = None
+    asked_s: float = -math.inf  # of the last report for the inbox
+    views: int = 0  # at that report
+    zones: list[str] = field(default_factory=list)
+
+
+class SightingReporter:
+    """Reports the tracks of one source while they last, and once more when they end.
+
+    A track that needs a label is reported once a second. With `records`, so is any other when its
+    name changes, and otherwise every ten seconds.
+    """
+
+    def __init__(self, records: bool = True) -> None:
+        self._records = records
+        self._reported: dict[Track, _Reported] = {}
         self._scene: tuple[Detections | None, bytes] = None, b""
 
     def update(self, tracks: list[Track]) -> list[Sighting]:
         """Return the reports that are due, given the source's current tracks."""
-        ended = [track for track in self._reported_s if track not in tracks]
-        for track in ended:
-            del self._reported_s[track], self._views[track]
-        reports = [self._report(track, ended=True) for track in ended]
+        reports = []
+        for track in [track for track in self._reported if track not in tracks]:
+            was_asked = self._reported[track].asked_s > -math.inf
+            if was_asked or self._records:
+                reports.append(self._report(track, ended=True, needs_a_label=was_asked))
+            del self._reported[track]
         for track in tracks:
-            elapsed_s = track.last.seconds - self._reported_s.get(track, -math.inf)
-            is_unchanged = track.box and self._views.get(track) == track.views.count
-            interval_s = _UNCHANGED_INTERVAL_S if is_unchanged else _REPORT_INTERVAL_S
-            if track.is_confirmed and track.votes.needs_a_label and elapsed_s >= interval_s:
-                self._reported_s[track], self._views[track] = track.last.seconds, track.views.count
-                reports.append(self._report(track, ended=False))
+            if not track.is_confirmed:
+                continue
+            if track not in self._reported:
+                self._reported[track] = _Reported(track.last.seconds)
+            last = self._reported[track]
+            if zones := _zones(track):
+                last.zones = [zone for zone in last.zones if zone not in zones] + zones
+            if track.votes.needs_a_label:
+                is_unchanged = bool(track.box) and last.views == track.views.count
+                if _is_due(track, last.asked_s, is_unchanged):
+                    last.asked_s, last.views = track.last.seconds, track.views.count
+                    reports.append(self._report(track, ended=False, needs_a_label=True))
+            elif self._records:
+                is_unchanged = last.answer == track.votes.overall()[0]
+                if _is_due(track, last.seconds, is_unchanged):
+                    reports.append(self._report(track, ended=False, needs_a_label=False))
         return reports
 
-    def _report(self, track: Track, ended: bool) -> Sighting:
-        sighting, frame = _as_sighting(track, ended), track.last
+    def _report(self, track: Track, ended: bool, needs_a_label: bool) -> Sighting:
+        frame, last = track.last, self._reported[track]
+        last.seconds, (last.answer, confidence) = frame.seconds, track.votes.overall()
+        duration_s = frame.captured_monotonic - track.first_monotonic
+        sighting = Sighting(
+            id=track.id,
+            source=frame.source,
+            first_frame=track.first_frame,
+            last_frame=frame.frame,
+            frames=track.frames,
+            first_seen=frame.captured_at - duration_s,  # the wall clock may have been set since
+            last_seen=frame.captured_at,
+            ended=ended,
+            views=track.views.encoded(None if needs_a_label else MAX_RECORDED_VIEWS),
+            needs_a_label=needs_a_label,
+            status=last.answer[0],
+            label=last.answer[1],
+            confidence=round(confidence, 4),
+            zones=last.zones,
+        )
         if not track.box or frame.picture is None:
             return sighting
         if self._scene[0] is not frame:
@@ -52,16 +99,15 @@ class SightingReporter:
         return replace(sighting, scene=self._scene[1], box=box)
 
 
-def _as_sighting(track: Track, ended: bool) -> Sighting:
-    duration_s = track.last.captured_monotonic - track.first_monotonic
-    return Sighting(
-        id=track.id,
-        source=track.last.source,
-        first_frame=track.first_frame,
-        last_frame=track.last.frame,
-        frames=track.frames,
-        first_seen=track.last.captured_at - duration_s,  # the wall clock may have been set since
-        last_seen=track.last.captured_at,
-        ended=ended,
-        views=track.views.encoded(),
-    )
+def _is_due(track: Track, since_s: float, is_unchanged: bool) -> bool:
+    interval_s = _UNCHANGED_INTERVAL_S if is_unchanged else _REPORT_INTERVAL_S
+    return abs(track.last.seconds - since_s) >= interval_s
+
+
+def _zones(track: Track) -> list[str]:
+    """The zones that the track was in when it was last seen."""
+    frame = track.last
+    for detection in frame.objects if frame.zones else ():
+        if detection.sighting == track.id:
+            return detection.as_object(frame.zones).zones
+    return []

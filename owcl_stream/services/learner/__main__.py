@@ -45,7 +45,7 @@ def learn(settings: LearnerSettings, stopping: threading.Event) -> None:
         if isinstance(request, requests.Review):
             return listings.review(request.label, handler.learner).__next__
         # These requests need a scored inbox.
-        if isinstance(request, requests.ListUnknowns | requests.GetStatus):
+        if isinstance(request, requests.ListUnknowns | requests.ListToReview | requests.GetStatus):
             return lambda: None if handler.inbox.work_ahead() else handler.answer(request)
         if isinstance(request, requests.GetLog) and request.wait_s:
             return handler.replication.wait_for_log(request)
@@ -54,6 +54,7 @@ def learn(settings: LearnerSettings, stopping: threading.Event) -> None:
     with state.store_lock():
         handler = RequestHandler(state, settings.device)
         handler.learner.warm_up()
+        handler.learner.record.keep_alive = ping
         scratch.clear(state)
         inference = SightingReceiver(state.address("sightings"))
         clients = sockets.Server(state.address("learner"), requests.ToLearner, answer)
@@ -84,12 +85,14 @@ class _Maintenance:
         sightings = {sighting.id: sighting for sighting in self._inference.waiting()}
         for sighting in sightings.values():
             with self._reporting("a sighting was not stored"):
-                self._handler.inbox.put(sighting)
+                self._handler.put(sighting)
         return len(sightings)
 
     def save_sightings(self) -> None:
         with self._reporting("the latest views of a sighting were not stored"):
             self._handler.inbox.store.save()
+        with self._reporting("the latest sightings were not recorded"):
+            self._handler.learner.record.save_all(self._handler.learner.setup.retention)
 
     def learn_backgrounds(self) -> None:
         """Paint out one lesson's objects at a time, in the background thread."""
@@ -104,11 +107,14 @@ class _Maintenance:
             self._painting = lesson, job
 
     def work_ahead(self) -> bool:
+        learner, has_more = self._handler.learner, False
         if time.monotonic() - self._failed_at >= _RETRY_S:
             with self._reporting("the learner's background work failed"):
-                self._handler.learner.maintain()
-                return self._handler.inbox.work_ahead()
-        return False
+                learner.maintain()
+                has_more = self._handler.inbox.work_ahead()
+        with self._reporting("the latest sightings were not recorded"):
+            has_more |= learner.record.maintain(learner.setup.retention)
+        return has_more
 
     @contextmanager
     def _reporting(self, outcome: str) -> Iterator[None]:

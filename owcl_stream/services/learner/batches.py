@@ -54,13 +54,15 @@ class EmbeddedBatch:
     skipped: list[str] = field(default_factory=list)
     shared: dict[str, Sample] = field(default_factory=dict)
     refused: dict[str, str] = field(default_factory=dict)  # the cause, by a shared sample's id
+    words: Floats | None = None  # to search for
 
 
 def is_slow(request: requests.ToLearner, bundle: Bundle) -> bool:
     """Whether an encoder has to run for this request."""
     is_foreign = (sample.fingerprint != bundle.manifest.fingerprint for sample in _shared(request))
     has_images = isinstance(request, requests.Batch) and bool(request.images)
-    return has_images or isinstance(request, requests.Describe) or any(is_foreign)
+    is_search = isinstance(request, requests.ListSeen) and bool(request.text)
+    return has_images or is_search or isinstance(request, requests.Describe) or any(is_foreign)
 
 
 def _shared(request: requests.ToLearner) -> list[requests.SharedSample]:
@@ -105,6 +107,8 @@ class Embedder:
             for text in descriptions(request).values():
                 id = description_id(text)
                 embedded.samples.append(Sample(self.embed_text(text), None, text, id))
+        if isinstance(request, requests.ListSeen) and request.text:
+            embedded.words = self.embed_text(labels.clean(request.text, requests.MAX_DESCRIPTION))
         for sample in _shared(request):
             self._take_shared(sample, embedded)
         return embedded

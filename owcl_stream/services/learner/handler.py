@@ -1,6 +1,8 @@
 """The learner's reply to each request, whether it comes over a socket or from a command."""
 
+import dataclasses
 import hashlib
+import itertools
 from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
@@ -29,18 +31,24 @@ from owcl_stream.services.learner import (
     intents,
     listings,
     purge,
+    record_review,
     restoring,
     teaching,
 )
 from owcl_stream.services.learner.batches import EmbeddedBatch, Embedder
 from owcl_stream.services.learner.inbox import Inbox
 from owcl_stream.services.learner.learner import Learner
+from owcl_stream.services.learner.record import SightingRecord
+from owcl_stream.services.learner.record_choices import (
+    INFERENCE_TIMEOUT_S,
+    ChosenSightings,
+    SightingChooser,
+)
 from owcl_stream.services.learner.replication import Replication
-from owcl_stream.storage import receipts
+from owcl_stream.storage import receipts, record_answers, sample_scenes
 from owcl_stream.storage.receipts import BatchOutcome
 from owcl_stream.storage.state import State
 
-_RECORDING_TIMEOUT_S = 4  # shorter than the watchdog's timeout, as the learner blocks on it
 _STILL_IN_THE_STORE = (
     "another program, such as a backup, is reading {}, which keeps the pictures until it has "
     "finished; they go when the state is next used, and that program's copy has them"
@@ -51,6 +59,8 @@ class RequestHandler:
     def __init__(self, state: State, device: Device = "auto") -> None:
         self._state, self.learner = state, Learner(state)
         self.inbox = Inbox(self.learner)
+        self.record = SightingRecord(self.learner)
+        self._chooser = SightingChooser(state, self.learner, self.inbox, self.record)
         self.replication = Replication(state, self.learner, self.inbox)
         self.embedder = Embedder(self.learner.setup.bundle, device, self.learner.setup.mode)
         # Whole frames whose backgrounds are yet to be learnt, with the id of their lesson.
@@ -82,7 +92,13 @@ class RequestHandler:
             case requests.ListUnknowns():
                 return self.inbox.listing(request.limit, request.sightings)
             case requests.ListClasses():
-                return listings.classes(self.learner)
+                return listings.classes(self.learner, self.record.namings.precision())
+            case requests.ListSeen():
+                return self.record.listing(
+                    request, (embedded or self.embedder.embed(request)).words
+                )
+            case requests.ListToReview():
+                return record_review.listing(request.limit, self.learner, self.inbox, self.record)
             case requests.ListSamples():
                 return listings.samples(request, self.learner)
             case requests.Review():
@@ -90,16 +106,16 @@ class RequestHandler:
             case requests.FindSimilar():
                 return listings.similar(request.to, self.learner)
             case requests.GetImages():
-                found = {id: self._image(id) for id in request.samples}
-                return replies.Images({id: image for id, image in found.items() if image})
+                return self._images(request.samples)
             case requests.ListLessons():
                 return listings.history(known, self.learner.setup)
             case requests.GetStatus():
                 return self._status(request.strictness)
             case requests.GetVersions():
-                return replies.Versions(self.learner.head.version, self.inbox.version)
+                versions = self.learner.head.version, self.inbox.version, self.record.version
+                return replies.Versions(*versions)
             case requests.GetContents():
-                return listings.contents(known, self.learner.store.copies())
+                return listings.contents(known, self.learner.store)
             case requests.GetSamples():
                 return self.replication.samples(request)
             case requests.GetLog():
@@ -121,9 +137,24 @@ class RequestHandler:
             part = self.learner.new_lesson(requests.new_id(), backgrounds.action(found), "")
             self.learner.learn([replace(part, part_of=whole)], found)
 
-    def _image(self, id: str) -> bytes | None:
-        sample = self.learner.store.sample(id)
-        return sample.image if sample else self.inbox.store.scene(id)
+    def put(self, sighting: requests.Sighting) -> None:
+        """Take a report from inference."""
+        self.record.put(sighting)
+        if sighting.needs_a_label:
+            self.inbox.put(sighting)
+
+    def _images(self, ids: list[str]) -> replies.Images:
+        store, found = self.learner.store, {}
+        for id in ids:
+            if sample := store.sample(id):
+                image = sample.image
+            else:
+                image = self.inbox.store.scene(id) or sample_scenes.image(store, id)
+            if image:
+                found[id] = image
+        if others := [id for id in ids if id not in found]:
+            found |= self.record.images(others)
+        return replies.Images(found)
 
     def _answer_again(self, lesson: Lesson) -> Message:
         if isinstance(lesson.action, lessons.PurgeAction):
@@ -137,12 +168,14 @@ class RequestHandler:
     def _teach(self, request: requests.Batch, embedded: EmbeddedBatch) -> Message:
         learner, known = self.learner, self.learner.label_state
         self._check_can_learn()
-        choices = self.inbox.choose(request)
+        chosen = self._chooser.choose(request)
+        sent = [*embedded.clips, *chosen.from_record.values()]
         if request.recording:
             control, get = self._state.address("control"), requests.GetRecording(request.recording)
-            recording = sockets.ask(control, get, replies.Recording, _RECORDING_TIMEOUT_S)
-            embedded.clips += recording.clips
-        clips = teaching.clips_of(request, embedded, choices, learner, self.inbox)
+            recording = sockets.ask(control, get, replies.Recording, INFERENCE_TIMEOUT_S)
+            sent += recording.clips
+        embedded = dataclasses.replace(embedded, clips=sent)  # a retry may share the original
+        clips = teaching.clips_of(request, embedded, chosen.from_inbox, learner, self.inbox)
         class_id, name = intents.class_taught(request, known)
         batch = teaching.identify(request, class_id, clips, learner)
         action = lessons.TeachAction(class_id, name, batch.sightings)
@@ -152,13 +185,20 @@ class RequestHandler:
         parts = list(teaching.corrections(action, samples, learner) if request.correct else ())
         if others := self._backgrounds(request, embedded, samples):
             parts.append(backgrounds.action(others))
-        answered = [] if isinstance(request, requests.Adapt) else choices
+        answered = ChosenSightings([], {}) if isinstance(request, requests.Adapt) else chosen
+        answers = self._chooser.answers(answered, lesson.id, named)
         objects = teaching.taken(request, embedded, learner)
         outcome = BatchOutcome(embedded.skipped, objects, batch.copies)
         listed = [] if request.more else self.inbox.last_listed()
 
         def write_the_rest() -> None:
-            self.inbox.record(lesson.id, answered)
+            self._chooser.store(lesson.id, answered, answers)
+            views = itertools.chain(*request.clips, *sent)
+            for sample, scene, box in teaching.scenes(
+                views, chosen.from_inbox, learner, self.inbox
+            ):
+                if action.name and sample in named:
+                    sample_scenes.add(learner.store, sample, scene, box)
             learner.store.add_copies(batch.originals)
             receipts.put(learner.store, lesson.id, outcome)
 
@@ -202,11 +242,15 @@ class RequestHandler:
             raise OwclError("the pro-kt head does not learn", hint, "conflict")
 
     def _dismiss(self, request: requests.Dismiss) -> Message:
-        if not (choices := self.inbox.choose(request)):
+        chosen = self._chooser.choose(request)
+        if not (
+            ids := [*(choice.sighting.id for choice in chosen.from_inbox), *chosen.from_record]
+        ):
             raise OwclError("name the groups or sightings to dismiss", "see `owcl unknowns`")
-        action = lessons.DismissAction([choice.sighting.id for choice in choices])
-        lesson = self._lesson(request, action, f"dismissed {count(len(choices), 'sighting')}")
-        self.learner.learn([lesson], also_write=lambda: self.inbox.record(lesson.id, choices))
+        summary = f"dismissed {count(len(ids), 'sighting')}"
+        lesson = self._lesson(request, lessons.DismissAction(ids), summary)
+        answers = self._chooser.answers(chosen, lesson.id, set())
+        self.learner.learn([lesson], (), lambda: self._chooser.store(lesson.id, chosen, answers))
         return self._receipt(lesson)
 
     def _correct(self, request: requests.LessonRequest) -> Message:
@@ -223,10 +267,11 @@ class RequestHandler:
 
     def _changes_anything(self, after: LabelState) -> bool:
         known = self.learner.label_state
-        answers = (answer for own in self.inbox.store.answers().values() for answer in own)
+        answers = [answer.lesson for own in self.inbox.store.answers().values() for answer in own]
+        answers += (answer.lesson for answer in record_answers.read(self.learner.store))
         return after.contents() != known.contents() or any(
-            known.is_in_effect(lesson := known.by_id[answer.lesson]) != after.is_in_effect(lesson)
-            for answer in answers
+            known.is_in_effect(lesson := known.by_id[id]) != after.is_in_effect(lesson)
+            for id in answers
         )
 
     def _purge(self, request: requests.Purge) -> Message:
@@ -275,7 +320,7 @@ class RequestHandler:
 
     def _status(self, strictness: float | None) -> replies.LearnerStatus:
         setup, head = self.learner.setup, self.learner.head.at(strictness)
-        classes = listings.classes(self.learner).classes
+        classes = listings.classes(self.learner, {}).classes
         recall, false_names = self.learner.expected(strictness)
         is_former_default = setup.manifest.origin == PAPER_MODEL and not setup.manifest.tuning
         return replies.LearnerStatus(

@@ -124,12 +124,19 @@ class Inbox:
         self._last_groups = list(filter(None, left))
         return found
 
+    def holds(self, id: str, even_dismissed: bool) -> bool:
+        """Whether this is the id of a group, or of a sighting whose views are stored."""
+        if entry := self._scorer.entries.get(id):
+            is_cleared = entry.is_dismissed and not entry.left_out
+            return bool(entry.sighting.views) and (even_dismissed or not is_cleared)
+        return self.store.group(id) is not None
+
     def choose(self, request: requests.Batch | requests.Dismiss) -> list[Choice]:
         """The views that a request answers. It is refused if they have been answered already."""
         is_dismissal, known = isinstance(request, requests.Dismiss), self._learner.label_state
         for view in request.views or ():
             if view in known.owners:
-                raise self._answered(known.name_of(view) or known.owners[view])
+                raise already_answered(known.name_of(view) or known.owners[view])
         entries = self._resolve(request.sightings, refuse_stale=is_dismissal)
         self._scorer.settle(entries)
         chosen, choices = set(request.views or ()), []
@@ -139,7 +146,7 @@ class Inbox:
                     "that has been dismissed already", "see `owcl history`", "already_answered"
                 )
             if is_dismissal and entry.answers and not entry.waits:
-                raise self._answered(self._name_given(entry))
+                raise already_answered(self._name_given(entry))
             views, left_out = entry.listed if entry.waits else entry.sighting.views, []
             if request.views is not None:
                 if request.split is None or entry.sighting.id in request.split:
@@ -206,12 +213,11 @@ class Inbox:
                 if each in entries and entries[each].sighting.views
             ]
             if not held:
-                raise OwclError(
-                    f"the inbox has no group or sighting {id}", "see `owcl unknowns`", "not_found"
-                )
+                cause = f"the inbox has no group or sighting {id}"
+                raise OwclError(cause, "see `owcl unknowns`, or `owcl seen`", "not_found")
             answered = [entry for entry in held if entry.answers and not entry.is_dismissed]
             if refuse_stale and answered and members != [id] and group_id(held) != id:
-                raise self._answered(self._name_given(answered[0]))
+                raise already_answered(self._name_given(answered[0]))
             found |= {entry.sighting.id: entry for entry in held}
         return list(found.values())
 
@@ -219,8 +225,7 @@ class Inbox:
         action = self._learner.label_state.by_id[entry.answers[-1]].action
         return getattr(action, "name", None) or getattr(action, "class_id", "dismissed")
 
-    @staticmethod
-    def _answered(answer: str) -> OwclError:
-        return OwclError(
-            f"that has been answered already, as {answer}", "see `owcl history`", "already_answered"
-        )
+
+def already_answered(answer: str) -> OwclError:
+    cause = f"that has been answered already, as {answer}"
+    return OwclError(cause, "see `owcl history`", "already_answered")

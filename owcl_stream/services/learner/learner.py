@@ -22,6 +22,7 @@ from owcl_stream.head.weighed import WeighedHead
 from owcl_stream.runtime import shipped
 from owcl_stream.runtime.bundle import CLASSIFIER, Bundle
 from owcl_stream.storage import head_file
+from owcl_stream.storage.record_store import RecordStore
 from owcl_stream.storage.state import State
 from owcl_stream.storage.store import Setup, Store, required_setup
 
@@ -34,6 +35,7 @@ class Learner:
     def __init__(self, state: State) -> None:
         self.setup, self.store = required_setup(state.store), Store(state.store)
         self.store.upgrade()
+        self.record = RecordStore(state)
         self.label_state = LabelState([])
         self.head = self._weighed = Head(version=-1)
         self._bundle = self.setup.bundle

@@ -1,7 +1,7 @@
 """The listings of classes, samples and lessons."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from natsort import natsorted
 
@@ -15,13 +15,14 @@ from owcl_stream.head.review import Rivals
 from owcl_stream.protocol import replies, requests
 from owcl_stream.services.learner import batches, intents
 from owcl_stream.services.learner.learner import Learner
-from owcl_stream.storage.store import Setup
+from owcl_stream.storage import sample_scenes
+from owcl_stream.storage.store import Setup, Store
 
 _NEIGHBOURS, _CANDIDATES = 8, 64  # the candidates are found by their sketches
 _PICTURES = 4  # of a lesson
 
 
-def classes(learner: Learner) -> replies.Classes:
+def classes(learner: Learner, precision: Mapping[str, tuple[float, int]]) -> replies.Classes:
     known, named = learner.label_state, []
     for id in known.members.keys() - RESERVED:
         members = known.members[id]
@@ -29,7 +30,8 @@ def classes(learner: Learner) -> replies.Classes:
         texts = [_sample(sample, learner).text or "" for sample in described]
         sightings = len(set(members.values())) - len(described)
         cover = next(itertools.filterfalse(is_description, members), "") or described[0]
-        named.append(replies.ClassInfo(known.names[id], len(members), sightings, cover, texts))
+        fields = known.names[id], len(members), sightings, cover, texts
+        named.append(replies.ClassInfo(*fields, *precision.get(id, (None, 0))))
     return replies.Classes(
         natsorted(named, key=lambda item: labels.key(item.name)),
         ignored=len(known.members.get("ignored", ())),
@@ -99,7 +101,7 @@ def similar(to: str | list[float], learner: Learner) -> replies.Similar:
     return replies.Similar(neighbours)
 
 
-def contents(known: LabelState, copies: dict[str, str]) -> replies.Contents:
+def contents(known: LabelState, store: Store) -> replies.Contents:
     found = []
     for id in natsorted(known.names, key=lambda id: labels.key(known.names[id])):
         examples, described = known.examples(id), filter(is_description, known.members[id])
@@ -107,7 +109,10 @@ def contents(known: LabelState, copies: dict[str, str]) -> replies.Contents:
         found.append(replies.ClassContents(examples.name, examples.role, sightings))
     if known.scene:
         found.append(replies.ClassContents("", "scene", [[id] for id in sorted(known.scene)]))
-    return replies.Contents(found, sorted(known.erased), copies)
+    scenes = {
+        id: scene for id, scene in sample_scenes.by_sample(store).items() if id in known.owners
+    }
+    return replies.Contents(found, sorted(known.erased), store.copies(), scenes)
 
 
 def history(known: LabelState, setup: Setup) -> replies.History:

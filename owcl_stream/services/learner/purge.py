@@ -20,10 +20,11 @@ from owcl_stream.head.context import SAME_OBJECT
 from owcl_stream.head.neighbours import Sketches
 from owcl_stream.protocol import requests
 from owcl_stream.protocol.replies import SightingInfo
+from owcl_stream.services.learner import record_purge
 from owcl_stream.services.learner.copies import find_copies
 from owcl_stream.services.learner.inbox import Inbox
 from owcl_stream.services.learner.learner import Learner
-from owcl_stream.storage import receipts, scratch
+from owcl_stream.storage import receipts, record_answers, sample_scenes, scratch
 from owcl_stream.storage.state import State
 
 _BLOCK = 512  # samples read at a time, to bound memory
@@ -101,7 +102,10 @@ def commit(
     def erase_the_rest() -> None:
         inbox.store.erase(erasure.sightings)
         receipts.erase(learner.store)
+        sample_scenes.erase(learner.store)
+        record_answers.note_purge(learner.store)
 
+    record_purge.erase(erasure.samples, erasure.classes, learner)
     learner.learn(given, samples, erase_the_rest)
     inbox.store.release(sighting.id for sighting in erasure.sightings)
     inbox.catch_up()
@@ -157,6 +161,8 @@ def _erase_from(state: State, purged: Purged, unreached: list[str]) -> int:
         if erased or erasure.sightings:
             action, text = lessons.PurgeAction(erased), summary(len(erased))
             commit(erasure, [learner.new_lesson(requests.new_id(), action, text)], learner, inbox)
+        else:
+            record_purge.erase(erasure.samples, erasure.classes, learner)
         if not learner.is_log_clear:
             raise OwclError("another program is reading it", code="in_use")
     return len(erased)

@@ -1,11 +1,12 @@
 """Converting a batch request into the samples and the actions of its lesson."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from owcl_stream.domain import lessons
+from owcl_stream.domain.boxes import Box
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.domain.lessons import RESERVED, SCENE, Action, Sample, is_background
 from owcl_stream.protocol import requests
@@ -37,7 +38,9 @@ def clips_of(
         *(batches.samples(views, learner.setup) for views in sent),
         *([sample for sample in clip if len(sample.embedding)] for clip in shared),
     ]
-    is_bare = not (request.sightings or request.images or request.shared or sent)
+    is_bare = not (
+        request.sightings or request.recorded or request.images or request.shared or sent
+    )
     if is_bare and isinstance(request, requests.Adapt):
         return inbox.scene()
     if clips := list(filter(None, clips)):
@@ -101,6 +104,22 @@ def taken(request: requests.Batch, embedded: EmbeddedBatch, learner: Learner) ->
         for view, *others in filter(None, (*request.clips, *embedded.clips))
         if view.id and view.box and not others and learner.setup.mode == "objects"
     ]
+
+
+def scenes(
+    views: Iterable[requests.View], choices: list[Choice], learner: Learner, inbox: Inbox
+) -> Iterator[tuple[str, bytes, Box]]:
+    """For each sighting that has a scene: one of its samples, the scene, and its box there."""
+    for view in views:
+        if view.scene and view.scene_box:
+            yield batches.samples([view], learner.setup)[0].id, view.scene, view.scene_box
+    for choice in choices:
+        if (
+            choice.views
+            and choice.sighting.box
+            and (scene := inbox.store.scene(choice.sighting.id))
+        ):
+            yield choice.views[0], scene, choice.sighting.box
 
 
 def corrections(
