@@ -14,6 +14,7 @@ from owcl_stream import Client
 from owcl_stream.services.inference.video_saver import VideoSaver
 from owcl_stream.storage.annotated import drawing, fonts
 from owcl_stream.storage.annotated.video_file import VideoFile
+from tests.command import eventually
 from tests.keyring import Keyring, free_ports
 from tests.predictions import found, frame
 from tests.programs import program
@@ -115,6 +116,11 @@ def test_a_remote_client_gets_events_and_ctrl_c_finishes_the_video(
     options = ["--source", film, "--fps", 5, "--model", object_bundle.folder, "--no-console"]
     options += ["--listen", address, "--key", ring.secret("robot"), "--allow", ring.allowed]
     client = Client(f"tcp://{address}", key=ring.secret("laptop"), server_key=ring.public("robot"))
+
+    def taken():
+        (beat,) = client.sources()
+        return beat.frames - beat.unsaved
+
     with owcl.running("run", *options, "--save", tmp_path / "out.mp4") as run:
         client.wait_until_ready()
         event = client.wait_for("mug", stale_after_s=60)
@@ -125,7 +131,9 @@ def test_a_remote_client_gets_events_and_ctrl_c_finishes_the_video(
         (change,) = next(prediction.events for prediction in predictions if prediction.events)
         assert (change.previous.steady_label, change.object.steady_label) == ("mug", "cup")
         predictions.close()
-        frames = client.sources()[0].frames
+        # A busy machine may leave frames out of the video, so wait until a later one is taken.
+        before = taken()
+        frames = eventually(lambda: (now := taken()) > before and now)
         os.kill(run.pid, signal.SIGINT)
         assert run.wait() == 0
     saved = decoded(tmp_path / "out.mp4")

@@ -90,6 +90,7 @@ class VideoSaver:
                         self._saved += 1
         except (OSError, av.FFmpegError) as error:
             log.error("%s ends here: %s", printable(self._path), reason(error))
+            self._saved = min(self._saved, self._offered - 1)  # closing writes the last frames
         finally:
             with self._changed:
                 self._has_failed = True

@@ -15,7 +15,7 @@ from owcl_stream.sources.frame import printable
 from owcl_stream.storage.annotated import drawing, new_files
 
 # An MP4 is written in fragments, which play after a crash, and becomes a plain one when closed.
-_MP4 = {"movflags": "hybrid_fragmented+frag_keyframe"}
+_MP4 = {"movflags": "hybrid_fragmented", "frag_duration": "1000000"}  # in microseconds
 _CONTAINER_OPTIONS = {".mp4": _MP4, ".mov": _MP4, ".mkv": {}}
 _ENCODER_OPTIONS = {"preset": "superfast", "tune": "zerolatency", "crf": "21", "g": "30"}
 _MAX_SIDE = 1920  # larger frames are slow to encode, and many players refuse them
