@@ -60,7 +60,7 @@ class Context:
             token=like_taught,
             margin=_margin(*similarities),
             token_margin=_margin(like_taught, _nearest(exact.background_tokens, token.features)),
-            mean_token=unit(exact.tokens[is_own].mean(axis=0)) @ token.features,
+            mean_token=float(unit(exact.tokens[is_own].mean(axis=0)) @ token.features),
             colour_margin=_margin(like_colour, _nearest(exact.background_colours, token.colours)),
             per_class=1 / self._classes,
             log_size=np.log(np.sum(self.sample_columns == column)),

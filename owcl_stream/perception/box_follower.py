@@ -11,6 +11,7 @@ from owcl_stream.domain.tokens import Token
 from owcl_stream.perception.cropper import crop_object, crop_region
 from owcl_stream.perception.detections import Detections
 from owcl_stream.perception.followed_box import (
+    MIN_OVERLAP,
     OTHER_VIEW,
     SAME_VIEW,
     FollowedBox,
@@ -20,7 +21,6 @@ from owcl_stream.perception.followed_box import (
 from owcl_stream.perception.motion import Motion
 from owcl_stream.perception.proposals import MAX_OBJECTS, to_edges
 
-_MIN_OVERLAP = 0.3  # IoU, for a box to continue another
 _SAME_CROP = {"full": 0.9, "video": 0.7, "live": 0.7}  # IoU, for it to keep its embedding
 _MIN_IN_VIEW, _AT_EDGE = 0.25, 0.01  # of a box, and of the region
 _MAX_HIDDEN_MISSES = 3  # a box that is not reported is kept so long, to save embedding it again
@@ -60,8 +60,9 @@ class BoxFollower:
         moving = [box for box in self.boxes if not box.is_region]
         moved = motion.with_objects(as_array([(box.box, box.anchor) for box in moving]))
         in_view = containment(moved[::2], as_array(region))[:, 0] >= _MIN_IN_VIEW
-        for box, pair in zip(moving, moved.reshape(-1, 2, 4), strict=True):
-            box.box, box.anchor = pair
+        found = motion.with_camera(as_array([box.found for box in moving]))
+        for at, box in enumerate(moving):
+            box.box, box.anchor, box.found = moved[2 * at], moved[2 * at + 1], found[at]
         return self.remove([box for box, stays in zip(moving, in_view, strict=True) if not stays])
 
     def has_come_into_view(self, region: Box) -> bool:
@@ -74,7 +75,7 @@ class BoxFollower:
 
     def add(self, candidate: Candidate, key: Keyframe) -> FollowedBox:
         box = key.carry(as_array(candidate.box))[0]
-        self.boxes.append(new := FollowedBox(box, box, np.zeros(0), 0.0, None))
+        self.boxes.append(new := FollowedBox(box, box, box, np.zeros(0), 0.0, None))
         self._update(new, candidate, box, key)
         self._crop(new, candidate, key)
         return new
@@ -93,7 +94,7 @@ class BoxFollower:
             )
             overlaps[(overlaps < _SAME_CROP[pace]) & is_kept] = 0
         pairs = zip(*scipy.optimize.linear_sum_assignment(overlaps, maximize=True), strict=True)
-        matches = {row: self.boxes[at] for row, at in pairs if overlaps[row, at] >= _MIN_OVERLAP}
+        matches = {row: self.boxes[at] for row, at in pairs if overlaps[row, at] >= MIN_OVERLAP}
         missed, stale = [box for box in self.boxes if box not in matches.values()], []
         for row, candidate in enumerate(candidates):
             if not (box := matches.get(row)):
@@ -114,24 +115,11 @@ class BoxFollower:
         kept.sort(key=lambda box: (not box.is_drawn, not box.is_shown, box.misses))
         return self.remove([box for box in missed if box not in kept[: MAX_OBJECTS // 2]])
 
-    def show(self, shown: list[FollowedBox]) -> None:
-        """Mark the boxes that are reported. One that takes another's place also takes its track."""
-        displaced = [box for box in self.boxes if box.is_shown and box not in shown]
-        for box in (box for box in shown if not box.is_shown):
-            overlaps = iou(as_array(box.box), as_array([other.box for other in displaced]))[0]
-            if overlaps.max(initial=0) >= _MIN_OVERLAP:
-                other = displaced.pop(overlaps.argmax())
-                box.track, other.track = other.track, box.track
-                if box.track and box.view:
-                    box.track.add_view(box.view)
-        for box in self.boxes:
-            box.is_shown = box in shown
-
     def _update(self, box: FollowedBox, found: Candidate, now: Floats, key: Keyframe) -> None:
         # An unchanged object stays whole, or one near the limit would come and go.
         stays_whole = box.is_shown and box.is_whole and box.change <= OTHER_VIEW
         box.is_whole = found.is_whole or box.is_drawn or (stays_whole and key.frame.pace != "full")
-        box.box = as_array(found.box)[0] if found.is_region else now
+        box.box = box.found = as_array(found.box)[0] if found.is_region else now
         box.is_cut_off = to_edges(as_array(found.box), key.frame.region).min() < _AT_EDGE
         box.is_region, box.misses = found.is_region, 0
         box.salience = found.token.salience if found.token else 0.0
@@ -144,7 +132,11 @@ class BoxFollower:
         else:
             detection = crop_object(key.image, found.box, self.size, found.token)
         detection.file = key.frame.file
-        box.pending, box.anchor, box.cropped_s = PendingView(detection), box.box, key.frame.seconds
+        is_same_object = box.change <= OTHER_VIEW or box.is_cut_off != box.was_cut_off
+        is_same_object &= not box.pending or box.pending.is_same_object
+        box.was_cut_off = box.is_cut_off
+        box.pending = PendingView(detection, is_same_object)
+        box.anchor, box.cropped_s = box.box, key.frame.seconds
         box.thumbnail = thumbnail(key.image, as_array(found.box)[0])
 
 

@@ -15,6 +15,7 @@ _THUMBNAIL, _SEARCH = 32, 3  # pixels on a side, and how far a box may have drif
 _MIN_CONTRAST = 12  # levels of 255, so that the noise on a plain surface is a small change
 # A change below the first is sensor noise. One above the second is another view or object.
 SAME_VIEW, OTHER_VIEW = 0.08, 0.45
+MIN_OVERLAP = 0.3  # IoU, for a box to continue another
 
 
 def thumbnail(image: Image, box: Floats) -> Floats:
@@ -40,6 +41,7 @@ class PendingView:
     """A crop that waits for the encoder."""
 
     detection: Detection
+    is_same_object: bool  # only the box has changed since the last crop, or how much is in view
     job: "Future[Any] | None" = None
 
 
@@ -47,21 +49,26 @@ class PendingView:
 class FollowedBox:
     box: Floats  # (4,) from the finder, and moved by optical flow since
     anchor: Floats  # (4,) the box of the last crop, moved by optical flow alone
+    found: Floats  # (4,) where the finder last saw it, moved with the camera alone
     thumbnail: Floats  # of that crop
     cropped_s: float
     pending: PendingView | None
     view: Detection | None = None
-    track: Track | None = None
+    track: Track | None = None  # while it is reported
     is_whole: bool = False  # whether it is reported even if it has no name
     is_region: bool = False  # the whole region, in which the finder saw no object
     is_cut_off: bool = False  # it touched the edge of the region when it was found
+    was_cut_off: bool = False  # and when it was cropped
     is_drawn: bool = False
-    is_shown: bool = False
     rank: float = np.inf  # its place among the last candidates
     salience: float = 0.0
     change: float = 0.0  # from the thumbnail to the last searched frame
     misses: int = 0  # searches in a row that have not found it
     voted_s: float = -np.inf
+
+    @property
+    def is_shown(self) -> bool:
+        return self.track is not None
 
     def change_in(self, image: Image) -> float:
         """The difference from its last crop, relative to that crop's contrast.

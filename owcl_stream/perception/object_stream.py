@@ -93,15 +93,14 @@ class ObjectStream:
         if not last or (last.region, last.boxes is None) != (frame.region, frame.boxes is None):
             motion = Motion(is_cut=True)
         self._motions.append((frame.frame, motion))
-        self.tracker.update(frame, motion)
+        if motion.is_cut:
+            self._lose(self._follower.remove(self._follower.boxes), frame)
+        self.tracker.move(frame, motion)
         if not motion.is_cut:
             self._lose(self._follower.move(motion, frame.region), frame)
             if self._search:
                 self._search[0].motions.append(motion)
             return False
-        for box in self._follower.remove(self._follower.boxes):
-            if box.track:
-                self.tracker.lose(box.track, None, frame)
         self._search, self._searched, self._drawn = None, None, []
         self._has_had_objects = False
         return True
@@ -152,8 +151,7 @@ class ObjectStream:
 
     def _lose(self, boxes: list[FollowedBox], frame: Detections) -> None:
         for box in boxes:
-            if box.track:
-                self.tracker.lose(box.track, box.box, frame)
+            self.tracker.lose(box, frame)
 
     def _take_drawn(self, key: Keyframe) -> None:
         """Move the drawn boxes to this keyframe, in which the finder gives their tokens."""
@@ -190,8 +188,7 @@ class ObjectStream:
                 started.result()
                 box.view, box.pending, box.voted_s = pending[box].detection, None, -np.inf
                 (box.view.verdict,) = head.classify(box.view.embedding[None], [box.view.token])
-                box.track = self.tracker.identify(box.track, box.view.embedding, box.box, frame)
-                box.track.add_view(box.view)
+                self.tracker.add_view(box, box.view, pending[box].is_same_object, frame)
                 frame.is_reused = False
 
     def _report(self, frame: Detections, head: Head) -> None:
@@ -211,7 +208,8 @@ class ObjectStream:
         waiting = sum(box.is_whole and not box.view for box in self._follower.boxes)
         frame.omitted += self._omitted + waiting
         frame.main = shown.index(self._main) if self._main else 0
-        self._follower.show(shown)
+        hidden = [box for box in views if box not in shown]
+        self.tracker.update({box: views[box] for box in shown}, hidden, frame)
         frame.objects = [self._as_detection(box, views[box], frame, head) for box in shown]
 
     def _as_detection(

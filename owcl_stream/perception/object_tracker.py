@@ -1,23 +1,28 @@
-"""Giving each followed box a track: its own, one that was lost, or a new one."""
+"""Giving each reported box a track: its own, one that was lost, or a new one."""
 
 from dataclasses import dataclass, field
 
 import numpy as np
+import scipy
 
 from owcl_stream.domain.arrays import Floats
-from owcl_stream.domain.boxes import as_array, centre, containment
-from owcl_stream.perception.detections import Detections
+from owcl_stream.domain.boxes import as_array, centre, containment, iou
+from owcl_stream.perception.detections import Detection, Detections
+from owcl_stream.perception.followed_box import MIN_OVERLAP, FollowedBox
 from owcl_stream.perception.motion import Motion
 from owcl_stream.perception.tracker import Track
 from owcl_stream.runtime.bundle import Bundle
 
 MAX_LOST = 64  # tracks of one source
 _IN_VIEW = 0.5  # of a box
+_OVERLAP_WEIGHT = 0.5  # in similarity, for an IoU of 1
 
 
 @dataclass
 class _Lost:
-    box: Floats | None  # (4,) where it would be if it stood still; None after a cut
+    # (2, 4) where it was last followed, and last found, as something that passes in front drags a
+    # box along. They move with the camera, and there are none after a cut.
+    boxes: Floats
     seconds: float
     frame: int
     has_left: bool = False  # the camera has turned away from it
@@ -28,8 +33,8 @@ class ObjectTracker:
     """Keeps the identities of one source's objects. Boxes are matched by overlap before this.
 
     Args:
-        bundle: a view continues a nearby track if it is within its `limits.track` of a recent
-            view, and a track anywhere in the frame if it is within `limits.group`.
+        bundle: a view continues a nearby track if it is within its `limits.track` of one of the
+            track's views, and a track anywhere in the frame if it is within `limits.group`.
         max_lost_s, max_lost_frames: a lost track ends when both have passed.
         max_outside_s: replaces `max_lost_s` for an object that has left the frame.
         reach: how far away a nearby track may be, in diagonals of its box.
@@ -43,49 +48,73 @@ class ObjectTracker:
     tracks: list[Track] = field(default_factory=list, init=False)  # lost ones too
     _lost: dict[Track, _Lost] = field(default_factory=dict, init=False)
 
-    def update(self, frame: Detections, motion: Motion) -> None:
+    def move(self, frame: Detections, motion: Motion) -> None:
         """Move the lost tracks with the camera, and end those that have been lost for too long."""
         region = as_array(frame.region)
         for number, (track, lost) in enumerate(list(self._lost.items())[::-1]):
-            if lost.box is not None:
-                lost.has_left |= containment(as_array(lost.box), region).item() < _IN_VIEW
+            lost.has_left |= bool((containment(lost.boxes, region) < _IN_VIEW).any())
+            lost.boxes = as_array([]) if motion.is_cut else motion.with_camera(lost.boxes)
             limit_s = self.max_outside_s if lost.has_left else self.max_lost_s
             is_old = abs(frame.seconds - lost.seconds) > limit_s
             if number >= MAX_LOST or (is_old and frame.frame - lost.frame > self.max_lost_frames):
                 del self._lost[track]
                 self.tracks.remove(track)
-            elif lost.box is not None:
-                lost.box = None if motion.is_cut else motion.with_camera(as_array(lost.box))[0]
 
-    def lose(self, track: Track, box: Floats | None, frame: Detections) -> None:
-        self._lost[track] = _Lost(box, frame.seconds, frame.frame)
+    def lose(self, box: FollowedBox, frame: Detections) -> None:
+        """Take the box's track from it, if it has one."""
+        if box.track:
+            self._lost[box.track] = _Lost(
+                as_array([box.box, box.found]), frame.seconds, frame.frame
+            )
+            box.track = None
 
-    def identify(
-        self, track: Track | None, embedding: Floats, box: Floats, frame: Detections
-    ) -> Track:
-        """The track of a new view. `track` is the one that its box has had so far."""
-        if track and self._similarity(track, embedding) < self.bundle.limits.track:
-            self.lose(track, box, frame)  # something else has taken its place, or hides it
-            track = None
-        if not track and (scores := self._scores(embedding, box)):
-            del self._lost[track := max(scores, key=scores.__getitem__)]
-        if not track:
-            self.tracks.append(track := Track(self.bundle, frame, is_confirmed=False))
-        return track
+    def add_view(
+        self, box: FollowedBox, view: Detection, is_same_object: bool, frame: Detections
+    ) -> None:
+        """Continue the box's track, unless something else has taken its place or hides it."""
+        if not box.track:
+            return
+        recent = np.stack(box.track.recent_embeddings)
+        similarity = self.bundle.similarity(recent, view.embedding).max()
+        if is_same_object or similarity >= self.bundle.limits.track:
+            box.track.add_view(view)
+        else:
+            self.lose(box, frame)
 
-    def _scores(self, embedding: Floats, box: Floats) -> dict[Track, float]:
-        """How well each lost track fits, for those that may be continued."""
-        scores, limits = {}, self.bundle.limits
-        for track, lost in self._lost.items():
-            distance = np.inf
-            if lost.box is not None:
-                diagonal = np.linalg.norm(lost.box[2:] - lost.box[:2]) + 1
-                distance = float(np.linalg.norm(centre(box) - centre(lost.box)) / diagonal)
-            # The similarity that is needed rises with the distance.
-            needed = np.interp(distance, [0, self.reach], [limits.track, limits.group])
-            if (excess := self._similarity(track, embedding) - needed) >= 0:
-                scores[track] = float(excess)
-        return scores
+    def update(
+        self, shown: dict[FollowedBox, Detection], hidden: list[FollowedBox], frame: Detections
+    ) -> None:
+        """Give a track to each box that is reported, and take it from the others."""
+        displaced = [box.track for box in hidden if box.track]
+        for box in hidden:
+            self.lose(box, frame)
+        new, lost = [box for box in shown if not box.track], list(self._lost)
+        scores = np.zeros((len(new), len(lost)))
+        for row, column in np.ndindex(scores.shape):
+            box, track = new[row], lost[column]
+            scores[row, column] = self._score(box.box, shown[box], track, track in displaced)
+        for row, column in np.transpose(scipy.optimize.linear_sum_assignment(-scores)):
+            if scores[row, column]:
+                new[row].track = lost[column]
+                del self._lost[lost[column]]
+        for box in new:
+            if not box.track:
+                box.track = Track(self.bundle, frame, is_confirmed=False)
+                self.tracks.append(box.track)
+            box.track.add_view(shown[box])
+            box.voted_s = -np.inf
 
-    def _similarity(self, track: Track, embedding: Floats) -> float:
-        return float(self.bundle.similarity(np.stack(track.recent_embeddings), embedding).max())
+    def _score(self, box: Floats, view: Detection, track: Track, is_displaced: bool) -> float:
+        """How well a lost track fits; 0 if it may not be continued."""
+        boxes, limits = self._lost[track].boxes, self.bundle.limits
+        overlap = iou(as_array(box), boxes).max(initial=0)
+        diagonals = np.linalg.norm(boxes[:, 2:] - boxes[:, :2], axis=1) + 1
+        distances = np.linalg.norm(centre(boxes) - centre(box), axis=1) / diagonals
+        # The similarity that is needed rises with the distance.
+        distance = distances.min(initial=self.reach)
+        needed = np.interp(distance, [0, self.reach], [limits.track, limits.group])
+        similarity = track.views.similarity(view.embedding)
+        is_replacement = is_displaced and overlap >= MIN_OVERLAP  # a better box of the same object
+        if similarity < needed and not is_replacement:
+            return 0.0
+        return max(similarity, 0) + _OVERLAP_WEIGHT * float(overlap)

@@ -5,7 +5,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from owcl_stream.domain.arrays import unit
+from owcl_stream.domain.arrays import Floats, unit
 from owcl_stream.head.diversity import most_unlike
 from owcl_stream.perception.detections import Detection, Detections
 from owcl_stream.protocol.requests import View
@@ -25,6 +25,10 @@ class ViewSelector:
     @property
     def count(self) -> int:
         return len(self._kept)
+
+    def similarity(self, embedding: Floats) -> float:
+        """To the nearest of the kept views."""
+        return float(self._bundle.similarity(self._units, embedding).max())
 
     def offer(self, *detections: Detection) -> None:
         for detection in detections:
@@ -62,12 +66,7 @@ class MainObjectViews(ViewSelector):
             self.offer(main)
 
     def _may_be_it(self, detection: Detection) -> bool:
-        if not self.count:
-            return True
-        return (
-            self._bundle.similarity(self._units, detection.embedding).max()
-            >= self._bundle.limits.group
-        )
+        return not self.count or self.similarity(detection.embedding) >= self._bundle.limits.group
 
 
 def as_view(detection: Detection) -> View:

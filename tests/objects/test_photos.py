@@ -8,7 +8,7 @@ import pytest
 from owcl_stream import OwclError, Recognizer
 from owcl_stream.domain.boxes import as_array, iou
 from owcl_stream.domain.lessons import is_background
-from owcl_stream.perception import object_stream, proposals
+from owcl_stream.perception import colours, object_stream, proposals
 from owcl_stream.protocol import replies, requests
 from owcl_stream.services.learner import backgrounds as painting
 from owcl_stream.services.learner.handler import RequestHandler
@@ -202,3 +202,20 @@ def test_a_new_state_takes_the_mode_of_a_file_that_it_imports(owcl, object_bundl
     owcl("share", file := tmp_path / "red.owcl", "--state", other)
     owcl("import", file, "--model", object_bundle.folder)
     assert Recognizer(state).classify(scene({"red": (104, 100)}, seed=9)).label == "red"
+
+
+def test_a_table_that_runs_out_of_the_picture_is_not_the_main_object():
+    def main(large):
+        boxes, objectness = as_array([large, (180, 130, 220, 170)]), np.array([-2.5, -2.0])
+        return proposals.Proposals(scene({}), (0, 0, 400, 300), boxes, objectness, np.eye(2)).main
+
+    assert main((0, 70, 400, 300)) == 1
+    assert main((60, 0, 340, 300)) == 0  # a close-up, with its label
+
+
+def test_a_histogram_tells_hues_apart_better_than_lighting():
+    def of(colour, gain=1.0):
+        return colours.histogram((view(colour) * gain).astype(np.uint8), box_at(0, 0))
+
+    assert of("red") @ of("red", 0.7) > 0.8
+    assert max(of("red") @ of(other) for other in ("green", "blue", "yellow", "pink")) < 0.5
