@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from owcl_stream.domain.arrays import Floats
-from owcl_stream.domain.examples import MAX_CLASS_WEIGHT, Examples
+from owcl_stream.domain.examples import MAX_CLASS_WEIGHT, Examples, Mode
 from owcl_stream.head import scene
 from owcl_stream.head.base import Head, Verdict
+from owcl_stream.head.context import SAME_OBJECT
 from owcl_stream.head.neighbours import SampleIndex, Sketches
 from owcl_stream.head.ridge import Ridge
 from owcl_stream.head.settings import EncoderProfile
@@ -65,7 +66,11 @@ class RidgeHead(Head):
 
 
 def with_samples(
-    head: Head, classes: Sequence[Examples], sketches: Sketches, profile: EncoderProfile
+    head: Head,
+    classes: Sequence[Examples],
+    sketches: Sketches,
+    profile: EncoderProfile,
+    mode: Mode = "centre",
 ) -> Head:
     """The head with an index of all its samples, if it is of a kind that uses one."""
     if not isinstance(head, RidgeHead):
@@ -75,12 +80,14 @@ def with_samples(
     sizes = np.array(list(map(len, columns)))
     limits = profile.settings.limits
     # Hundreds of ignored objects would match every new one too, so a frame must resemble one.
-    is_many_objects = (np.array(head.roles) != "named") & (sizes > MAX_CLASS_WEIGHT)
+    reach = np.where(sizes > MAX_CLASS_WEIGHT, 1 - limits.track, np.inf)
+    if mode == "objects":  # crops share their surface and their padding, so even a few would
+        reach[:] = 1 - SAME_OBJECT
     index = SampleIndex(
         sketches.of([sample for column in columns for sample in column]),
         np.cumsum(sizes) - sizes,
         np.array(1 - profile.unrelated_cosine),
         np.array(_SAME_VIEW * (1 - limits.view)),
-        np.where(is_many_objects, 1 - limits.track, np.inf),
+        np.where(np.array(head.roles) == "named", np.inf, reach),
     )
     return replace(head, index=index)
