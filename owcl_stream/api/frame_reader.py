@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import math
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -22,7 +23,8 @@ from owcl_stream.perception.pipeline import PerceptionPipeline
 from owcl_stream.perception.views import ViewSelector, as_view
 from owcl_stream.protocol.requests import View
 from owcl_stream.services.inference.feeds import Feeds
-from owcl_stream.sources.datasets.boxed import BoxedImage
+from owcl_stream.sources import files
+from owcl_stream.sources.datasets.annotations import BoxedImage
 from owcl_stream.sources.files import Files
 from owcl_stream.sources.frame import Damaged, Frame
 from owcl_stream.sources.spec import SourceSpec
@@ -46,24 +48,24 @@ class FrameReader:
         frames = (
             self._cropped(frame, source.name, number)
             for source in sources
-            for number, frame in enumerate(self._read(source))
+            for number, frame in enumerate(self._read(source.frames()))
         )
         return self._pipeline.predictions(frames, head)
 
-    def clips(self, files: Sequence[Path], with_background: bool = False) -> Iterator[list[View]]:
+    def clips(self, paths: Sequence[Path], with_background: bool = False) -> Iterator[list[View]]:
         """Yield the views of each readable file: its image, or varied frames of its video."""
-        chosen = background_frames(len(files)) if with_background else ()
+        chosen = background_frames(len(paths)) if with_background else ()
         crops = (
             (number, main)
-            for number, file in enumerate(files)
-            for main in self._main_objects(self._sampled(Files(file)), number in chosen)
+            for number, path in enumerate(paths)
+            for main in self._main_objects(self._sampled(path), number in chosen)
         )
         for _, clip in itertools.groupby(self._embedded(crops), lambda pair: pair[0]):
             yield self._views(main for _, main in clip)
 
     def boxed(self, image: BoxedImage, with_background: bool) -> Iterator[tuple[str, View]]:
         """Yield the label and the view of each box of a data set's image."""
-        for frame in self._read(Files(image.path)):
+        for frame in self._read(files.read(image.path)):
             scale = (pixels := frame.image).shape[1::-1] * 2
             boxes = [as_box(np.multiply(box, scale)) for _, box in image.objects]
             objects, others = self._pipeline.photos.crop_all(pixels, boxes, with_background)
@@ -84,8 +86,8 @@ class FrameReader:
         taken, self._backgrounds = self._backgrounds, []
         return taken
 
-    def _read(self, source: Files) -> Iterator[Frame]:
-        for frame in source.frames():
+    def _read(self, frames: Iterable[Frame | Damaged]) -> Iterator[Frame]:
+        for frame in frames:
             if isinstance(frame, Damaged):
                 log.warning("%s; skipped", frame.message)
                 self.skipped.append(frame.message)
@@ -99,9 +101,9 @@ class FrameReader:
             detections.pace, detections.position_s = "video", frame.position_s
         return self._pipeline.cropper.crop(detections, frame.image)
 
-    def _sampled(self, source: Files) -> Iterator[Frame]:
-        due_s = 0.0
-        for frame in self._read(source):
+    def _sampled(self, path: Path) -> Iterator[Frame]:
+        due_s = -math.inf
+        for frame in self._read(files.read(path)):
             if (seconds := frame.seconds or 0.0) >= due_s:
                 due_s = seconds + max(_MIN_INTERVAL_S, _INTERVAL_FRACTION * seconds)
                 yield frame
@@ -136,9 +138,10 @@ class FrameReader:
             yield from batch
 
     def _read_live(self, source: SourceSpec, seconds: float) -> Iterator[Frame]:
-        # In this mode a feed leaves its frames whole.
-        feeds = Feeds([structs.replace(source, fps=None)], self._pipeline.encoder.size, "objects")
+        fps = None if source.is_on_disk else source.fps  # a recording is not played in real time
+        feeds = Feeds([structs.replace(source, fps=fps)], self._pipeline.encoder.size)
         (feed,) = feeds.all
+        feed.is_saved = True  # the views are cut from the frames at their full size
         feeds.start()
         first, last_frame_at = None, time.monotonic()
         while not feeds.are_finished():

@@ -1,5 +1,6 @@
 """Teaching by one command: samples are embedded here, and sent in batches as one lesson."""
 
+import itertools
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,6 +15,7 @@ import numpy as np
 from owcl_stream.api import named_sources, open_sources
 from owcl_stream.api.frame_reader import FrameReader
 from owcl_stream.api.local_client import LocalClient
+from owcl_stream.domain import labels
 from owcl_stream.domain.errors import OwclError, Reported
 from owcl_stream.domain.examples import Mode
 from owcl_stream.domain.lessons import Sample
@@ -27,9 +29,11 @@ from owcl_stream.protocol import process, replies, requests, sockets
 from owcl_stream.runtime.bundle import Bundle
 from owcl_stream.runtime.selection import Device
 from owcl_stream.services.learner import batches, binding
-from owcl_stream.sources.datasets.boxed import BoxedImage
+from owcl_stream.sources.datasets.annotations import BoxedImage
+from owcl_stream.sources.datasets.labelled import LabelledFile, by_class
 from owcl_stream.sources.spec import open_source
 from owcl_stream.storage.state import State
+from owcl_stream.storage.store import read_setup
 
 AnyBatch = requests.Teach | requests.Ignore | requests.MarkUnknown | requests.Adapt
 BatchFactory = Callable[..., AnyBatch]  # makes a batch request, with its label already set
@@ -37,12 +41,22 @@ Item = TypeVar("Item", requests.View, requests.SharedSample)
 
 _VIEWS_PER_BATCH = 256  # well within the limits of a message
 _SECONDS_PER_SHARED_SAMPLE = 8  # the learner may have to embed it, at low priority
+_WHOLE_IMAGE = 0.99  # a box of this area is the image itself
+_LESSONS_BY_STATUS: dict[str, BatchFactory] = {
+    "unknown": requests.MarkUnknown,
+    "ignored": requests.Ignore,
+}
 
 log = logging.getLogger(__name__)
 
 
 def _is_named(lesson: BatchFactory) -> bool:
     return isinstance(lesson(), requests.Teach)
+
+
+def _shows_one_thing(image: BoxedImage) -> bool:
+    (_, (x0, y0, x1, y1)), *others = image.objects
+    return not others and (x1 - x0) * (y1 - y0) >= _WHOLE_IMAGE
 
 
 @dataclass
@@ -55,48 +69,43 @@ class TeachingSession:
     head: Kind | None = None
     region: Region = WHOLE_FRAME
     whole_frame: bool | None = None
-    on_progress: Callable[[int, int], object] = lambda done, total: None  # counted in clips
+    on_progress: Callable[[int, int], object] = lambda done, total: None  # in files or clips
     _receipts: list[replies.Learned] = field(default_factory=list)
     _skipped: list[str] = field(default_factory=list)
     _seen: dict[str, tuple[BatchFactory, str | None]] = field(default_factory=dict)
+    _reader: FrameReader | None = None  # made only when needed, as it loads the models
 
     def teach_files(self, lessons: Sequence[tuple[BatchFactory, list[Path]]]) -> None:
         def clips(lesson: BatchFactory, files: list[Path]) -> Iterator[list[requests.View]]:
             for clip in reader.clips(files, _is_named(lesson)):
                 self._warn_if_in_two_classes(lesson, clip[0])
+                advance()
                 yield clip
 
-        reader, total = self._reader, sum(len(files) for _, files in lessons)
+        reader = self._open_reader()
+        advance = self._progress(sum(len(files) for _, files in lessons))
         classes = ((lesson, clips(lesson, files)) for lesson, files in lessons)
-        self._send_parts(self._parts(classes, "clips", total))
+        self._send_parts(self._parts(classes, "clips"))
 
-    def teach_boxes(
-        self, teach_as: Callable[[str], BatchFactory], images: list[BoxedImage]
+    def teach_data_set(
+        self, teach_as: BatchFactory, files: list[LabelledFile], images: list[BoxedImage]
     ) -> None:
-        """Teach each box of a data set. The images are read once, some at a time."""
+        """Teach labelled files, and each box of the images. `teach_as` takes the label."""
         images = [image for image in images if image.objects]
-        if self._mode != "objects":
-            cause = "the data set has boxes, but the state judges whole frames"
-            raise OwclError(cause, "use a new --state, and a bundle with a finder", "conflict")
-
-        def parts() -> Iterator[BatchFactory]:
-            clips, waiting = defaultdict[str, list[list[requests.View]]](list), 0
-            for index, image in enumerate(images):
-                for label, view in reader.boxed(image, index in chosen):
-                    clips[label].append([view])
-                    waiting += 1
-                self.on_progress(index + 1, len(images))
-                if waiting >= _VIEWS_PER_BATCH or index + 1 == len(images):
-                    for label, own in clips.items():
-                        for start in range(0, len(own), _VIEWS_PER_BATCH):
-                            yield partial(
-                                teach_as(label), clips=own[start : start + _VIEWS_PER_BATCH]
-                            )
-                    clips, waiting = defaultdict(list), 0
-
-        names = {label for image in images for label, _ in image.objects}
-        reader, chosen = self._reader, background_frames(len(images), len(names))
-        self._send_parts(parts())
+        if images and self._mode != "objects":
+            if not all(map(_shows_one_thing, images)):
+                cause = "the data set has boxes, but the state judges whole frames"
+                raise OwclError(cause, "use a new --state, and a bundle with a finder", "conflict")
+            files = files + [LabelledFile(image.path, image.objects[0][0]) for image in images]
+            images = []
+        classes = by_class(files)
+        names = dict.fromkeys([*classes, *(name for image in images for name, _ in image.objects)])
+        lessons = {name: self._lesson_for(name, teach_as) for name in names}
+        if images:
+            self._send_parts(self._parts(self._boxes_by_class(images, lessons), "clips"))
+        if classes:
+            paths = {name: [file.path for file in own] for name, own in classes.items()}
+            self.teach_files([(lessons[name], own) for name, own in paths.items()])
 
     def teach_shared(
         self,
@@ -104,9 +113,14 @@ class TeachingSession:
         read: Callable[[str], requests.SharedSample],
     ) -> None:
         """Teach another robot's samples, whose ids are grouped by sighting."""
-        total = sum(len(clips) for _, clips in lessons)
-        classes = ((lesson, (list(map(read, ids)) for ids in clips)) for lesson, clips in lessons)
-        self._send_parts(self._parts(classes, "shared", total))
+
+        def clip(ids: list[str]) -> list[requests.SharedSample]:
+            advance()
+            return list(map(read, ids))
+
+        advance = self._progress(sum(len(clips) for _, clips in lessons))
+        classes = ((lesson, map(clip, clips)) for lesson, clips in lessons)
+        self._send_parts(self._parts(classes, "shared"))
 
     def teach_in_view(self, lesson: BatchFactory, source: str) -> None:
         """Teach all the unknown objects that the running pipeline sees in a source."""
@@ -129,7 +143,7 @@ class TeachingSession:
         name = open_name or spec.name or open_source(spec).name
         if open_name and self.region != WHOLE_FRAME:
             raise OwclError(f"the pipeline records {name} in its own region", "leave out --roi")
-        reader = None if open_name else self._reader
+        reader = None if open_name else self._open_reader()
         log.info("watching %s for %g s; show the object from several sides", name, seconds)
         if reader:
             clips = [reader.record(spec, seconds, _is_named(lesson))]
@@ -175,18 +189,46 @@ class TeachingSession:
             log.warning("%s repeats %s of another class; the later label is used", view.file, file)
         self._seen[sample] = lesson, view.file
 
+    def _lesson_for(self, name: str, teach_as: BatchFactory) -> BatchFactory:
+        """A data set's class `unknown` or `ignored` means that status, as no new class can."""
+        key = labels.key(name)
+        if key in labels.STATUS_WORDS:
+            known = self._client.classes() if read_setup(self.state.store) else []
+            if all(labels.key(info.name) != key for info in known):
+                if key not in _LESSONS_BY_STATUS:
+                    labels.new_name(name)  # raises, before anything is taught
+                log.info("%r is no class: its samples are taught to be %s", name, key)
+                return _LESSONS_BY_STATUS[key]
+        return partial(teach_as, name)
+
+    def _boxes_by_class(
+        self, images: list[BoxedImage], lessons: dict[str, BatchFactory]
+    ) -> Iterator[tuple[BatchFactory, list[list[requests.View]]]]:
+        """Read the images once, some at a time, and yield each class's views of those."""
+        reader, advance = self._open_reader(), self._progress(len(images))
+        chosen = background_frames(len(images), len(lessons))
+        clips = defaultdict[str, list[list[requests.View]]](list)
+        for index, image in enumerate(images):
+            for label, view in reader.boxed(image, index in chosen):
+                clips[label].append([view])
+            advance()
+            if sum(map(len, clips.values())) >= _VIEWS_PER_BATCH or index + 1 == len(images):
+                yield from ((lessons[label], own) for label, own in clips.items())
+                clips.clear()
+
+    def _progress(self, total: int) -> Callable[[], object]:
+        """Start reporting progress, and return the function to call after each step."""
+        steps = itertools.count(1)
+        self.on_progress(0, total)
+        return lambda: self.on_progress(next(steps), total)
+
     def _parts(
-        self,
-        classes: Iterable[tuple[BatchFactory, Iterable[list[Item]]]],
-        batch_field: str,
-        total: int,
+        self, classes: Iterable[tuple[BatchFactory, Iterable[list[Item]]]], batch_field: str
     ) -> Iterator[BatchFactory]:
         """Divide each class's clips into batch requests, which carry them in `batch_field`."""
-        self.on_progress(done := 0, total)
         for lesson, clips in classes:
             batch: list[list[Item]] = []
             for clip in clips:
-                self.on_progress(done := done + 1, total)
                 if batch and sum(map(len, batch)) + len(clip) > _VIEWS_PER_BATCH:
                     yield partial(lesson, **{batch_field: batch})
                     batch = []
@@ -219,9 +261,18 @@ class TeachingSession:
     def _send_part(self, part: BatchFactory) -> None:
         if not self._receipts:
             self._bind()
-        if "_reader" in vars(self) and (backgrounds := self._reader.take_backgrounds()):
+        if self._reader and (backgrounds := self._reader.take_backgrounds()):
             part = partial(part, backgrounds=backgrounds)
         self.send(part(part_of=self._receipts[0].lesson if self._receipts else None))
+
+    def _open_reader(self) -> FrameReader:
+        if not self._reader:
+            if self.state.is_running():
+                process.lower_priority()
+            mode, encoder = self._mode, Encoder(self.bundle, self.device)
+            self._reader = FrameReader(PerceptionPipeline(encoder, mode, self.region))
+            self._reader.skipped = self._skipped
+        return self._reader
 
     def _bind(self) -> None:
         binding.bind(self.state, self.bundle, self.head, whole_frame=self.whole_frame)
@@ -229,15 +280,6 @@ class TeachingSession:
     @cached_property
     def _mode(self) -> Mode:
         return binding.mode_for(self.state, self.bundle, self.whole_frame)
-
-    @cached_property
-    def _reader(self) -> FrameReader:
-        if self.state.is_running():
-            process.lower_priority()
-        mode, encoder = self._mode, Encoder(self.bundle, self.device)
-        reader = FrameReader(PerceptionPipeline(encoder, mode, self.region))
-        reader.skipped = self._skipped
-        return reader
 
     @cached_property
     def bundle(self) -> Bundle:

@@ -24,9 +24,7 @@ log = logging.getLogger(__name__)
 
 
 def eval(
-    data: Annotated[
-        list[Path], Argument(help="Data sets: COCO, YOLO, class folders, CORe50 or CIFAR-100.")
-    ],
+    data: Annotated[list[Path], Argument(help="Data sets: those of `owcl teach`, or CIFAR-100.")],
     case: Annotated[
         list[str] | None,
         Option(

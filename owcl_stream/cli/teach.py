@@ -1,5 +1,6 @@
 """The commands that give examples: `teach`, `describe`, `label`, `ignore` and their relatives."""
 
+import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,21 +15,36 @@ from owcl_stream.api.teaching import BatchFactory, TeachingSession
 from owcl_stream.cli import options
 from owcl_stream.domain import labels
 from owcl_stream.domain.errors import OwclError
+from owcl_stream.domain.words import count
 from owcl_stream.perception.crops import parse_region
 from owcl_stream.protocol import requests
 from owcl_stream.sources import files
-from owcl_stream.sources.datasets import boxed
+from owcl_stream.sources.datasets import reader
+from owcl_stream.sources.datasets.annotations import BoxedDataset, BoxedImage
+from owcl_stream.sources.datasets.labelled import LabelledFile
+from owcl_stream.sources.frame import printable
 from owcl_stream.storage.state import State
 from owcl_stream.tools import output
 
-_IDS_OR_PATHS = "Ids from `owcl unknowns`, or images, videos and folders."
+_IDS_OR_PATHS = "Ids from `owcl unknowns` or `owcl seen`, or images, videos and folders."
 _INBOX_ID = re.compile(r"[0-9a-f]{10,12}")
+_CorrectOption = Annotated[
+    bool,
+    typer.Option(
+        "--correct",
+        help="Also move this object's samples from a class that it was wrongly taught as.",
+    ),
+]
+
+log = logging.getLogger(__name__)
 
 
 def teach(
     paths: Annotated[
         list[Path] | None,
-        typer.Argument(help="Class folders, or a COCO or YOLO data set; or, with --label, files."),
+        typer.Argument(
+            help="Class folders, COCO, YOLO or CSV, zipped or not; with --label, files."
+        ),
     ] = None,
     label: Annotated[
         str | None, typer.Option(metavar="NAME", help="Teach everything as this one class.")
@@ -37,13 +53,7 @@ def teach(
         str | None, typer.Option(metavar="S", help="Teach what this source sees now.")
     ] = None,
     seconds: Annotated[float, typer.Option(help="How long to record --source.")] = 5.0,
-    correct: Annotated[
-        bool,
-        typer.Option(
-            "--correct",
-            help="Also move this object's samples from a class that it was wrongly taught as.",
-        ),
-    ] = False,
+    correct: _CorrectOption = False,
     roi: options.RoiOption = None,
     state: options.StateOption = None,
     model: options.ModelOption = None,
@@ -64,7 +74,9 @@ def teach(
         if label is None:
             _teach_data_sets(session, teach_as, paths or [])
         elif source is None:
-            session.teach_files([(partial(teach_as, labels.clean(label)), _media(paths or []))])
+            session.teach_files(
+                [(partial(teach_as, labels.clean(label)), files.media_of(paths or []))]
+            )
         else:
             session.teach_source(partial(teach_as, labels.clean(label)), source, seconds)
 
@@ -86,13 +98,14 @@ def describe(
 
 
 def label(
-    ids: Annotated[list[str], typer.Argument(help="Groups or sightings from `owcl unknowns`.")],
+    ids: Annotated[list[str], typer.Argument(help="Ids from `owcl unknowns` or `owcl seen`.")],
     name: Annotated[str, typer.Argument(help="Their class, new or known.")],
+    correct: _CorrectOption = False,
     state: options.StateOption = None,
     as_json: options.JsonOption = False,
 ) -> None:
-    """Give a name to unknown objects that are waiting in the inbox."""
-    output.learned(LocalClient(State(state)).teach(name, sightings=ids), as_json)
+    """Name unknown objects, or confirm or correct the names of past sightings."""
+    output.learned(LocalClient(State(state)).teach(name, sightings=ids, correct=correct), as_json)
 
 
 def ignore(
@@ -146,7 +159,7 @@ def adapt(
     session = TeachingSession(State(state), model, device, None, parse_region(roi), whole_frame)
     with reporting(session, as_json):
         if paths:
-            session.teach_files([(requests.Adapt, _media(paths))])
+            session.teach_files([(requests.Adapt, files.media_of(paths))])
         else:
             session.send(requests.Adapt())
 
@@ -171,28 +184,26 @@ def _mark(
         if all(_INBOX_ID.fullmatch(target) and not Path(target).exists() for target in targets):
             session.send(lesson(sightings=targets))
         else:
-            session.teach_files([(lesson, _media([Path(target) for target in targets]))])
+            session.teach_files([(lesson, files.media_of([Path(target) for target in targets]))])
 
 
 def _teach_data_sets(session: TeachingSession, teach_as: BatchFactory, paths: list[Path]) -> None:
-    sets = {path: boxed.read(path) for path in paths}
-    classes = [found for path in paths if not sets[path] for found in _class_folders(path)]
-    images = [image for data in sets.values() if data for image in data.to_teach()]
-    for cause in (cause for data in sets.values() if data for cause in data.skipped):
-        session.skip(cause)
-    if any(image.objects for image in images):
-        session.teach_boxes(lambda name: partial(teach_as, name), images)
-    elif not classes:
+    labelled, boxed = list[LabelledFile](), list[BoxedImage]()
+    for path in paths:
+        if not (dataset := reader.read(path)):
+            cause = f"{printable(path)} has no class subfolders"
+            raise OwclError(cause, "give its class name with --label")
+        for cause in dataset.skipped:
+            session.skip(cause)
+        if isinstance(dataset, BoxedDataset):
+            boxed += dataset.to_teach()
+            held_out = len(dataset.images) - len(dataset.to_teach())
+        else:
+            labelled += dataset.to_teach()
+            held_out = len(dataset.files) - len(dataset.to_teach())
+        if held_out:
+            others = count(held_out, "file")
+            log.info("left out %s of %s that its splits do not train on", others, printable(path))
+    if not labelled and not any(image.objects for image in boxed):
         raise OwclError("the data set has no box to teach", "label some of its training images")
-    if classes:
-        session.teach_files([(partial(teach_as, name), media) for name, media in classes])
-
-
-def _media(paths: list[Path]) -> list[Path]:
-    return [file for source in files.from_arguments(paths) for file in source.paths]
-
-
-def _class_folders(folder: Path) -> list[tuple[str, list[Path]]]:
-    if not (classes := files.class_folders(folder)):
-        raise OwclError(f"{folder} has no class subfolders", "give its class name with --label")
-    return [(labels.clean(name), media) for name, media in classes]
+    session.teach_data_set(teach_as, labelled, boxed)

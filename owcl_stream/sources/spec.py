@@ -10,7 +10,7 @@ import msgspec
 
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.protocol.keys import KeyPaths
-from owcl_stream.sources import core50, logins, network, pushed, tls
+from owcl_stream.sources import core50, disk, logins, network, pushed, tls
 from owcl_stream.sources.camera import Camera
 from owcl_stream.sources.demo_camera import DemoCamera
 from owcl_stream.sources.files import Files
@@ -30,7 +30,7 @@ _MISTYPED_ADDRESS = re.compile(
 class SourceSpec(msgspec.Struct, frozen=True):
     where: str
     region: tuple[float, float, float, float] = (0.0, 0.0, 1.0, 1.0)
-    fps: float | None = None  # play a recording at this rate, as if it were live
+    fps: float | None = None  # a camera's rate; or play a recording at this rate, as if live
     reuse: bool = True  # reuse the last embedding while a live scene is still
     takes: list[core50.Take] | None = None  # the part of a CORe50 folder to play
     demo: DemoCamera | None = None
@@ -39,6 +39,7 @@ class SourceSpec(msgspec.Struct, frozen=True):
     trust: tls.Trust | None = None  # for an address with TLS
     path_digest: str | None = None  # replaces the path of the URL in a default name
     zones: dict[str, tuple[float, float, float, float]] = {}  # named regions
+    size: tuple[int, int] | None = None  # a local camera's width and height
 
     @property
     def is_live(self) -> bool:
@@ -46,10 +47,15 @@ class SourceSpec(msgspec.Struct, frozen=True):
         return bool(self.fps) or not self.is_on_disk
 
     @property
+    def is_local_camera(self) -> bool:
+        return bool(_CAMERA.match(self.where))
+
+    @property
     def is_on_disk(self) -> bool:
         path, _ = ros.bag(self.where) or (Path(self.where), None)
         # Path.exists would raise for a GStreamer pipeline that is too long for a file name.
-        return not self.where.startswith("/dev/") and os.path.exists(path)  # noqa: PTH110
+        is_present = os.path.exists(path) or disk.exists(path)  # noqa: PTH110
+        return is_present and not self.where.startswith("/dev/")
 
 
 def _open_ros_topic(spec: SourceSpec) -> Source:
@@ -60,7 +66,7 @@ def _open_ros_topic(spec: SourceSpec) -> Source:
 
 
 def _open_bag(spec: SourceSpec) -> Source:
-    ros.require_libraries("rosbags")
+    ros.require_libraries("rosbags", "mcap", "zstandard")
     from owcl_stream.sources.ros.bag import Bag
 
     bag = ros.bag(spec.where)
@@ -83,12 +89,15 @@ def _refuse_address(spec: SourceSpec) -> NoReturn:
 # If its address can contain a secret, also add it to `_UrlSource` in `naming.py`.
 _KINDS: list[tuple[Callable[[SourceSpec], object], Callable[[SourceSpec], Source]]] = [
     (lambda spec: spec.demo, lambda spec: cast(Source, spec.demo)),
-    (lambda spec: _NETWORK.match(spec.where), lambda spec: NetworkSource(spec.where, spec.trust)),
+    (
+        lambda spec: _NETWORK.match(spec.where),
+        lambda spec: NetworkSource(spec.where, spec.trust, spec.fps),
+    ),
     (
         lambda spec: spec.where.startswith(pushed.SCHEMES),
         lambda spec: pushed.PushedSource(spec.where, spec.keys),
     ),
-    (lambda spec: _CAMERA.match(spec.where), lambda spec: Camera(spec.where)),
+    (lambda spec: spec.is_local_camera, lambda spec: Camera(spec.where, spec.size, spec.fps)),
     (lambda spec: _ROS_TOPIC.match(spec.where) and not os.path.exists(spec.where), _open_ros_topic),  # noqa: PTH110
     (lambda spec: "!" in spec.where and not spec.is_on_disk, lambda spec: GStreamer(spec.where)),
     (lambda spec: not spec.where or "://" in spec.where, _refuse_address),
@@ -109,7 +118,18 @@ def open_source(spec: SourceSpec) -> Source:
             f"the source {spec.name} has a `certificate` or a `server_name`, but does not use TLS",
             "give an address that starts with https:// or rtsps://, or leave them out",
         )
+    if spec.size and not spec.is_local_camera:
+        cause = "only a local camera's size can be set"
+        raise OwclError(cause, "set another source's size in the camera's own settings")
     return next(create(spec) for matches, create in _KINDS if matches(spec))
+
+
+def parse_size(text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    if not (match := re.fullmatch(r"\s*([1-9][0-9]{0,4})\s*[xX×]\s*([1-9][0-9]{0,4})\s*", text)):
+        raise OwclError(f"{text[:40]!r} is no size", "give the width and the height, as 1280x720")
+    return int(match[1]), int(match[2])
 
 
 def check_fps(fps: float | None) -> float | None:

@@ -44,10 +44,7 @@ class Trust:
                 with socket.create_connection((host, port), timeout_s) as plain:
                     self.context().wrap_socket(plain, server_hostname=host).close()
             except ssl.SSLCertVerificationError as error:
-                return OwclError(
-                    f"its certificate is refused ({error.verify_message.rstrip('.')})",
-                    "if it is the camera's own, set this source's `certificate` and `server_name`",
-                )
+                return refusal(error)
         return None
 
     def _authorities(self) -> str | None:
@@ -57,6 +54,13 @@ class Trust:
         paths = ssl.get_default_verify_paths()
         debian = Path(paths.openssl_capath, "ca-certificates.crt")
         return paths.cafile or (str(debian) if debian.exists() else None)
+
+
+def refusal(error: ssl.SSLCertVerificationError) -> OwclError:
+    return OwclError(
+        f"its certificate is refused ({error.verify_message.rstrip('.')})",
+        "if it is the camera's own, set this source's `certificate` and `server_name`",
+    )
 
 
 class _ServerNameContext(ssl.SSLContext):

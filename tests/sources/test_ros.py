@@ -98,7 +98,7 @@ def test_a_compressed_image_is_read_and_a_compressed_mosaic_gets_its_colours():
 @pytest.mark.parametrize(
     ("message", "cause"),
     [
-        (ros.image(wide(RGB[..., 0], "<"), "16UC1"), "its encoding is '16UC1'"),
+        (ros.image(RGB[..., 0].astype("<f4"), "32FC1"), "its encoding is '32FC1'"),
         (replace(ros.image(RGB), step=29), "too short for 10 × 6 in rgb8"),
         (replace(ros.image(RGB), height=7), "too short for 10 × 7"),
         (replace(ros.image(RGB), width=0), "0 × 6 in rgb8 is not a valid size"),

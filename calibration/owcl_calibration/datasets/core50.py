@@ -1,7 +1,6 @@
 """CORe50, or anything in its layout."""
 
 from collections.abc import Collection
-from functools import partial
 from pathlib import Path
 
 from owcl_calibration.datasets.picture import Picture
@@ -22,7 +21,7 @@ def load(
     teach, test = plan.split(data, teach, test)
     names = plan.class_names(data, level)
     return [
-        Picture(data.file_name(png), names[take[1]], take[0] in test, partial(data.read, png), take)
+        Picture.of_file(png, names[take[1]], take[0] in test, take)
         for take, members in data.files.items()
         if take[0] in teach or take[0] in test
         for png in members

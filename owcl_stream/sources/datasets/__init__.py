@@ -1,1 +1,1 @@
-"""Data sets with boxes, one file for each format. `boxed.read` detects the format."""
+"""Labelled data sets, one file for each format. `reader.read` detects the format."""

@@ -1,26 +1,14 @@
 """Images with labelled boxes, as every format's reader returns them."""
 
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
 
 from owcl_stream.domain.boxes import Box
 from owcl_stream.domain.errors import OwclError
-
-Split = Literal["train", "valid", "test"]
-
-_SPLITS: dict[str, Split] = {
-    "train": "train",
-    "training": "train",
-    "val": "valid",
-    "valid": "valid",
-    "validation": "valid",
-    "test": "test",
-    "testing": "test",
-}
+from owcl_stream.sources.datasets import splits
+from owcl_stream.sources.datasets.splits import Split
 
 
 @dataclass(frozen=True)
@@ -39,15 +27,7 @@ class BoxedDataset:
     skipped: list[str]  # a message for each image or box that cannot be used
 
     def to_teach(self) -> list[BoxedImage]:
-        """The train split if there is one, and otherwise all but the test split."""
-        train = [image for image in self.images if image.split == "train"]
-        return train or [image for image in self.images if image.split != "test"]
-
-
-def split_named(name: str) -> Split | None:
-    """The split in a name such as `Validation`, `instances_train2017` or `obj_train_data`."""
-    words = re.findall("[a-z]+", name.lower())
-    return next((_SPLITS[word] for word in reversed(words) if word in _SPLITS), None)
+        return splits.to_teach(self.images)
 
 
 def enclosing_box(xs: Sequence[float], ys: Sequence[float]) -> Box:

@@ -12,17 +12,16 @@ import msgspec
 from owcl_stream.domain import labels
 from owcl_stream.domain.boxes import Box
 from owcl_stream.domain.errors import OwclError, describe, reason
-from owcl_stream.sources import files
+from owcl_stream.sources import disk
 from owcl_stream.sources.datasets import paths
 from owcl_stream.sources.datasets.annotations import (
     BoxedDataset,
     BoxedImage,
-    Split,
     check_size,
     enclosing_box,
-    split_named,
 )
 from owcl_stream.sources.datasets.orientation import StoredImage
+from owcl_stream.sources.datasets.splits import Split, split_named
 from owcl_stream.sources.frame import printable
 
 T = TypeVar("T")
@@ -65,9 +64,9 @@ class _Annotation(msgspec.Struct):
 
 
 def read(path: Path) -> BoxedDataset | None:
-    if path.is_dir():
+    if disk.is_folder(path):
         root, found = path, _annotation_files(path)
-    elif path.suffix.lower() == ".json" and path.is_file() and _is_coco(path):
+    elif path.suffix.lower() == ".json" and disk.is_file(path) and _is_coco(path):
         folder = path.absolute().parent
         root, found = folder.parent if folder.name.lower() == "annotations" else folder, [path]
     else:
@@ -75,7 +74,7 @@ def read(path: Path) -> BoxedDataset | None:
     dataset = BoxedDataset([], [])
     seen: set[Path] = set()
     for file in found:
-        inner = str(file.relative_to(root).with_suffix("")) if path.is_dir() else ""
+        inner = str(file.relative_to(root).with_suffix("")) if disk.is_folder(path) else ""
         _CocoFile(file, root, dataset.skipped).add_images(dataset.images, split_named(inner), seen)
     return dataset if found else None
 
@@ -83,15 +82,15 @@ def read(path: Path) -> BoxedDataset | None:
 def _annotation_files(root: Path) -> list[Path]:
     subfolders = [
         entry
-        for entry in files.entries(root)
-        if (entry.name.lower() == "annotations" or split_named(entry.name)) and entry.is_dir()
+        for entry in disk.subfolders(root)
+        if entry.name.lower() == "annotations" or split_named(entry.name)
     ]
     found = []
     for folder in (root, *subfolders):
         candidates = [
             file
-            for file in sorted(folder.glob("*.[jJ][sS][oO][nN]"))
-            if file.is_file() and not files.is_system_file(file.name)
+            for file in sorted(disk.entries(folder))
+            if file.suffix.lower() == ".json" and disk.is_file(file)
         ]
         usual = [file for file in candidates if _USUAL_NAME.fullmatch(file.stem)]
         found += usual or (candidates if len(candidates) <= _MAX_CANDIDATES else [])
@@ -102,7 +101,7 @@ def _is_coco(file: Path) -> bool:
     """Whether the file is meant to be COCO. It may still be damaged."""
     if _USUAL_NAME.fullmatch(file.stem):
         return True
-    content = file.read_bytes().replace(b"\0", b"")  # UTF-16 has a zero in each ASCII character
+    content = disk.read_bytes(file).replace(b"\0", b"")  # UTF-16 has a zero in each ASCII character
     keys = (b'"images"', b'"categories"', b'"file_name"', b'"category_id"')
     return sum(key in content for key in keys) >= 3
 
@@ -111,7 +110,7 @@ class _CocoFile:
     def __init__(self, file: Path, root: Path, skipped: list[str]) -> None:
         self._name, self._root, self._skipped = printable(file), root, skipped
         try:
-            self._document = _convert(json.loads(file.read_bytes()), _Document)
+            self._document = _convert(json.loads(disk.read_bytes(file)), _Document)
         except (OwclError, ValueError, RecursionError) as error:
             cause = f"{self._name} is not valid COCO: {reason(error)}"
             raise OwclError(cause, "export it again", "damaged") from None

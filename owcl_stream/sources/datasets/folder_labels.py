@@ -7,6 +7,7 @@ from pathlib import Path
 
 from owcl_stream.domain import labels
 from owcl_stream.domain.errors import OwclError, reason
+from owcl_stream.sources import disk
 from owcl_stream.sources.frame import printable
 
 FILE = "class-names.csv"
@@ -25,7 +26,7 @@ def encode(by_folder: Mapping[str, str]) -> bytes:
 
 def read(root: Path) -> dict[str, str]:
     """The label of each subfolder that the file lists, by its name. Empty if there is no file."""
-    if not (file := root / FILE).is_file():
+    if not disk.is_file(file := root / FILE):
         return {}
     by_key = {}
     for number, row in _rows(file):
@@ -37,14 +38,16 @@ def read(root: Path) -> dict[str, str]:
         except OwclError as error:
             cause = f"{printable(file)}, line {number}: {error.cause}"
             raise OwclError(cause, error.hint) from None
-    keys = {entry.name: labels.key(printable(entry.name)) for entry in root.iterdir()}
+    keys = {entry.name: labels.key(printable(entry.name)) for entry in disk.entries(root)}
     return {name: by_key[key] for name, key in keys.items() if key in by_key}
 
 
 def _rows(file: Path) -> list[tuple[int, list[str]]]:
     """The rows below the header that are not empty, each with the number of its line."""
     try:
-        lines = csv.reader(file.read_text("utf-8-sig").splitlines(), skipinitialspace=True)
+        lines = csv.reader(
+            disk.read_bytes(file).decode("utf-8-sig").splitlines(), skipinitialspace=True
+        )
         rows = [(lines.line_num, row) for row in lines if "".join(row).strip()]
     except (UnicodeError, csv.Error) as error:
         cause = f"{printable(file)} cannot be read: {reason(error)}"

@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import PIL.ExifTags
 import PIL.Image
 
 from owcl_stream.domain.boxes import Box
 from owcl_stream.domain.errors import OwclError, reason
-from owcl_stream.sources import images
+from owcl_stream.sources import disk, images
 from owcl_stream.sources.frame import printable
 
 
@@ -20,11 +19,8 @@ class StoredImage:
     @classmethod
     def of(cls, path: Path) -> "StoredImage":
         try:
-            with PIL.Image.open(path, formats=images.FORMATS) as image:
-                # The base class's method, as that of PNG decodes the whole image.
-                tag = PIL.Image.Image.getexif(image).get(PIL.ExifTags.Base.Orientation)
-                is_rotated = tag in range(2, 9) and image.format != "TIFF"  # Pillow rotates those
-                return cls(image.size, int(tag) if tag and is_rotated else 1)
+            with disk.reading(path) as file, PIL.Image.open(file, formats=images.FORMATS) as image:
+                return cls(image.size, images.orientation(image))
         except PIL.UnidentifiedImageError:
             raise OwclError(f"{printable(path)} is not an image") from None
         except Exception as error:  # decoders raise all kinds of exception on damaged data

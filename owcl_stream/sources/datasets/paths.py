@@ -6,6 +6,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from owcl_stream.domain.errors import OwclError
+from owcl_stream.sources import disk
 
 _MAX_DEPTH = 32
 
@@ -21,7 +22,7 @@ def locate(name: str, root: Path, folders: Sequence[Path]) -> Path:
     for start in range(len(parts)):
         for spelling in dict.fromkeys([rest := "/".join(parts[start:]), unquote(rest)]):
             for path in (folder / spelling for folder in folders if spelling):
-                if os.path.exists(path):  # noqa: PTH110, as Path.exists raises for a long name
+                if disk.exists(path):
                     if not is_inside(path, root):
                         is_outside = True
                     elif not spelling.startswith("/"):  # results start with one of `folders`

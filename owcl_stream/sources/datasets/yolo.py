@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from owcl_stream.domain.errors import OwclError, describe
-from owcl_stream.sources import files, images
+from owcl_stream.sources import disk, files
 from owcl_stream.sources.datasets import paths, yolo_config, yolo_labels
-from owcl_stream.sources.datasets.annotations import BoxedDataset, BoxedImage, Split, split_named
+from owcl_stream.sources.datasets.annotations import BoxedDataset, BoxedImage
+from owcl_stream.sources.datasets.splits import Split, split_named
 from owcl_stream.sources.datasets.yolo_config import YoloConfig
 from owcl_stream.sources.frame import printable
 
@@ -15,10 +16,10 @@ log = logging.getLogger(__name__)
 
 
 def read(path: Path) -> BoxedDataset | None:
-    if path.is_dir():
+    if disk.is_folder(path):
         root, config = path, yolo_config.from_folder(path)
     else:
-        root, config = path.parent, yolo_config.from_file(path) if path.is_file() else None
+        root, config = path.parent, yolo_config.from_file(path) if disk.is_file(path) else None
     if config is None:
         _refuse_unnamed(path)
         return None
@@ -27,7 +28,7 @@ def read(path: Path) -> BoxedDataset | None:
     for image, split in _images(root, config, dataset.skipped):
         splits.setdefault(image, split)  # `val` often repeats `train`
     label_files = {image: _label_file(image, root) for image in splits}
-    if not (config.subsets or any(label_files.values()) or (root / "labels").is_dir()):
+    if not (config.subsets or any(label_files.values()) or disk.is_folder(root / "labels")):
         return None  # such as class folders with a list of their names
     for image, file in label_files.items():
         try:
@@ -57,7 +58,7 @@ def _images(
         for name in config.subsets[subset]:
             try:
                 source = paths.locate(name, root, folders)
-                is_folder = source.is_dir()
+                is_folder = disk.is_folder(source)
                 found = _images_below(source) if is_folder else _listed(source, root, skipped)
                 yield from ((image, split) for image in found)
             except OwclError as error:
@@ -69,7 +70,7 @@ def _images(
 
 
 def _images_below(folder: Path) -> Iterator[Path]:
-    return (path for path in files.media([folder]) if path.suffix.lower() in images.SUFFIXES)
+    return filter(files.is_image, files.below(folder))
 
 
 def _listed(file: Path, root: Path, skipped: list[str]) -> Iterator[Path]:
@@ -90,12 +91,14 @@ def _label_file(image: Path, root: Path) -> Path | None:
         if parts[index].lower() == "images"
         for labels in ("labels", "Labels")
     ]
-    return next((file for file in (*candidates, beside) if file.is_file()), None)
+    return next((file for file in (*candidates, beside) if disk.is_file(file)), None)
 
 
 def _refuse_unnamed(folder: Path) -> None:
     """Without this, `images` or `train` would be taught as a class."""
     for inner in (folder, folder / "train"):
-        if (inner / "images").is_dir() and any((inner / "labels").rglob("*.txt")):
+        if not (disk.is_folder(inner / "images") and disk.is_folder(inner / "labels")):
+            continue
+        if any(file.suffix == ".txt" for file in files.below(inner / "labels")):
             hint = "give the folder that has data.yaml, or add classes.txt with a name on each line"
             raise OwclError(f"{printable(folder)} has YOLO labels, but no class names", hint)

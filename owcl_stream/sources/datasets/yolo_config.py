@@ -9,14 +9,16 @@ import msgspec
 import yaml
 
 from owcl_stream.domain.errors import OwclError, reason
-from owcl_stream.sources import files
+from owcl_stream.sources import disk
 from owcl_stream.sources.datasets import paths, yolo_labels
-from owcl_stream.sources.datasets.annotations import split_named
+from owcl_stream.sources.datasets.splits import split_named
 from owcl_stream.sources.frame import printable
 
 _YAML = (".yaml", ".yml")
-_NAME_FILES = ("classes.txt", "*.names", "labels/classes.txt", "_darknet.labels")
-_NAME_FILES_OF_SPLIT = ("train/classes.txt", "train/_darknet.labels")
+_NAME_FILES = (
+    *("classes.txt", "labels/classes.txt", "_darknet.labels"),
+    *("train/classes.txt", "train/_darknet.labels"),
+)
 _MAX_CANDIDATES = 16  # a folder with more YAML files has one for each image
 
 
@@ -37,21 +39,22 @@ def from_file(file: Path) -> YoloConfig | None:
 
 
 def from_folder(root: Path) -> YoloConfig | None:
-    entries = files.entries(root)
+    entries = disk.entries(root)
     described = [entry for entry in entries if entry.name in ("data.yaml", "obj.data")]
     others = [entry for entry in entries if entry.suffix.lower() in _YAML]
     for file in described + others[:_MAX_CANDIDATES]:
-        if file.is_file() and (config := from_file(file)):
+        if disk.is_file(file) and (config := from_file(file)):
             return config
-    for pattern in _NAME_FILES + _NAME_FILES_OF_SPLIT:
-        for file in sorted(root.glob(pattern)):
-            if not files.is_system_file(file.name) and paths.is_inside(file, root):
-                return YoloConfig(file, _label_studio_names(root) or yolo_labels.read_names(file))
+    listed = [root / name for name in _NAME_FILES]
+    listed[1:1] = (entry for entry in entries if entry.suffix == ".names")
+    for file in listed:
+        if disk.is_file(file) and paths.is_inside(file, root):
+            return YoloConfig(file, _label_studio_names(root) or yolo_labels.read_names(file))
     return None
 
 
 def _from_yaml(file: Path) -> YoloConfig | None:
-    content = file.read_bytes()
+    content = disk.read_bytes(file)
     try:
         # BaseLoader keeps every value as text, so that a class may be called `no` or `007`.
         settings = yaml.load(content, yaml.BaseLoader)
@@ -104,7 +107,7 @@ def _subsets(settings: dict[str, Any]) -> dict[str, list[str]]:
 def _label_studio_names(root: Path) -> dict[int, str] | None:
     """`notes.json` has the class numbers, which may have gaps that `classes.txt` does not show."""
     try:
-        categories = json.loads((root / "notes.json").read_bytes())["categories"]
+        categories = json.loads(disk.read_bytes(root / "notes.json"))["categories"]
         return {int(category["id"]): str(category["name"]) for category in categories}
     except (OSError, ValueError, LookupError, TypeError, RecursionError):
         return None

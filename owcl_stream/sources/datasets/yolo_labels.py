@@ -6,7 +6,8 @@ from pathlib import Path
 
 from owcl_stream.domain import labels
 from owcl_stream.domain.boxes import Box
-from owcl_stream.domain.errors import OwclError, describe, reason
+from owcl_stream.domain.errors import OwclError, describe
+from owcl_stream.sources.datasets import text
 from owcl_stream.sources.datasets.annotations import check_size, enclosing_box
 from owcl_stream.sources.frame import printable
 
@@ -15,13 +16,7 @@ _MAX_FRACTION = 2  # a box may reach past the image's edge, but a larger number 
 
 def lines(file: Path) -> dict[int, str]:
     """The lines that are neither blank nor comments, by their number."""
-    try:
-        text = file.read_text("utf-8-sig")
-    except UnicodeError:
-        raise OwclError(f"{printable(file)} is not UTF-8 text", "save it as UTF-8") from None
-    except OSError as error:
-        raise OwclError(f"{printable(file)} cannot be read: {reason(error)}") from None
-    numbered = enumerate(map(str.strip, text.split("\n")), 1)
+    numbered = enumerate(map(str.strip, text.read(file).splitlines()), 1)
     return {number: line for number, line in numbered if line and not line.startswith("# ")}
 
 

@@ -52,7 +52,7 @@ def bag(where: str) -> tuple[Path, str | None] | None:
 
 def _is_bag(path: Path) -> bool:
     if not os.path.isdir(path):  # noqa: PTH112 (Path's own raises on a name that is too long)
-        return path.suffix in (".bag", ".db3", ".mcap")
+        return path.name.endswith((".bag", *_STORAGE_SUFFIXES))
     return (path / "metadata.yaml").exists() and any(
         file.name.endswith(_STORAGE_SUFFIXES) for file in path.iterdir()
     )

@@ -1,0 +1,1 @@
+"""Cameras and videos behind an HTTP address."""
