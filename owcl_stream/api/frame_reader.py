@@ -16,10 +16,11 @@ from owcl_stream.domain.boxes import as_box
 from owcl_stream.domain.errors import OwclError, Reported
 from owcl_stream.domain.events import Prediction
 from owcl_stream.head.base import Head
-from owcl_stream.perception.crops import WHOLE_FRAME
+from owcl_stream.perception.crops import WHOLE_FRAME, region_box
 from owcl_stream.perception.detections import Detection, Detections
 from owcl_stream.perception.photo import PhotoCropper, background_frames
 from owcl_stream.perception.pipeline import PerceptionPipeline
+from owcl_stream.perception.scenes import with_scene
 from owcl_stream.perception.views import ViewSelector, as_view
 from owcl_stream.protocol.requests import View
 from owcl_stream.services.inference.feeds import Feeds
@@ -78,8 +79,21 @@ class FrameReader:
         """Return varied views from the next `seconds` of a source."""
         photos = self._pipeline.photos
         photos = replace(photos, region=source.region) if photos.region == WHOLE_FRAME else photos
-        crops = self._main_objects(self._read_live(source, seconds), with_background, photos)
-        return self._views(main for crop in crops for _, main in self._embedded([(0, crop)]))
+        latest = deque[Frame](maxlen=1)  # the frame that is being cropped
+
+        def frames() -> Iterator[Frame]:
+            for frame in self._read_live(source, seconds):
+                latest.append(frame)
+                yield frame
+
+        views, scene = ViewSelector(self._pipeline.encoder.bundle), None
+        for main in self._main_objects(frames(), with_background, photos):
+            self._pipeline.encoder.fill_in([main])
+            views.offer(main)
+            if main.token and not scene:  # it was found, and is not the whole region
+                picture = latest[0].image
+                scene = picture, region_box(picture, photos.region), main.box
+        return with_scene(views.encoded(), *scene) if scene else views.encoded()
 
     def take_backgrounds(self) -> list[View]:
         """The backgrounds of what has been read since the last call."""
