@@ -8,7 +8,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from owcl_stream.cli import options
+from owcl_stream.cli import bank_options, options
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.runtime.bundle import DEFAULT_FINDER
 from owcl_stream.sources.datasets import boxed
@@ -38,7 +38,11 @@ def eval(
     ] = None,
     method: Annotated[
         list[str] | None,
-        Option(metavar="NAME", help="A method to test. Repeatable.", show_default="all but pro-kt"),
+        Option(
+            metavar="NAME",
+            help="A method to test. Repeatable.",
+            show_default="all but pro-kt, ranpac and joint",
+        ),
     ] = None,
     ablations: Annotated[
         bool, Option("--ablations", help="Add the ablations of `published` or `pro-kt`.")
@@ -79,12 +83,18 @@ def eval(
     epochs: options.EpochsOption = None,
     batch: options.BatchOption = None,
     learning_rate: options.RateOption = None,
+    prompts: bank_options.PromptsOption = bank_options.DEFAULT.prompts,
+    prompt_length: bank_options.LengthOption = bank_options.DEFAULT.prompt_length,
+    top_k: bank_options.TopKOption = bank_options.DEFAULT.top_k,
     model: options.ModelOption = None,
     whole_frame: Annotated[
         bool, Option("--whole-frame", help="Judge each photo as one thing, without the finder.")
     ] = False,
     block: options.BlockOption = None,
     size: options.SizeOption = None,
+    raw_pixels: Annotated[
+        bool, Option("--raw-pixels", help="Do not normalise the pixels, as in HoliTrans's code.")
+    ] = False,
     device: options.DeviceOption = "auto",
     as_json: options.JsonOption = False,
 ) -> None:
@@ -99,8 +109,10 @@ def eval(
         raise OwclError(f"there is no scenario {invalid[0]!r}", f"use {', '.join(_SCENARIOS)}")
     if tasks and not scenarios:
         raise OwclError("--tasks applies only to a scenario", "add --scenario, or leave it out")
-    if state and (cases or scenarios or method or ablations or draws or finetune or block or size):
+    changes_model = finetune or block or size or raw_pixels
+    if state and (cases or scenarios or method or ablations or draws or changes_model):
         others = "--case, --scenario, --method, --ablations, --draws, --finetune, --block, --size"
+        others += ", --raw-pixels"
         raise OwclError("--state tests the state's head unchanged", f"leave out {others}")
     if "sets" in scenarios and (len(data) < 2 or cases or tasks or len(scenarios) > 1):
         hint = "give two or more, and no --tasks, --case or other --scenario"
@@ -111,6 +123,7 @@ def eval(
         raise OwclError("the training options have no effect", "add --finetune or --method pro-kt")
     if fetch and len(data) > 1:
         raise OwclError("--download fetches one data set", "give one path for it")
+    bank = bank_options.shape(prompts, prompt_length, top_k, has_pro_kt)
     roots = [path.expanduser() for path in data]
     jobs.check_paths(roots, bool(fetch), out, state)
     has_boxes = not fetch and any(map(boxed.read, roots))
@@ -123,8 +136,10 @@ def eval(
     if unused := [f"--{name}" for name, value in refused.items() if value]:
         kind = "a state" if state else f"a data set {'with' if has_boxes else 'without'} boxes"
         raise OwclError(f"{unused[0]} does not apply to {kind}", "leave it out")
-    is_stock = bool(has_pro_kt or finetune or block or size)
-    bundle, state_folder = evaluation.find_bundle(state, model, is_stock, block or [], size)
+    is_stock = bool(has_pro_kt or changes_model)
+    bundle, state_folder = evaluation.find_bundle(
+        state, model, is_stock, block or [], size, raw_pixels
+    )
     if has_boxes:
         detection = jobs.DetectionJob(
             data=list(map(str, roots)),
@@ -155,7 +170,7 @@ def eval(
         seed=seed,
         sessions=jobs.Sessions(classes, teach_session or [], test_session or []),
         finetune=finetune,
-        recipe=jobs.Recipe(epochs, batch, learning_rate),
+        recipe=jobs.Recipe(epochs, batch, learning_rate, bank),
     )
     _run(job, as_json)
 

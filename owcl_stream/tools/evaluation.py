@@ -32,14 +32,19 @@ _DETECTION_COLUMNS = _CLASS_COLUMNS | {
 
 
 def find_bundle(
-    folder: Path | None, model: str | None, is_stock: bool, blocks: list[int], size: int | None
+    folder: Path | None,
+    model: str | None,
+    is_stock: bool,
+    blocks: list[int],
+    size: int | None,
+    raw_pixels: bool,
 ) -> tuple[Bundle, str | None]:
     """The bundle to evaluate, and the folder of the state if one is tested."""
     if folder:
         (state := State(folder)).check_exists()
         return binding.bundle_for(state, model), str(state.folder)
     model = model or DEFAULT_MODEL
-    return locate.stock(model, blocks, size) if is_stock else locate.bundle(model), None
+    return locate.stock(model, blocks, size, raw_pixels) if is_stock else locate.bundle(model), None
 
 
 def run(job: EvaluationJob | DetectionJob) -> dict[str, Any]:

@@ -71,10 +71,10 @@ def test_core50_is_split_by_session_as_the_paper_or_a_replay_does(tmp_path):
 
     root = save_core50(tmp_path / "core50", frames=1)
     assert sessions(root) == [{1, 2}, {3}]
-    for session in range(4, 9):
+    for session in range(4, 11):
         shutil.copytree(root / "s1", root / f"s{session}")
     shutil.make_archive(root, "zip", root.parent, root.name)
-    assert sessions(root.with_suffix(".zip")) == [{1, 2, 4, 5}, {7}]
+    assert sessions(root.with_suffix(".zip")) == [{1, 2, 3, 4}, {10}]
     assert sessions(root, [2], [8]) == [{2}, {8}]
 
 

@@ -7,7 +7,7 @@ from owcl_calibration.datasets.picture import Picture
 from owcl_stream.sources.core50 import Core50
 from owcl_stream.tools.replay import plan
 
-_PAPER_TRAIN_SESSIONS, _PAPER_TEST_SESSIONS = (1, 2, 4, 5), (7,)
+_PAPER_TRAIN_SESSIONS, _PAPER_TEST_SESSIONS = (1, 2, 3, 4), (10,)  # as in HoliTrans's code
 
 
 def load(
