@@ -86,12 +86,14 @@ def subfolders(folder: Path) -> list[Path]:
 
 @contextmanager
 def reading(path: Path) -> Iterator[IO[bytes]]:
-    """The file, open and seekable. Raises `OSError` if it cannot be read."""
+    """The open file. Raises `OSError` if it cannot be read."""
     if member := _in_zip(path):
         with member[0].unpacked(member[1], path) as file:
             yield file
         return
-    require_file(path)
+    if os.path.islink(path) and not os.path.exists(path):
+        cause = f"it is a link to {printable(os.readlink(path))}, which does not exist"
+        raise OSError(errno.ENOENT, cause, path)
     with path.open("rb") as file:
         yield file
 
@@ -99,15 +101,6 @@ def reading(path: Path) -> Iterator[IO[bytes]]:
 def read_bytes(path: Path) -> bytes:
     with reading(path) as file:
         return file.read()
-
-
-def require_file(path: Path) -> None:
-    """Raise `OSError` for a dangling link, and for a pipe, which would block its reader."""
-    if os.path.islink(path) and not os.path.exists(path):
-        cause = f"it is a link to {printable(os.readlink(path))}, which does not exist"
-        raise OSError(errno.ENOENT, cause, path)
-    if os.path.exists(path) and not os.path.isfile(path):
-        raise OSError(errno.EINVAL, "it is not a regular file", path)
 
 
 class _Archive:

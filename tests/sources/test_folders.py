@@ -1,6 +1,5 @@
 """Folders and zips as sources: nothing is dropped unmentioned, and one bad entry ends nothing."""
 
-import os
 import shutil
 import struct
 import zipfile
@@ -41,15 +40,13 @@ def test_what_is_passed_over_is_named_except_system_files(tmp_path, caplog):
     ]
 
 
-def test_a_dangling_link_or_a_pipe_is_reported_and_the_rest_are_played(tmp_path):
+def test_a_dangling_link_is_reported_and_the_rest_are_played(tmp_path):
     (tmp_path / "1.jpg").symlink_to("nowhere.jpg")
     (tmp_path / "2.mp4").symlink_to("2.mp4")
-    os.mkfifo(tmp_path / "3.png")
     save(tmp_path / "4.png", view("red"))
-    first, second, third, good = frames(tmp_path)
+    first, second, good = frames(tmp_path)
     assert "1.jpg cannot be read: it is a link to nowhere.jpg" in first.message
     assert "2.mp4 cannot be read: it is a link" in second.message
-    assert "not a regular file" in third.message
     assert np.array_equal(good.image, view("red"))
 
 
