@@ -15,6 +15,7 @@ FROM ${BOARD}
 RUN apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends python3-venv \
         gstreamer1.0-tools gstreamer1.0-plugins-base gstreamer1.0-plugins-good \
+        fontconfig fonts-dejavu-core fonts-wqy-microhei \
     && rm -rf /var/lib/apt/lists/*
 ARG EXTRAS=mqtt,fleet
 ARG GPU_EXTRA=tensorrt
