@@ -35,7 +35,10 @@ def finetune(job: FinetuneJob, _: object) -> None:
     """Train, export and measure. The input is validated first, as training may take hours."""
     out, device = Path(job.out), loop.torch_device(job.device)
     writer.check_destination(out)
-    pictures = layouts.load(Path(job.data), job.seed, *msgspec.structs.astuple(job.sessions))
+    sessions, unlisted = job.sessions, list[str]()
+    pictures = layouts.load(
+        Path(job.data), job.seed, sessions.level, sessions.teach, sessions.test, unlisted
+    )
     skipped = _unreadable(pictures)
     parts = split([picture for picture in pictures if picture not in skipped], job)
     stock = Encoder(Bundle.open(Path(job.bundle)), job.device)
@@ -73,7 +76,7 @@ def finetune(job: FinetuneJob, _: object) -> None:
         after=after,
         own_classifier=own,
         worse_on=comparison.worse_on(before, after),
-        skipped=list(skipped.values()),
+        skipped=[*unlisted, *skipped.values()],
     )
     sys.stdout.buffer.write(msgspec.json.encode(report))
 

@@ -19,6 +19,7 @@ import av
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.sources import logins, video
 from owcl_stream.sources.frame import FIRST_FRAME_S, NEXT_FRAME_S, Frame, SourceFailed, no_frames
+from owcl_stream.sources.silence import SilenceLimit
 
 _LAUNCH = "gst-launch-1.0"
 # The kernel kills the child when its parent thread ends. A closed pipe would not stop a hung child.
@@ -30,7 +31,8 @@ _SINK = (
 )
 # These read a camera, but are not live in GStreamer's sense, or not before they have connected.
 _NETWORK_CAMERA = re.compile(
-    r"rtsps?t?://|rtmps?://|\b(?:tcp(?:client|server)src|multipartdemux)\b"
+    r"rtsps?t?://|rtmps?://|\btcp(?:client|server)src\b|\bsouphttpsrc\b.*\bmultipartdemux\b",
+    re.DOTALL,
 )
 _IS_LIVE = b"Pipeline is live"
 _ERROR = re.compile(rb"ERROR|WARNING: erroneous|Error generated")  # the last is from NVIDIA's Argus
@@ -66,11 +68,12 @@ class GStreamer:
             with suppress(av.FFmpegError), av.open(launch, "r", "yuv4mpegpipe") as container:
                 for frame in video.decode(container, live=True):
                     self._has_run = has_frames = True
+                    launch.silence.note_frame()
                     yield frame
             cause = launch.failure()
         # A camera that fails, such as nvarguscamerasrc or an RTSP server, often ends normally.
         is_endless = (launch.is_live or self._is_network_camera) and not self._has_frame_limit
-        if has_frames and not (cause or is_endless):
+        if has_frames and launch.has_succeeded and not is_endless:
             return
         if "nvargus" in cause:
             raise no_frames(self.name, cause, _ARGUS_HINT)
@@ -109,29 +112,30 @@ class _PipelineProcess:
             raise
         finally:
             os.close(video_input)
-        self._timeout_s = FIRST_FRAME_S
-        self.is_live = self._has_ended = self._has_hung = False
+        self.silence = SilenceLimit(NEXT_FRAME_S, initial_s=FIRST_FRAME_S)
+        self.is_live = self.has_succeeded = self._has_ended = self._has_hung = False
         self._error = ""  # the first one, as the others follow from it
         self._message_reader = threading.Thread(target=self._read_messages, daemon=True)
         self._message_reader.start()
 
     def read(self, size: int) -> bytes:
-        if self._has_hung or not select.select([self._video], [], [], self._timeout_s)[0]:
+        if self._has_hung or not select.select([self._video], [], [], self.silence.seconds)[0]:
             self._has_hung = True
             return b""
         data = os.read(self._video, size)
-        self._timeout_s, self._has_ended = NEXT_FRAME_S, not data
+        self._has_ended = not data
         return data
 
     def failure(self) -> str:
-        """Why the frames have stopped, or an empty string after a normal end."""
+        """Why the frames have stopped, or an empty string after a normal end with no error."""
         if self._has_ended:
             self._message_reader.join(NEXT_FRAME_S)
             with suppress(subprocess.TimeoutExpired):
-                if self._child.wait(NEXT_FRAME_S) == 0 and not (self.is_live and self._error):
-                    return ""
+                self.has_succeeded = self._child.wait(NEXT_FRAME_S) == 0
         if self._error:
             return _ADDRESS.sub(lambda url: logins.without_secrets(url[0]).split()[0], self._error)
+        if self.has_succeeded:
+            return ""
         if self._has_ended:
             return f"{_LAUNCH} has died"
         return "the pipeline hangs" if self._has_hung else "the size of its frames has changed"

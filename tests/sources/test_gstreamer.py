@@ -47,7 +47,7 @@ def test_a_wrong_pipeline_gives_its_cause():
 
 def test_a_pipeline_that_hangs_is_ended_and_can_be_started_again():
     source = open_source(SourceSpec(f"videotestsrc is-live=true ! {SMALL}"))
-    next(frames := source.frames())
+    list(itertools.islice(frames := source.frames(), 4))  # which show its rate
     launched()[0].suspend()
     with pytest.raises(SourceInterrupted, match="hangs"):
         list(frames)
@@ -57,6 +57,7 @@ def test_a_pipeline_that_hangs_is_ended_and_can_be_started_again():
 
 def test_a_pipeline_that_never_gives_a_frame_is_ended(monkeypatch):
     monkeypatch.setattr(gstreamer, "FIRST_FRAME_S", 0.3)
+    monkeypatch.setattr(gstreamer, "NEXT_FRAME_S", 0.3)
     with pytest.raises(SourceInterrupted, match="hangs"):
         list(open_source(SourceSpec(f"appsrc ! {SMALL},format=I420")).frames())
     assert not launched()
@@ -132,3 +133,10 @@ def test_a_csi_cameras_failure_is_retried_with_its_cause(argus):
 def test_a_recording_with_no_frame_is_an_error():
     with pytest.raises(SourceFailed, match="ended with no frame"):
         list(open_source(SourceSpec(f"videotestsrc num-buffers=0 ! {SMALL}")).frames())
+
+
+def test_a_slow_camera_is_not_taken_for_a_hung_one(monkeypatch):
+    monkeypatch.setattr(gstreamer, "NEXT_FRAME_S", 0.2)
+    frames = open_source(SourceSpec(f"videotestsrc is-live=true ! {SMALL},framerate=2/1")).frames()
+    assert len(list(itertools.islice(frames, 6))) == 6
+    frames.close()

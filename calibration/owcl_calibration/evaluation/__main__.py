@@ -38,11 +38,15 @@ def evaluate(job: EvaluationJob, _: object) -> None:
             if bundle.finder and not (job.whole_frame or trainer)
             else whole_frame_mode(bundle)
         )
-    seed, sessions = None if on_state else job.seed, msgspec.structs.astuple(job.sessions)
-    sources = {name: layouts.load(Path(name), seed, *sessions) for name in job.data}
+    seed, sessions = None if on_state else job.seed, job.sessions
+    skipped: list[str] = []
+    sources = {
+        name: layouts.load(Path(name), seed, sessions.level, sessions.teach, sessions.test, skipped)
+        for name in job.data
+    }
     encoder = Encoder(bundle, job.device)
     out_folder.prepare(out := Path(job.out))
-    sets, skipped = [], []
+    sets = []
     for name, pictures in sources.items():
         wanted = [picture for picture in pictures if picture.is_test or not on_state]
         data, unread = embedded.embed(name, wanted, encoder, mode)

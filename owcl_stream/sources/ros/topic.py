@@ -24,6 +24,7 @@ from owcl_stream.domain.errors import OwclError, reason
 from owcl_stream.sources.frame import Damaged, Frame, no_frames
 from owcl_stream.sources.ros import dds, names, receive_buffer
 from owcl_stream.sources.ros.images import ImageDecoder
+from owcl_stream.sources.silence import SilenceLimit
 
 _SILENCE_S = 5.0
 _POLL_INTERVAL_S = 0.2
@@ -43,22 +44,24 @@ class RosTopic:
         self._subscription: _ImageSubscription | None = None  # kept between calls of `frames`
 
     def frames(self) -> Iterator[Frame | Damaged]:
-        deadline = time.monotonic() + _SILENCE_S
         try:
-            subscription = self._subscribe(deadline)
+            subscription = self._subscribe(time.monotonic() + _SILENCE_S)
         except OwclError as error:  # not permanent: the network may still be starting
             raise no_frames(self.name, error.cause, error.hint) from None
         except DDSException as error:
             raise no_frames(self.name, reason(error)) from None
+        silence = SilenceLimit(_SILENCE_S, initial_s=2 * _SILENCE_S)
+        deadline = time.monotonic() + silence.seconds
         while subscription.wait(deadline):
             for frame in self._decoder.frames(subscription.take):
                 yield frame
                 if isinstance(frame, Frame):
-                    deadline = time.monotonic() + _SILENCE_S
+                    silence.note_frame()
+                    deadline = time.monotonic() + silence.seconds
         if subscription.is_mismatched():
             cause = "its publisher describes the type in another way"
             raise no_frames(self.name, cause, "see docs/ros.md")
-        cause = f"no image that can be read has come for {_SILENCE_S:g} s"
+        cause = f"no image that can be read has come for {silence.seconds:.0f} s"
         if subscription.may_lose_images():
             raise no_frames(
                 self.name, f"{cause}, and {receive_buffer.shortage()}", receive_buffer.HINT
