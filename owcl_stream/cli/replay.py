@@ -1,5 +1,7 @@
 """`owcl replay`."""
 
+import logging
+import shlex
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -13,6 +15,8 @@ from owcl_stream.tools.replay import plan, report
 from owcl_stream.tools.replay.replay_run import ReplayRun
 
 _LABELS_PER_VIDEO = 2
+
+log = logging.getLogger(__name__)
 
 
 def replay(
@@ -30,6 +34,9 @@ def replay(
             show_default=f"{_LABELS_PER_VIDEO} per taught object and session",
         ),
     ] = None,
+    review: Annotated[
+        bool, Option(help="Spend the labels that the inbox leaves over on the review.")
+    ] = True,
     teach_session: Annotated[
         list[int] | None,
         Option(metavar="N", help="A session to teach. Repeatable.", show_default="the rest"),
@@ -63,15 +70,25 @@ def replay(
     script = plan.make(data, classes, teach_session or [], test_session or [], seed)
     budget = _LABELS_PER_VIDEO * len(script.teaching) if budget is None else budget
     budget = 0 if operator == "none" else budget
-    run = ReplayRun(
-        root, data, script, model, device, budget, operator == "late", check_fps(fps), whole_frame
-    )
-    outcomes = run.play_all(state, head, strictness, compare)
-    chosen, *published = (outcome.figures for outcome in outcomes)
-    fields = {"classes": classes, "seed": seed, **outcomes[0].conditions, **chosen}
-    fields["compared_with"] = published[0] if published else None
-    if output.prints_text(as_json):
+    is_late, fps = operator == "late", check_fps(fps)
+    run = ReplayRun(root, data, script, model, device, budget, is_late, fps, whole_frame, review)
+    outcome, published = run.play(state, head, strictness), None
+    fields = {"classes": classes, "seed": seed, **outcome.conditions, **outcome.figures}
+    if is_text := output.prints_text(as_json):
         output.say(f"{fields['model']} in {fields['precision']} on {fields['provider']}")
         output.say(f"by {classes}: {len(script.taught)} taught, {len(script.withheld)} withheld")
-    output.rows([fields], report.table([chosen, *published], budget), as_json)
-    output.finish(outcomes[0].damaged)
+        output.rows([], report.table([outcome.figures], budget), as_json)
+    if compare and budget and not state and head != "published":
+        if not is_text:  # the output is one JSON line, which includes the comparison
+            log.info("%s", report.headline(outcome.figures))
+        log.info("playing it again with the published head; --no-compare leaves this out")
+        published = run.play(None, "published", None).figures
+    if published or not is_text:
+        table = report.table([outcome.figures, *filter(None, [published])], budget)
+        output.rows([fields | {"compared_with": published}], table, as_json)
+    log.info(
+        "the paper does not teach from a stream; for its protocol, run `owcl eval %s --scenario "
+        "kiro --method published`",
+        shlex.quote(str(root)),
+    )
+    output.finish(outcome.damaged)

@@ -37,25 +37,27 @@ def suspicions(
         confidences: (N,) in their name.
         taught: the sketches (T, S) of the samples that they were named by.
     """
-    scale = 1 / (1 - profile.unrelated_cosine)
-    typical = exact(np.stack([views[0] for views in sightings]))
-    to_taught = scale * (1 - nearest(typical, taught)[1][:, 0])  # (N,)
-    starts = np.cumsum([0, *map(len, sightings[:-1])])
-    cosines = exact(np.concatenate(sightings)) @ typical.T
-    between = scale * (1 - np.maximum.reduceat(cosines, starts))  # (N, N): from j to i's nearest
+    scale, limits = 1 / (1 - profile.unrelated_cosine), profile.settings.limits
+    same_view = _SAME_VIEW * (1 - limits.view)
+    views, sizes = exact(np.concatenate(sightings)), np.array(list(map(len, sightings)))
+    starts = np.cumsum(sizes) - sizes
+    distances = scale * (1 - nearest(views, taught)[1][:, 0])
+    to_taught = np.add.reduceat(distances, starts) / sizes  # (N,) the mean over the views
+    # (N, N): from sighting j's most typical view to the nearest view of sighting i
+    between = scale * (1 - np.maximum.reduceat(views @ views[starts].T, starts))
     np.fill_diagonal(between, np.inf)
-    is_open = to_taught > _SAME_VIEW * (1 - profile.settings.limits.view)
-    is_apart = to_taught > np.minimum(scale * _spacing(taught), _CLUSTER_RATIO * between.min(0))
-    reach = np.minimum(to_taught, 1 - profile.settings.limits.track)
-    covers = (between < reach) | np.eye(len(typical), dtype=bool)
-    weights = to_taught * np.maximum(1 - confidences, _MIN_DOUBT)
-    while is_open.any():
-        # The square root keeps a large cluster of likely names from hiding one unlikely name.
-        priorities = is_open * weights * np.sqrt(covers @ is_open.astype(float))
-        best = int(priorities.argmax())
-        similar = int(np.sum(covers[best] & is_open)) - 1
-        yield Suspicion(best, float(priorities[best]), similar, bool(is_apart[best]))
-        is_open &= ~covers[best]
+    # A class that looks the same from every side makes a small distance suspect.
+    spacing = max(scale * _spacing(taught), same_view)
+    is_apart = to_taught > np.minimum(spacing, _CLUSTER_RATIO * between.min(axis=0))
+    covers = between < np.minimum(distances[starts], 1 - limits.track)
+    priorities = to_taught / spacing * np.sqrt(np.maximum(1 - confidences, _MIN_DOUBT))
+    is_open = to_taught > same_view
+    for index in np.argsort(-priorities, kind="stable").tolist():
+        if is_open[index]:
+            is_open[index] = False
+            similar = int(np.sum(covers[index] & is_open))
+            yield Suspicion(index, float(priorities[index]), similar, bool(is_apart[index]))
+            is_open &= ~covers[index]
 
 
 def _spacing(taught: Floats) -> float:

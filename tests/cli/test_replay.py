@@ -1,4 +1,6 @@
 import hashlib
+import json
+import re
 import shutil
 
 import pytest
@@ -25,7 +27,9 @@ def archive(root):
 
 
 def test_a_replay_is_taught_as_it_plays_and_scored_on_another_session(owcl, root, state):
-    (report,) = owcl("replay", root, "--operator", "auto", "--fps", 8)
+    done = owcl.run("replay", root, "--operator", "auto", "--fps", 8)
+    report = json.loads(done.stdout)
+    assert re.search(r"weighed, by frame.*playing it again.*--scenario kiro", done.stderr, re.S)
     assert (report["teach_sessions"], report["test_sessions"]) == ([1, 2], [3])
     assert (report["known_frames"], report["unknown_frames"]) == (36, 36)
     assert 3 <= report["labels_spent"] <= report["budget"]
@@ -47,10 +51,18 @@ def test_a_late_operator_needs_one_action_for_both_sightings_of_an_object(owcl, 
 
 
 def test_purity_counts_frames_and_actions_count_labels():
-    groups = [("cup", 30, 30), ("cup", 10, 6), ("pen", 10, 9)]
+    groups = [
+        ("cup", 30, 30),
+        ("cup", 10, 6),
+        ("pen", 10, 9),
+        ("pen", 5, 5, "cup"),
+        ("pen", 5, 5, "pen"),
+    ]
     given = [GivenLabel(0, 1, *group) for group in groups]
     assert effort(given) == {
-        "labels_spent": 3,
+        "labels_spent": 5,
+        "reviewed": 2,
+        "corrected": 1,
         "group_purity": 0.9,
         "classes_learned": 2,
         "actions_per_class": 1.5,

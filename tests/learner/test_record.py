@@ -209,15 +209,15 @@ def test_the_review_finds_a_confident_look_alike_once_and_a_doubtful_name(handle
     assert review(handler) == []
 
 
-def test_the_review_asks_five_a_day_and_not_what_the_inbox_asks(handler):
-    handler.put(named("inbox", "pen", rows(20, 3), confidence=0.1, needs_a_label=True))
+def test_the_review_asks_five_a_day_also_of_what_waits_in_the_inbox(handler):
+    handler.put(named("both", "pen", rows(20, 3), confidence=0.1, needs_a_label=True))
     for thing in range(8):
         handler.put(named(f"odd{thing}", "pen", rows(10 + thing, 3), confidence=0.6))
     today = review(handler)
-    assert len(today) == 5
+    assert (len(today), today[0][0]) == (5, "both")
     for id, *_ in today[:2]:
         handler.answer(requests.Dismiss([id]))
-    assert (review(handler), len(review(handler, 50))) == (today[2:], 6)
+    assert (review(handler), len(review(handler, 50))) == (today[2:], 7)
 
 
 def test_a_still_thing_is_written_once_and_then_only_its_time_every_ten_minutes(

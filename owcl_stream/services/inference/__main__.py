@@ -50,7 +50,7 @@ def infer(settings: InferenceSettings, stopping: threading.Event) -> None:
     if not pipeline.finder:  # objects are classified one at a time, on the processor
         pipeline.onnx_head = encoder.in_worker(OnnxHead, encoder.provider, size).result()
     heads = HeadFileReader(state.head)
-    reporters = {feed: SightingReporter() for feed in feeds.all}
+    reporters = {feed: SightingReporter(settings.records) for feed in feeds.all}
     presence = {feed: Presence() for feed in feeds.all}
     savers = _video_savers(feeds, settings.save)
     control = ControlHandler(feeds, pipeline, heads, Regions(state.regions), savers)

@@ -45,7 +45,7 @@ def learn(settings: LearnerSettings, stopping: threading.Event) -> None:
         if isinstance(request, requests.Review):
             return listings.review(request.label, handler.learner).__next__
         # These requests need a scored inbox.
-        if isinstance(request, requests.ListUnknowns | requests.ListToReview | requests.GetStatus):
+        if isinstance(request, requests.ListUnknowns | requests.GetStatus):
             return lambda: None if handler.inbox.work_ahead() else handler.answer(request)
         if isinstance(request, requests.GetLog) and request.wait_s:
             return handler.replication.wait_for_log(request)

@@ -98,7 +98,7 @@ class RequestHandler:
                     request, (embedded or self.embedder.embed(request)).words
                 )
             case requests.ListToReview():
-                return record_review.listing(request.limit, self.learner, self.inbox, self.record)
+                return record_review.listing(request.limit, self.learner, self.record)
             case requests.ListSamples():
                 return listings.samples(request, self.learner)
             case requests.Review():

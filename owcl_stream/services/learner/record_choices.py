@@ -1,6 +1,6 @@
 """Finding the views of recorded sightings, and of those in view, for a lesson that answers them."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -25,6 +25,7 @@ _Request = requests.Batch | requests.Dismiss
 class ChosenSightings:
     from_inbox: list[Choice]
     from_record: dict[str, list[requests.View]]  # by sighting
+    by_own_id: Collection[str] = ()  # the sightings that were not answered as a card of the inbox
 
 
 class SightingChooser:
@@ -47,7 +48,9 @@ class SightingChooser:
                 raise OwclError(f"the record has no sighting {id}", "see `owcl seen`", "not_found")
         rest = [id for id in request.sightings if id not in found]
         from_inbox = self._inbox.choose(replace(request, sightings=rest)) if rest else []
-        return ChosenSightings(from_inbox, found)
+        return ChosenSightings(
+            from_inbox, found, {*found, *(rest if request.views is None else ())}
+        )
 
     def answers(self, chosen: ChosenSightings, lesson: str, taught: set[str]) -> list[RecordAnswer]:
         """The answers to store with a lesson that teaches these samples."""
@@ -62,7 +65,7 @@ class SightingChooser:
             called = rows[id].called if id in rows else None
             view = next(filter(taught.__contains__, own), None)
             is_named = bool(called and called.label)
-            is_past = id in chosen.from_record and not self._learner.record.is_in_view(id)
+            is_past = id in chosen.by_own_id and not self._learner.record.is_in_view(id)
             answers.append(RecordAnswer(id, lesson, called, view, is_named and is_past))
         return answers
 

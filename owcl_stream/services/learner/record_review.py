@@ -12,7 +12,6 @@ from owcl_stream.domain.lessons import is_description
 from owcl_stream.head.base import needs_a_label
 from owcl_stream.head.suspicion import Suspicion, suspicions
 from owcl_stream.protocol import replies
-from owcl_stream.services.learner.inbox import Inbox
 from owcl_stream.services.learner.learner import Learner
 from owcl_stream.services.learner.record import SightingRecord
 from owcl_stream.storage.record_reader import RecordReader
@@ -24,16 +23,13 @@ _MAX_PER_CLASS = 512  # sightings: half the least confident, and half the latest
 _MAX_PASSED_OVER = 32  # candidates that the present head has no doubt about
 
 
-def listing(
-    limit: int | None, learner: Learner, inbox: Inbox, record: SightingRecord
-) -> replies.Seen:
-    """Sightings that wait in the inbox are left out, as it asks about them already."""
+def listing(limit: int | None, learner: Learner, record: SightingRecord) -> replies.Seen:
+    """One sighting of each cluster, the most suspect first."""
     namings, found = record.namings, list[replies.SeenSighting]()
     limit = PER_DAY - namings.reviewed_today() if limit is None else limit
     if limit <= 0:
         return record.reply([])
-    waiting = [entry.sighting.id for group in inbox.waiting() for entry in group]
-    matching = RecordFilter(since=record.oldest_time(), without=[*waiting, *namings.answers])
+    matching = RecordFilter(since=record.oldest_time(), without=namings.answers)
     with learner.record.reading() as reader:
         by_class = defaultdict(list)
         for row in reader.with_pictures(matching, learner.setup.manifest.fingerprint):

@@ -45,17 +45,14 @@ class ReplayRun:
     is_late: bool
     fps: float | None
     whole_frame: bool = True
+    with_review: bool = True
 
-    def play_all(
-        self, folder: Path | None, head: Kind | None, strictness: float | None, compare: bool
-    ) -> list[ReplayOutcome]:
-        """The outcome for the chosen head, followed by any comparison with the published head."""
+    def play(
+        self, folder: Path | None, head: Kind | None, strictness: float | None
+    ) -> ReplayOutcome:
+        """Teach the state in this folder, or a temporary one, and score it."""
         with tempfile.TemporaryDirectory(prefix="owcl-replay-") as scratch:
-            outcomes = [self._play(State(folder or Path(scratch, "chosen")), head, strictness)]
-            if compare and self.budget and not folder and head != "published":
-                log.info("playing it again with the published head")
-                outcomes.append(self._play(State(Path(scratch, "published")), "published", None))
-        return outcomes
+            return self._play(State(folder or Path(scratch, "state")), head, strictness)
 
     def _play(self, state: State, head: Kind | None, strictness: float | None) -> ReplayOutcome:
         plan, client, device = self.plan, Client(state.folder), self.device
@@ -105,7 +102,7 @@ class ReplayRun:
             finally:
                 ended.set()
             labelling.result()
-        operator.spend_remaining_budget()
+        operator.spend_remaining_budget(self.with_review)
         return predictions
 
     def _stream(self, pipeline: Supervisor, stage: str, takes: list[Take]) -> Iterator[Prediction]:

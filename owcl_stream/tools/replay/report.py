@@ -28,11 +28,17 @@ class _Score(NamedTuple):
 
 def effort(given: Sequence[GivenLabel]) -> ReplayFigures:
     """The operator's work. Purity is the fraction of labelled frames whose label is correct."""
+    reviewed = [label for label in given if label.called]
+    spent, given = len(given), [label for label in given if not label.called]
     correct = sum(label.correct_frames for label in given)
     frames = sum(label.frames for label in given)
     learned = len({label.name for label in given})
     return {
-        "labels_spent": len(given),
+        "labels_spent": spent,
+        "reviewed": len(reviewed),
+        "corrected": sum(
+            labels.key(each.called or "") != labels.key(each.name) for each in reviewed
+        ),
         "group_purity": round(correct / frames, 4) if given else None,
         "classes_learned": learned,
         "actions_per_class": round(len(given) / learned, 2) if given else None,
@@ -108,6 +114,16 @@ def timing(predictions: Sequence[Prediction], given: Sequence[GivenLabel]) -> Re
     }
 
 
+def headline(figures: ReplayFigures) -> str:
+    recall, rejected, mean = (
+        "not measured" if figures[key] is None else f"{figures[key]:.3f}"
+        for key in ("known_named_rightly", "unknown_flagged", "mean")
+    )
+    return (
+        f"{figures['head']}, by frame: recall {recall}, unknowns rejected {rejected}, mean {mean}"
+    )
+
+
 def table(heads: Sequence[ReplayFigures], budget: int) -> list[dict[str, str]]:
     """The rows of a table with a column for each head."""
     columns = {figures["head"]: _as_text(figures, budget) for figures in heads}
@@ -126,6 +142,7 @@ def _as_text(figures: ReplayFigures, budget: int) -> dict[str, str]:
 
     return {
         "labels spent": f"{figures['labels_spent']} of {budget}",
+        "  on the review": f"{figures['reviewed']}, which corrected {figures['corrected']}",
         "classes learned": str(figures["classes_learned"]),
         "labels per class": text("actions_per_class", "{}"),
         "purity of the groups": text("group_purity"),
