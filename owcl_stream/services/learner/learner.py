@@ -117,7 +117,8 @@ class Learner:
         return cast(WeighedHead, self._weighed)
 
     def with_samples(self, head: Head, classes: list[Examples]) -> Head:
-        return ridge_head.with_samples(head, classes, self.sketches, self.bundle.profile)
+        profile, mode = self.bundle.profile, self.setup.mode
+        return ridge_head.with_samples(head, classes, self.sketches, profile, mode)
 
     def new_lesson(self, id: str, action: Action, summary: str, digest: str = "") -> Lesson:
         """Create a lesson of this robot with the current time, without storing it."""
