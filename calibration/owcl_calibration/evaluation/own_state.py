@@ -50,7 +50,7 @@ class StateEvaluation:
         self.head, bundle = head, setup.bundle
         self._copy_cosine = 1 - (1 - bundle.limits.view) * (1 - bundle.manifest.unrelated_cosine)
 
-    def run(self, data: EmbeddedDataset) -> StateResult:
+    def run(self, data: EmbeddedDataset) -> ExperimentResult:
         if not len(data.test):
             raise OwclError(f"{data.name} has no readable test image", "check the files", "damaged")
         names = set(map(labels.key, self.classes))
