@@ -76,7 +76,7 @@ class Camera:
     def _configure(self, capture: cv2.VideoCapture) -> None:
         """A driver takes its nearest mode, and the rates that it offers depend on the size."""
         # USB 2 carries large or fast video only as MJPEG. A camera without it keeps its format.
-        capture.set(cv2.CAP_PROP_FOURCC, cv2.VideoWriter.fourcc(*"MJPG"))
+        capture.set(cv2.CAP_PROP_FOURCC, int.from_bytes(b"MJPG", "little"))
         sides = cv2.CAP_PROP_FRAME_WIDTH, cv2.CAP_PROP_FRAME_HEIGHT
         if self._size:
             for side, pixels in zip(sides, self._size, strict=True):

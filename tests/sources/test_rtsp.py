@@ -3,6 +3,7 @@
 import re
 import signal
 from contextlib import closing
+from threading import Event
 from urllib.parse import quote
 
 import pytest
@@ -11,6 +12,7 @@ from owcl_stream.sources.frame import SourceFailed, SourceInterrupted
 from owcl_stream.sources.spec import SourceSpec, open_source
 from tests import programs, rtsp
 from tests.command import connect, eventually
+from tests.things import view
 from tests.watching import watching
 
 SECRETS = re.compile("s3cr|qz|100%|wr0ng|locked")
@@ -60,6 +62,20 @@ def test_a_camera_returns_from_each_fault_of_its_server_while_another_goes_on(ca
             sender.side = 96
             eventually(lambda: ours.next_frame().shape == (96, 96, 3))
         assert ours.feed.damaged == 0
+
+
+def test_a_camera_whose_frames_are_further_apart_than_the_timeout_stays_up(tmp_path):
+    def slowly(number):
+        stop.wait(3 * is_slow)
+        return view("red", number)
+
+    url, is_slow, stop = f"rtsp://127.0.0.1:{(port := programs.free_port())}/open", False, Event()
+    with rtsp.mediamtx(tmp_path, port), rtsp.Camera(url, key_frames_s=0.05, picture=slowly):
+        eventually(lambda: first(url))
+        is_slow = True
+        with closing(open_source(SourceSpec(url)).frames()) as frames:
+            assert [next(frames).image.shape for _ in range(3)] == [(64, 64, 3)] * 3
+        stop.set()
 
 
 def test_a_password_may_also_be_percent_encoded(locked):

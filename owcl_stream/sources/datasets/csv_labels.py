@@ -105,6 +105,10 @@ def _entries(
             if any("\n" in row[column] for column in (rows.file_column, *label_columns)):
                 raise OwclError("a cell runs over several lines", "close its quote")
             own = split if split_column is None else split_named(row[split_column])
+            if not row[rows.file_column]:
+                raise OwclError("it names no file")
+            if split_column is not None and not own:
+                raise OwclError(f"{row[split_column]!r} is no split", "write train, valid or test")
             path = index.locate(row[rows.file_column], file.parent, own)
             labelled = LabelledFile(path, _label(rows.header, row, label_columns), own)
             entries.append(
@@ -131,7 +135,7 @@ def _box(rows: Table, row: Row, image: Path, columns: list[int], has_size: bool)
     if x1 <= x0 or y1 <= y0:
         raise OwclError("the box's width and height must be positive")
     width, height = map(float, StoredImage.of(image).upright_size)
-    stated = rows.column("(image|img)?width"), rows.column("(image|img)?height")
+    stated = rows.column(table.WIDTH), rows.column(table.HEIGHT)
     if max(x1, y1) <= 1:  # fractions
         width = height = 1
     elif stated[0] is not None and stated[1] is not None:
@@ -144,8 +148,9 @@ def _box(rows: Table, row: Row, image: Path, columns: list[int], has_size: bool)
 
 
 def _number(cell: str) -> float:
+    is_ambiguous = re.fullmatch("-?[1-9][0-9]{0,2},[0-9]{3}", cell)  # 1,234 may be thousands
     try:
-        return float(cell)
+        return float(cell if is_ambiguous else cell.replace(",", "."))
     except ValueError:
         hint = "write it with a decimal point, and no other separator"
         raise OwclError(f"{cell[:40]!r} is not a number", hint) from None

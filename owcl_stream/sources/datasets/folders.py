@@ -18,6 +18,8 @@ from owcl_stream.sources.frame import printable
 _CONTAINER = re.compile(
     r"(all|raw|jpe?g|png)?[ _-]?(images?|imgs?|data(set)?|photos|pictures)", re.I
 )
+_LABEL_FOLDER = re.compile("masks|labels|annotations|segmentation.*", re.I)
+_LABEL_SUFFIXES = (".csv", ".json", ".jsonl", ".mat", ".ods", ".parquet", ".xls", ".xlsx", ".xml")
 
 log = logging.getLogger(__name__)
 
@@ -115,6 +117,9 @@ def _refuse_container(root: _Folder, others: list[Path]) -> None:
     containers = [name for name in root.inner if _CONTAINER.fullmatch(name)]
     if len(root.inner) == 1:
         containers += folder_splits(list(root.inner))
+    else:  # beside other classes, only what looks like labels counts
+        others = [file for file in others if file.suffix.lower() in _LABEL_SUFFIXES]
+        others += [root.path / name for name in root.inner if _LABEL_FOLDER.fullmatch(name)]
     if containers and others and not root.has_exact_labels:
         raise OwclError(
             f"{printable(root.path / containers[0])} is no class, and "

@@ -1,6 +1,7 @@
 """The train, valid and test splits of a data set, in their usual spellings."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Literal, Protocol, TypeVar
 
@@ -50,6 +51,7 @@ def to_teach(items: Sequence[Item]) -> list[Item]:
 
 def _parse(name: str) -> tuple[Split | None, list[str]]:
     """The split in a name, and its other words apart from fillers."""
+    name = unicodedata.normalize("NFKC", name)
     words = re.findall(r"[^\W\d_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
     words = [word for word in words if not re.fullmatch(_FILLER, word)]
     for word in reversed(words):

@@ -28,6 +28,8 @@ _WEAK_LABEL = r"name|object|type|kind|item|product"
 _CORNERS = (r"(bbox)?(xmin|x1|left)", r"(bbox)?(ymin|y1|top)")
 _CORNERS_AFTER = (r"(bbox)?(xmax|x2|right)", r"(bbox)?(ymax|y2|bottom)")
 _CORNER_AND_SIZE = ("bboxx", "bboxy", "bboxw(idth)?", "bboxh(eight)?")
+WIDTH, HEIGHT = r"(image|img)?width", r"(image|img)?height"
+_GEOMETRY = "|".join([*_CORNERS, *_CORNERS_AFTER, *_CORNER_AND_SIZE, WIDTH, HEIGHT])
 _UNCLEAR_BOX = r"b?box(es)?|[xy](min|max|center|centre|[012])|[xy]|c[xy]"
 
 Row = Sequence[str]
@@ -71,6 +73,7 @@ class Table:
         flags = [column for column in others if self._has_flags(column)]
         if len(flags) > 1 and flags == others and all(self.header[column] for column in flags):
             return flags
+        others = [column for column in others if column not in self.columns(_GEOMETRY)]
         for pattern in (*_LABELS, _WEAK_LABEL):
             if named := [column for column in self.columns(pattern) if column in others]:
                 others = [column for column in named if not self._has_numbers(column)] or named

@@ -34,8 +34,8 @@ class HttpClient:
         self._opener = urllib.request.OpenerDirector()  # it follows no redirect, and opens no file
         self._opener.add_handler(urllib.request.ProxyHandler())
         self._opener.add_handler(urllib.request.HTTPHandler())
-        self._opener.add_handler(urllib.request.HTTPSHandler(context=trust.context()))
         self._opener.add_handler(urllib.request.HTTPCookieProcessor())
+        self._trust, self._has_tls = trust, False
 
     def get(self, url: str, first: int = 0, end: int = 0) -> HTTPResponse:
         """The reply after any redirects. It may ignore the range of bytes, `first` up to `end`."""
@@ -66,6 +66,9 @@ class HttpClient:
     def _request(self, url: str, headers: dict[str, str]) -> HTTPResponse:
         if not url.lower().startswith(("http://", "https://")):
             raise OSError("the server names an address that is not HTTP")
+        if url.lower().startswith("https://") and not self._has_tls:  # loading certificates is slow
+            self._opener.add_handler(urllib.request.HTTPSHandler(context=self._trust.context()))
+            self._has_tls = True
         try:
             parts = urlsplit(url)
             path, query = (
