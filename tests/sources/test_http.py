@@ -235,6 +235,21 @@ def test_a_finite_stream_plays_once_with_or_without_ranges(kind, has_ranges):
     assert len(times) == 12 and times == sorted(set(times))
 
 
+def test_a_stream_of_unknown_length_ends_only_if_it_would_repeat():
+    red, blue = (video("mpegts", pictures=views(name, 5)) for name in ("red", "blue"))
+    bodies = iter([red, blue, red, red])
+
+    def respond(handler):
+        begin(handler)
+        handler.wfile.write(next(bodies))
+
+    with servers.serving(respond) as address:
+        source = open_source(SourceSpec(address))
+        with pytest.raises(SourceInterrupted, match="the stream ended"):
+            list(source.frames())
+        assert len(list(source.frames())) == 5
+
+
 def test_a_download_that_breaks_is_reported(capfd):
     body = video("mpegts")
     with servers.serving(lambda h: servers.send(h, body[:-30_000], length=len(body))) as address:

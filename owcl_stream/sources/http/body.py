@@ -27,6 +27,7 @@ class Body:
         self._error: Exception | None = None
         self._position = 0  # of the next byte to return
         self._buffer, self._buffer_end = b"", 0
+        self._start = b""  # the first bytes that were received
         while len(self._buffer) < _HEAD_BYTES and (more := self._receive()):
             self._buffer += more
         self.head = self._buffer
@@ -63,6 +64,14 @@ class Body:
         if self._error:
             raise self._error
 
+    def would_repeat(self) -> bool:
+        """Whether a new request starts with the same bytes, as a file does, but no camera."""
+        try:
+            with self._client.get(self._client.url) as reply:
+                return reply.read(len(self._start)) == self._start
+        except (OSError, HTTPException, Refused):
+            return False
+
     def close(self) -> None:
         self._reply.close()
 
@@ -90,4 +99,5 @@ class Body:
         except OSError as error:
             self._error, chunk = error, b""
         self._buffer_end += len(chunk)
+        self._start += chunk[: _CHUNK_BYTES - len(self._start)]
         return chunk

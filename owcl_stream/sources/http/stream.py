@@ -72,10 +72,13 @@ class HttpStream:
             yield frame
             return True
         with self._open_video(body) as container:
-            is_whole = body.is_finite and container.format.name not in video.PLAYLIST_FORMATS
+            is_playlist = container.format.name in video.PLAYLIST_FORMATS
+            is_whole = body.is_finite and not is_playlist
             self.has_opened, self.is_live = True, not (is_whole or container.duration)
             if self.is_live:
                 yield from video.decode(container, True, limit)
+                body.check()
+                self.is_live = is_playlist or not body.would_repeat()
             else:
                 yield from video.decode_recording(container, self._name)
         return False
