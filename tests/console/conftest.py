@@ -3,6 +3,7 @@ from playwright.sync_api import expect
 
 from tests.browser import CHROMIUM, chromium
 from tests.command import eventually
+from tests.console import staged
 from tests.programs import lacking
 
 expect.set_options(timeout=30_000)
@@ -47,3 +48,10 @@ def pipeline(owcl, camera, client):
 @pytest.fixture
 def page(visit, pipeline):
     return visit(pipeline.address)
+
+
+@pytest.fixture
+def robot(state, bundle):
+    """A learner whose inbox the test fills, with a console at its `address`."""
+    with staged.robot(state, bundle) as robot:
+        yield robot

@@ -60,7 +60,7 @@ def test_a_folder_is_one_lesson_and_what_is_skipped_is_named(classes, recognizer
     classes.get_by_label("Add a folder").set_input_files(folder)
     expect(dialog).to_contain_text("up to 32 MiB")
     dialog.get_by_role("button", name="Teach 3 classes").click()
-    expect(dialog).to_contain_text("14 photos taught.")
+    expect(dialog).to_contain_text("Taught 14 of 19 photos; 5 skipped.")
     unreadable_batch = re.compile(r"^photos/junk/a.txt cannot be read.* photos/junk/b.txt cannot")
     expect(dialog.get_by_role("listitem")).to_contain_text(
         ["loose.png is in no class", "huge.png is over the limit", unreadable_batch, "cut.jpg"]

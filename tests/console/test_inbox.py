@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 
 from tests.browser import button, name_it
 from tests.command import eventually
+from tests.console.staged import settle
 from tests.things import COLOURS, save_folder, views
 from tests.tiny import SIZE
 
@@ -58,14 +59,14 @@ def test_the_whole_inbox_works_from_the_keyboard(console, visit, recognizer):
 
     def press(*keys, then):
         for key in keys:
-            eventually(lambda: not page.locator("[aria-disabled=true]").count())
+            settle(page)
             page.keyboard.press(key)
         expect(status).to_contain_text(then)
 
     expect(groups).to_have_count(6)
     press("ArrowDown", "ArrowRight", "Delete", *"10-in", "Enter", then="Taught 10-in")
     taught = [sample.id for sample in recognizer.samples("10-in")]
-    assert taught == views_of(red)[1:]
+    assert taught == [view for view in views_of(red) if view != red.views[0]]
     press("Alt+i", then="as ignored")
     press("Alt+n", then="as unknown")
     press("Control+z", then="Undid: marked")
@@ -121,7 +122,7 @@ def test_two_pages_stay_in_sync_and_a_second_answer_is_refused(console, visit, r
 
     expect(button(other.locator(".group").first, "mug")).to_be_visible()
     button(other.locator(".group").first, "Dismiss").dblclick()
-    expect(page.locator(".group")).to_have_count(4)
+    expect(page.locator(".group").first).to_contain_text("Dismissed elsewhere")  # it has the focus
     assert len(eventually(recognizer.unknowns)) == 4
 
 
@@ -149,16 +150,16 @@ def test_undo_waits_for_a_lesson_that_is_still_being_sent(console, visit, recogn
     assert [info.name for info in recognizer.classes()] == ["right"]
 
 
-def test_the_focus_moves_to_the_next_group_when_its_group_is_removed(console, visit, recognizer):
-    page, (first, second, *_) = visit(console.address), recognizer.unknowns()
+def test_a_view_can_be_left_out_while_a_name_is_typed(console, visit, recognizer):
+    page, (first, *_) = visit(console.address), recognizer.unknowns()
     page.locator(".group").first.focus()
-    recognizer.dismiss(first.id)
-    expect(page.locator(".group")).to_have_count(5)
     page.keyboard.type("mug")
     page.locator(".omit").first.click()  # the name is finished afterwards
     page.keyboard.type("s\n")
     expect(page.get_by_role("status")).to_contain_text("Taught mugs")
-    assert [sample.id for sample in recognizer.samples("mugs")] == views_of(second)[1:]
+    assert [sample.id for sample in recognizer.samples("mugs")] == [
+        view for view in views_of(first) if view != first.views[0]
+    ]
 
 
 def test_one_button_adapts_to_what_the_inbox_holds(console, visit, recognizer, owcl, tmp_path):

@@ -8,10 +8,23 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser import button, name_it
+from tests.browser import button, name_it, point_in
 from tests.command import connect, eventually, processes
-from tests.things import views
+from tests.console.staged import Delay
+from tests.things import COLOURS, views
 from tests.tiny import SIZE
+
+
+def wait_to_see(page, colour):
+    page.wait_for_function(
+        """(colour) => {
+            const context = document.querySelector("canvas").getContext("2d");
+            const {data} = context.getImageData(8, 8, 1, 1);
+            return colour.every((value, at) => Math.abs(data[at] - value) < 97);
+        }""",
+        arg=COLOURS[colour],
+        polling=50,
+    )
 
 
 def test_hold_to_teach_then_ask_why_and_correct_a_verdict(page, camera, client):
@@ -26,13 +39,16 @@ def test_hold_to_teach_then_ask_why_and_correct_a_verdict(page, camera, client):
     expect(live).to_contain_text(re.compile("Recording [1-9]"))
     camera.sees = "yellow"  # its other side
     expect(page.locator(".group")).to_have_count(2)
+    wait_to_see(page, "yellow")
     page.mouse.up()
+    button(dialog, "Tick all").click()
+    button(dialog, "Teach").click()
     expect(page.locator(".verdict")).to_have_text("mug")
     expect(page.locator(".group")).to_have_count(0)
     camera.sees = "red"
     expect(page.locator(".verdict")).to_have_text("mug")
     expect(live).to_contain_text("above the threshold")
-    expect(page.locator(".health")).to_contain_text("head 1")
+    expect(page.locator(".health")).to_contain_text("1 class")
     assert client.classes()[0].samples > 1
 
     client.teach("pen", views("blue"))
@@ -52,7 +68,7 @@ def test_hold_to_teach_then_ask_why_and_correct_a_verdict(page, camera, client):
     expect(page.get_by_role("status")).to_contain_text("from pen, which is now empty")
     camera.sees = "blue"
     expect(page.locator(".verdict")).to_have_text("marker")
-    assert [len(sent.post_data) < 500 for sent in lessons] == [True, True]  # no images are sent
+    assert len(lessons[-1].post_data) < 500  # no images are sent
 
 
 def test_a_dragged_region_is_used_and_survives_a_restart(page, pipeline, client):
@@ -138,8 +154,64 @@ def test_an_old_picture_gives_no_verdict_and_is_not_taught(pipeline, visit, came
     camera.sees = "blue"
     eventually(lambda: page.evaluate("true") and len(client.unknowns()) == 2)
     hold.click(delay=700)
-    expect(page.get_by_role("status")).to_contain_text("Taught pen")
-    assert len(client.unknowns()) == 1  # the red object is still in the inbox
+    expect(page.get_by_role("status")).to_contain_text("nothing was taught")
+    assert not client.history()
     expect(page.locator(".verdict")).to_have_text("Waiting for a picture…")
     page.unroute("**/api/preview")
-    expect(page.locator(".verdict")).to_have_text("pen")
+    expect(page.locator(".verdict")).to_have_text("Unknown")
+
+
+def test_a_hold_teaches_only_what_was_meant_and_survives_a_network_cut(page, camera, client):
+    live, dialog, status = (
+        page.locator(".camera"),
+        page.get_by_role("dialog"),
+        page.get_by_role("status"),
+    )
+    verdict, hold = page.locator(".verdict"), page.locator(".hold")
+
+    def hold_by_space(label):
+        live.get_by_role("combobox").fill(label)
+        hold.focus()
+        page.keyboard.down("Space")
+        expect(hold).to_contain_text(re.compile("Recording [1-9]"))
+
+    expect(page.locator(".group")).to_have_count(1)
+    hold_by_space("rocket")
+    camera.sees = "blue"
+    wait_to_see(page, "blue")
+    page.keyboard.up("Space")
+    expect(dialog).to_contain_text("The picture changed")
+    expect(dialog.get_by_role("checkbox").last).not_to_be_checked()
+    page.keyboard.press("Enter")
+    expect(status).to_contain_text("also cleared from the inbox: 1 group as rocket")
+    assert len(eventually(client.unknowns)) == 1  # the blue thing
+    expect(verdict).to_have_text("Unknown")
+
+    page.route("**/api/capture", lambda route: route.abort(), times=1)
+    hold_by_space("wall")
+    page.keyboard.press("Tab")  # this ends the hold too
+    assert hold.inner_text() == "Hold to teach"
+    page.keyboard.up("Space")
+    button(status, "Try again").click()
+    expect(verdict).to_have_text("wall")
+
+    view = page.locator(".view")
+    page.mouse.move(*point_in(view, 0.1, 0.1))
+    page.mouse.down()
+    page.mouse.move(*point_in(view, 0.9, 0.9))
+    page.mouse.up()
+    expect(button(page, "Whole picture")).to_be_visible()
+    page.keyboard.press("Control+z")
+    expect(button(page, "Set region")).to_be_visible()
+    assert [info.name for info in client.classes()] == ["rocket", "wall"]
+
+    answer = Delay(page, "similar")
+    button(live, "Why?").click()
+    late = answer.next()
+    page.keyboard.press("Escape")
+    button(live, "That's wrong").click()
+    page.keyboard.type("bri")
+    with page.expect_response("**/api/similar"):
+        late.continue_()
+    page.keyboard.type("ck\n")
+    expect(status).to_contain_text("Taught brick")

@@ -149,6 +149,15 @@ def test_a_drawn_box_teaches_a_missed_thing_and_sets_no_region(page, table):
     assert_placed(button(view, "tag"), view, (40, 200, 100, 260))
     expect(button(page, "Whole picture")).to_have_count(0)
 
+    button(page, "Undo").click()
+    button(page, "Draw a box").press("Enter")  # an outline from 0.4 to 0.6 of each side
+    moves = ["ArrowLeft"] * 12 + ["ArrowDown"] * 11 + ["Shift+ArrowLeft"] * 2
+    for key in moves:
+        page.keyboard.press(key)
+    assert_placed(page.locator(".drawn"), view, (40, 202, 100, 262))
+    page.keyboard.type("\nbadge\n")
+    assert_placed(button(view, "badge"), view, (40, 200, 100, 260))
+
     button(page, "Set region").click()
     page.mouse.move(*point_in(view, 0.35, 0.3))
     page.mouse.down()

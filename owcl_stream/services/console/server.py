@@ -52,11 +52,13 @@ def serve(settings: ConsoleSettings, stopping: threading.Event, learner: Ask | N
     guard = AccessGuard(app, settings.token)
     config = uvicorn.Config(guard, ws="none", lifespan="off", log_config=None, access_log=False)
     listener = socket.socket(fileno=os.dup(settings.listener))
-    thread = threading.Thread(target=uvicorn.Server(config).run, args=([listener],), daemon=True)
+    server = uvicorn.Server(config)
+    thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
     thread.start()
     while not stopping.wait(1):
         if not thread.is_alive():
             raise RuntimeError("the web server has stopped")
+    server.should_exit = True
 
 
 async def _forward(call: Call, ask: Ask, http: Request) -> Response:

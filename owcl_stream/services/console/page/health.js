@@ -1,8 +1,9 @@
 // The robot's health: the status line, the banners for problems, and the form for the token.
 
-import { hasToken, storeToken } from "./core/api.js";
+import { hasToken, offerToken } from "./core/api.js";
 import { html } from "./core/render.js";
-import { robot } from "./core/robot.js";
+import { classes, robot } from "./core/robot.js";
+import { count } from "./core/text.js";
 import { rowForm, userText } from "./core/widgets.js";
 import { sourceProblem } from "./live/cameras.js";
 
@@ -16,11 +17,10 @@ export function healthView() {
   const heartbeat = currentSources()[0]?.heartbeat;
   const working = currentSources().filter((source) => !sourceProblem(source));
   const latencyMs = Math.max(...working.map((source) => source.latest.latency_ms));
-  const head = heartbeat?.head_version ?? (robot.learner === "up" ? robot.headVersion : null);
   const facts = [
     heartbeat && `${PROVIDERS[heartbeat.provider] ?? heartbeat.provider} ${heartbeat.precision}`,
     working.length > 0 && `latency ${Math.round(latencyMs)} ms`,
-    head !== null && `head ${head}`,
+    robot.learner === "up" && classes.value && count(classes.value.classes.length, "class"),
   ];
   const isReady = heartbeat && robot.learner === "up";
   const state = problems().length ? "failed" : isReady ? "ok" : "waiting";
@@ -59,7 +59,7 @@ export function bannersView() {
 }
 
 export function tokenFormView() {
-  const submit = (token) => (storeToken(token), location.reload());
+  const submit = (token) => (offerToken(token), location.reload());
   const field = html`<input aria-label="Token" placeholder="Token" type="password" required />`;
   return html`<div class="empty">
     <h3>${hasToken() ? "That token is not this robot's" : "This robot asks for a token"}</h3>

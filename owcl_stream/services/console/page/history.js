@@ -1,7 +1,7 @@
 // The History tab: every lesson, the newest first.
 
 import { call } from "./core/api.js";
-import { undo } from "./core/lessons.js";
+import { sendLesson } from "./core/lessons.js";
 import { samplePicture } from "./core/picture.js";
 import { html } from "./core/render.js";
 import { Listing } from "./core/robot.js";
@@ -17,7 +17,10 @@ const listing = new Listing({
   load: async () => {
     const { lessons, robot } = await call("history");
     const isFleet = lessons.some((lesson) => lesson.robot !== robot);
-    return lessons.reverse().map((lesson) => ({ ...lesson, robot: isFleet && lesson.robot }));
+    return lessons
+      .filter(({ undoes }) => undoes.length !== 1) // the row of its lesson shows its effect
+      .reverse()
+      .map((lesson) => ({ ...lesson, robot: isFleet && lesson.robot }));
   },
 });
 
@@ -36,8 +39,7 @@ export function historyView() {
 
 function lessonView({ id, time, robot, summary, undone, undone_by, can_undo, pictures }) {
   const toUndo = undone ? undone_by : can_undo && id;
-  // The second click of a double click would hit the lesson that has moved into this row.
-  const onClick = (event) => event.detail < 2 && undo(toUndo);
+  const props = { "data-subject": toUndo, onClick: () => sendLesson("undo", { lesson: toUndo }) };
   const origin = robot && html` · from ${userText(robot)}`;
   return html`<li key=${id} data-undone=${undone}>
     <div class="grow">
@@ -45,6 +47,6 @@ function lessonView({ id, time, robot, summary, undone, undone_by, can_undo, pic
       <p class="faint">${formatTime(time)}${origin}${undone && " · undone"}</p>
     </div>
     <div class="strip">${[...new Set(pictures)].map(samplePicture)}</div>
-    ${toUndo && html`<button onClick=${onClick}>${undone ? "Restore" : "Undo"}</button>`}
+    ${toUndo && html`<button ...${props}>${undone ? "Restore" : "Undo"}</button>`}
   </li>`;
 }

@@ -1,8 +1,9 @@
 // The dialog that makes a class from words alone.
 
+import { closeDialog, openDialog } from "../core/dialog.js";
 import { sendLesson } from "../core/lessons.js";
 import { html } from "../core/render.js";
-import { closeDialog, nameForm, openDialog } from "../core/widgets.js";
+import { nameForm } from "../core/widgets.js";
 
 export function openDescribeDialog() {
   let text = "";

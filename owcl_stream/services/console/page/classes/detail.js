@@ -1,26 +1,24 @@
 // The samples of one class, or those ignored or marked unknown, and the controls to correct them.
 
 import { call } from "../core/api.js";
+import { closeDialog, openDialog } from "../core/dialog.js";
 import { sendLesson } from "../core/lessons.js";
 import { samplePicture, wordsPicture } from "../core/picture.js";
 import { html, redraw } from "../core/render.js";
 import { classes, Listing } from "../core/robot.js";
-import { linkTo, route } from "../core/route.js";
-import { count, ROLE_NAMES } from "../core/text.js";
+import { linkTo, route, urlFields } from "../core/route.js";
+import { count, nameKey, ROLE_NAMES } from "../core/text.js";
 import {
   closeButton,
-  closeDialog,
   emptyState,
   nameForm,
-  openDialog,
   placeholder,
-  rowForm,
   showMoreButton,
   userText,
 } from "../core/widgets.js";
-import { showSimilar } from "../similar.js";
-import { READINESS, readinessView, requestReviews, reviewOf } from "./reviews.js";
-import { addPhotosButton } from "./upload.js";
+import { showSimilarTo } from "../similar.js";
+import { actionsView } from "./actions.js";
+import { precisionView, READINESS, readinessView, requestReviews, reviewOf } from "./reviews.js";
 
 const PAGE_SIZE = 96;
 const ROLE_DESCRIPTIONS = {
@@ -66,8 +64,11 @@ export function classDetailView({ label, role }) {
   const review = reviewOf(label);
   const suspects = (review?.suspects ?? []).filter(({ sample }) => ids.has(sample));
   const looksLike = new Map(suspects.map(({ sample, looks_like }) => [sample, looks_like]));
-  const sorted = samples.toSorted((a, b) => looksLike.has(b.id) - looksLike.has(a.id));
-  const tileView = (sample) => sampleView(sample, looksLike.get(sample.id), sorted);
+  const linked = urlFields().get("sample");
+  const rank = ({ id }) => (id === linked ? 2 : Number(looksLike.has(id)));
+  const sorted = samples.toSorted((a, b) => rank(b) - rank(a));
+  const tileView = (sample) =>
+    sampleView(sample, looksLike.get(sample.id), sample.id === linked, sorted);
   return html`
     ${backLink}
     <div class="heading">
@@ -75,7 +76,7 @@ export function classDetailView({ label, role }) {
       ${label && actionsView(label)}
     </div>
     ${label
-      ? reviewView(review, samples.length, [...looksLike.keys()])
+      ? reviewView(label, review, samples.length, [...looksLike.keys()])
       : html`<p class="faint">${ROLE_DESCRIPTIONS[role]}</p>`}
     ${!samples.length && emptyState("Nothing here", "It has no samples now.")}
     <div class="gallery">${sorted.slice(0, limit).map(tileView)}</div>
@@ -84,7 +85,8 @@ export function classDetailView({ label, role }) {
   `;
 }
 
-function reviewView(review, sampleCount, suspects) {
+function reviewView(label, review, sampleCount, suspects) {
+  const info = classes.value?.classes.find(({ name }) => name === label);
   const { readiness, recognised, held_out, confused_with: other } = review ?? {};
   const result =
     ["enough", "often_missed"].includes(readiness) &&
@@ -97,6 +99,8 @@ function reviewView(review, sampleCount, suspects) {
     <p>${readinessView(review)} <span class="faint">${size}</span></p>
     ${review && html`<p>${result}${READINESS[readiness].advice}</p>`}
     ${other && html`<p>It is confused with ${otherLink}.</p>`}
+    ${info && precisionView(info)}
+    <p><a href=${linkTo({ seen: "", called: label })}>All that the robot called this</a></p>
     ${suspects.length > 0 &&
     html`<div class="row">
       <p class="warning grow">${count(suspects.length, "sample")} may be mislabelled.</p>
@@ -105,7 +109,7 @@ function reviewView(review, sampleCount, suspects) {
   </div>`;
 }
 
-function sampleView({ id, file, text }, looksLike, samples) {
+function sampleView({ id, file, text }, looksLike, isLinked, samples) {
   const onClick = ({ shiftKey }) => {
     const ids = samples.map((sample) => sample.id);
     const ends = [ids.indexOf(id), ids.indexOf(lastClicked)];
@@ -116,8 +120,9 @@ function sampleView({ id, file, text }, looksLike, samples) {
   };
   const props = { title: file ?? "Select this sample", "aria-pressed": selected.has(id), onClick };
   const caption = (style, text) => html`<figcaption class=${style}>${text}</figcaption>`;
-  return html`<figure key=${id} data-suspect=${!!looksLike}>
+  return html`<figure key=${id} data-marked=${!!looksLike || isLinked}>
     <button class="tile pick" ...${props}>${text ? wordsPicture(text) : samplePicture(id)}</button>
+    ${isLinked && caption("warning", "The one you chose")}
     ${looksLike && caption("warning", html`Looks like ${userText(looksLike)}`)}
     ${file && caption("faint line", userText(file.split("/").at(-1)))}
   </figure>`;
@@ -133,46 +138,26 @@ function selectionView() {
     clear();
     if (!(await sendLesson(type, { samples, ...fields }))) select(samples);
   };
-  const why = () => showSimilar("What is it like?", samples[0]);
+  const move = (label) => confirmIfNew(label, () => change("relabel", { label }));
+  const why = () => showSimilarTo("What is it like?", samples[0]);
   return html`<div class="card selection">
     <div class="row wrap">
       <strong class="grow">${samples.length} selected</strong>
       ${samples.length === 1 && html`<button class="quiet" onClick=${why}>Why?</button>`}
-      <button class="danger" onClick=${() => change("forget")}>Delete</button>
+      <button class="danger" data-subject="delete" onClick=${() => change("forget")}>Delete</button>
       ${closeButton("Select none", clear)}
     </div>
-    ${nameForm("Move to the class", "Move", (label) => change("relabel", { label }))}
+    ${nameForm("Move to the class", "Move", move)}
   </div>`;
 }
 
-function actionsView(label) {
-  const change = async (type, fields, nextLink) => {
-    closeDialog();
-    if (await sendLesson(type, { label, ...fields })) location.replace(nextLink);
-  };
-  const rename = (to) => change("rename", { to }, linkTo({ label: to }));
-  const merge = (into) => change("merge", { into }, linkTo({ label: into }));
-  const field = { defaultValue: label, onFocus: null, autofocus: true };
-  const renameForm = () => nameForm("New name", "Rename", rename, field);
-  const openRenameDialog = () => openDialog(html`Rename ${userText(label)}`, renameForm);
-  const others = (classes.value?.classes ?? []).filter(({ name }) => name !== label);
-  const optionView = ({ name }) => {
-    const isSuggested = name === reviewOf(label)?.confused_with;
-    return html`<option value=${name} defaultSelected=${isSuggested}>${name}</option>`;
-  };
-  const openMergeDialog = () =>
-    openDialog(html`Merge ${userText(label)} into…`, () => [
-      html`<p class="faint">The other class takes all its samples.</p>`,
-      rowForm(
-        merge,
-        html`<select aria-label="The other class">${others.map(optionView)}</select>`,
-        html`<button class="primary">Merge</button>`,
-      ),
-    ]);
-  return html`<div class="row wrap">
-    ${addPhotosButton(label)}
-    <button onClick=${openRenameDialog}>Rename</button>
-    <button onClick=${openMergeDialog} disabled=${!others.length}>Merge</button>
-    <button class="danger" onClick=${() => change("forget", {}, "#classes")}>Forget</button>
-  </div>`;
+/** A name that no class has may be a typing error. */
+function confirmIfNew(label, move) {
+  if (classes.value?.classes.some(({ name }) => nameKey(name) === nameKey(label))) return move();
+  openDialog(html`There is no class “${userText(label)}”`, () => html`<div class="row wrap">
+    <button autofocus onClick=${closeDialog}>Change the name</button>
+    <button class="primary" data-subject=${label} onClick=${() => (closeDialog(), move())}>
+      Make a new class
+    </button>
+  </div>`);
 }

@@ -22,6 +22,28 @@ let isFetching = false;
 
 export const reviewOf = (label) => reviews.get(label)?.review;
 
+const isImprecise = (precision) => precision !== null && precision < 0.8;
+
+/** A class's precision in use, with the count behind it. */
+export function precisionView({ precision, reviewed }) {
+  if (precision === null) return null;
+  const text = `Right in ${Math.round(precision * reviewed)} of ${reviewed} checked`;
+  return html`<p class=${isImprecise(precision) ? "warning" : "faint"}>
+    ${text} (${Math.round(100 * precision)}%)
+  </p>`;
+}
+
+const WEAKNESS = { enough: 0, one_sighting: 1, described: 2, few_views: 3, often_missed: 5 };
+
+/** A class that gives wrong results is weaker than one that only needs more teaching. */
+export function weakness({ name, precision }) {
+  const review = reviewOf(name);
+  if (!review) return -1;
+  const missed = review.held_out ? 1 - review.recognised / review.held_out : 0;
+  const isConfused = review.confused_with || review.suspects.length || isImprecise(precision);
+  return Math.max(WEAKNESS[review.readiness], isConfused ? 4 : 0) + missed / 2;
+}
+
 export function requestReviews(labels) {
   visibleLabels = labels;
   if (!isFetching) fetchOutdated();

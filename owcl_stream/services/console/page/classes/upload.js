@@ -1,85 +1,41 @@
 // Teaching from photos. They are sent in batches, which together form one lesson.
 
 import { call, newId } from "../core/api.js";
-import { applyReceipt, notifyLearned, undo } from "../core/lessons.js";
+import { closeDialog, openDialog } from "../core/dialog.js";
+import { applyReceipt, clearedText, undoLesson } from "../core/lessons.js";
+import { notify } from "../core/notices.js";
+import { finishWork, reportUnfinished, startWork } from "../core/outcomes.js";
 import { samplePicture } from "../core/picture.js";
 import { html, redraw } from "../core/render.js";
+import { robot } from "../core/robot.js";
 import { count } from "../core/text.js";
-import { closeDialog, nameForm, openDialog, userText } from "../core/widgets.js";
+import { rememberAction, undoAction } from "../core/undo.js";
+import { userText } from "../core/widgets.js";
+import { pathOf } from "./folders.js";
 
-const MAX_MIB = 32; // for a photo, and for a batch
+export const MAX_MIB = 32; // for a photo, and for a batch
 const MAX_BYTES = MAX_MIB * 2 ** 20;
 const BATCH_SIZE = 8;
-const SYSTEM_FILE = /(^|\/)(\.|(__MACOSX|@eaDir|\$RECYCLE\.BIN)\/|(Thumbs\.db|desktop\.ini)$)/;
-const NATURAL_ORDER = new Intl.Collator(undefined, { numeric: true });
 
-const pathOf = (file) => file.webkitRelativePath || file.name;
-const pathParts = (file) => pathOf(file).split("/");
+const filesIn = (batches) => batches.reduce((total, { files }) => total + files.length, 0);
 
-export const addPhotosButton = (label) =>
-  uploadButton("Add photos", { multiple: true, accept: "image/*,.heic,.heif" }, label);
-
-export const addFolderButton = () => uploadButton("Add a folder", { webkitdirectory: true });
-
-function uploadButton(text, props, label) {
-  const onChange = ({ target }) => {
-    const files = [...target.files].filter((file) => !SYSTEM_FILE.test(pathOf(file)));
-    files.sort((a, b) => NATURAL_ORDER.compare(pathOf(a), pathOf(b)));
-    target.value = "";
-    askForNames(files, label);
-  };
-  return html`<label class="button">
-    ${text}<input class="visually-hidden" type="file" onChange=${onChange} ...${props} />
-  </label>`;
-}
-
-function askForNames(files, label) {
-  if (!files.length) return openDialog("No photos", () => html`<p>That folder has none.</p>`);
-  const subfolders = new Map(); // from a name to its files
-  const unsorted = []; // a message for each file that is in no subfolder
-  for (const file of files) {
-    const [, name, below] = pathParts(file);
-    if (!below) unsorted.push(`${pathOf(file)} is in no class's folder`);
-    else if (subfolders.has(name)) subfolders.get(name).push(file);
-    else subfolders.set(name, [file]);
-  }
-  const teachSubfolders = () => new Upload(subfolders, unsorted).run();
-  const teachOneClass = (name) => new Upload(new Map([[name, files]]), []).run();
-  const folderName = files[0].webkitRelativePath && !subfolders.size ? pathParts(files[0])[0] : "";
-  const field = { defaultValue: label ?? folderName, autofocus: !subfolders.size };
-  const rowView = ([name, { length }]) =>
-    html`<li>${userText(name)}<span class="faint"> · ${count(length, "file")}</span></li>`;
-  openDialog(`Teach from ${count(files.length, "file")}`, () => [
-    subfolders.size > 0 &&
-      html`
-        <ul class="list">${[...subfolders].map(rowView)}</ul>
-        <button class="primary" onClick=${teachSubfolders}>
-          Teach ${count(subfolders.size, "class")}, one for each folder
-        </button>
-        <p class="faint">Or teach them all under one name:</p>
-      `,
-    nameForm("What do they show?", "Teach", teachOneClass, field),
-    html`<p class="faint">
-      Photos may have up to ${MAX_MIB} MiB each. Each should show one main thing.
-    </p>`,
-  ]);
-}
-
-/** An upload in progress, and its dialog. */
-class Upload {
-  batches = [];
-  sentBatches = 0;
-  learnedPhotos = 0;
+/** An upload and its dialog. Each chosen file is counted in exactly one way. */
+export class Upload {
+  id = newId();
+  batches = []; // those that have had no reply
+  taught = 0;
+  copies = 0;
   objects = []; // what was taken from each photo
+  cleared = [];
 
-  /** `skipped` holds a message for each file that is not taught. */
-  constructor(filesByLabel, skipped) {
-    this.skipped = skipped;
+  /** `total` counts all the chosen files. `skipped` has messages for those that are not given. */
+  constructor(filesByLabel, total, skipped) {
+    Object.assign(this, { total, skipped: [...skipped] });
     for (const [label, files] of filesByLabel) {
       let batch;
       for (const file of files) {
         if (file.size > MAX_BYTES) {
-          skipped.push(`${pathOf(file)} is over the limit of ${MAX_MIB} MiB`);
+          this.skipped.push(`${pathOf(file)} is over the limit of ${MAX_MIB} MiB`);
           continue;
         }
         if (!batch || batch.files.length === BATCH_SIZE || batch.size + file.size > MAX_BYTES) {
@@ -89,57 +45,119 @@ class Upload {
         batch.size += file.size;
       }
     }
-    const stop = () => (this.isStopped = true);
-    openDialog("Teaching from photos", () => this.view(), stop);
+    this.open();
+  }
+
+  open() {
+    const onClose = () => {
+      this.isOpen = false;
+      if (this.isRunning) this.closeBusyNotice = notify("busy", "Stopping the upload…");
+      else this.report();
+    };
+    this.close = openDialog("Teaching from photos", () => this.view(), onClose);
+    this.isOpen = true;
+    this.start();
+  }
+
+  /** Ctrl+Z waits for the batch that is being sent. */
+  start() {
+    if (this.isRunning) return;
+    rememberAction(this.id, () => this.undo(), this.run().then(() => this.lesson));
   }
 
   async run() {
-    this.error = null;
-    for (; this.sentBatches < this.batches.length && !this.isStopped; this.sentBatches += 1) {
+    Object.assign(this, { isRunning: true, error: null });
+    while (this.batches.length && this.isOpen && !this.error) {
+      this.batches[0].isSent = true;
+      startWork(this.id, `The page was reloaded during an upload. ${this.summary()}`);
       redraw("dialog");
-      try {
-        await this.send(this.batches[this.sentBatches]);
-      } catch (error) {
-        if (error.canRetry) {
-          this.error = error;
-          return redraw("dialog");
-        }
-        this.skipped.push(error.message); // if no photo could be read, it names them
-      }
+      await this.sendNext();
     }
-    this.isDone = true;
-    const summary = `Taught from ${count(this.learnedPhotos, "photo")}`;
-    if (this.lesson) notifyLearned(this.lesson, summary);
-    if (!this.skipped.length && !this.objects.length && !this.isStopped) closeDialog();
+    this.isRunning = false;
+    this.closeBusyNotice?.();
+    if (!this.batches.length) finishWork(this.id);
+    const hasMoreToShow = this.batches.length || this.skipped.length || this.objects.length;
+    if (!this.isOpen) this.report();
+    else if (!hasMoreToShow) this.close();
     redraw("dialog");
   }
 
-  async send({ id, label, files }) {
+  async sendNext() {
+    const { id, label, files } = this.batches[0];
     const images = await Promise.all(files.map(readBase64));
-    const fields = { id, label, images, files: files.map(pathOf), part_of: this.lesson };
-    const receipt = await call("teach", fields);
+    try {
+      const fields = { id, label, images, files: files.map(pathOf), part_of: this.lesson };
+      this.addReceipt(await call("teach", fields), files);
+    } catch (error) {
+      // A slow learner goes on with a batch, and the same id gets its receipt.
+      if (error.code === "timeout" && robot.learner === "up") return;
+      if (error.canRetry) return (this.error = error);
+      const isAboutFiles = error.code === "damaged"; // then it names them
+      this.skipped.push(isAboutFiles ? error.message : `${label}: ${error.message}`);
+    }
+    this.batches.shift();
+  }
+
+  addReceipt(receipt, files) {
     this.lesson ??= receipt.lesson;
-    this.learnedPhotos += files.length - receipt.skipped.length;
+    this.taught += files.length - receipt.skipped.length - receipt.copies;
+    this.copies += receipt.copies;
     this.skipped.push(...receipt.skipped);
     this.objects.push(...receipt.objects);
+    this.cleared.push(...receipt.cleared);
     applyReceipt(receipt);
   }
 
+  undo() {
+    return undoLesson(this.lesson, { action: this.id });
+  }
+
+  summary() {
+    const { total, taught, copies, batches } = this;
+    const unconfirmed = filesIn(batches.filter(({ isSent }) => isSent));
+    const unsent = filesIn(batches) - unconfirmed;
+    const skipped = total - taught - copies - unconfirmed - unsent;
+    const parts = [
+      `Taught ${taught === total ? "" : `${taught} of `}${count(total, "photo")}`,
+      copies && `${copies} already there`,
+      skipped && `${skipped} skipped`,
+      unconfirmed && `${unconfirmed} not confirmed`,
+      unsent && `${unsent} not sent`,
+    ];
+    return `${parts.filter(Boolean).join("; ")}${clearedText(this.cleared)}.`;
+  }
+
+  /** Called once the dialog is closed, as it would cover the notice. */
+  report() {
+    const undo = this.lesson ? [undoAction(this.id)] : [];
+    if (!this.batches.length) return notify("done", this.summary(), undo);
+    const resume = { name: "Continue", run: () => this.open() };
+    reportUnfinished(this.id, `The upload was stopped. ${this.summary()}`, [resume, ...undo]);
+  }
+
   view() {
-    const { error, isDone, lesson, objects } = this;
-    const undoUpload = () => (closeDialog(), undo(lesson));
+    const { error, lesson, objects, total, batches } = this;
+    const isDone = !batches.length;
+    const undo = () => (closeDialog(), this.undo());
     const skipped = [...new Set(this.skipped)].map((message) => html`<li>${message}</li>`);
+    const answered = total - filesIn(batches);
+    const progress = `Teaching photos ${answered + 1} to ${answered + batches[0]?.files.length}`;
+    const button = (text, onClick, style) =>
+      html`<button key=${text} class=${style} data-subject onClick=${onClick}>${text}</button>`;
     return html`
-      ${!isDone && html`<progress max=${this.batches.length} value=${this.sentBatches} />`}
-      <p>${count(this.learnedPhotos, "photo")} taught${isDone ? "." : " so far."}</p>
+      ${!isDone && html`<progress aria-label="Photos" max=${total} value=${answered} />`}
+      <p>${isDone || error ? this.summary() : `${progress} of ${total}…`}</p>
       ${isDone && objects.length > 0 && takenView(objects)}
       ${skipped.length > 0 &&
-      html`<p class="warning">These were skipped:</p><ul class="list">${skipped}</ul>`}
-      ${error && html`<p class="warning">${error.message}</p>`}
+      html`
+        <p class="warning">These were skipped:</p>
+        <ul class="list" tabindex="0" aria-label="Skipped files">${skipped}</ul>
+      `}
+      ${error && html`<p class="warning" role="alert">${error.message}</p>`}
       <div class="row">
-        ${error && html`<button class="primary" onClick=${() => this.run()}>Try again</button>`}
-        <button onClick=${closeDialog}>${isDone ? "Done" : "Stop"}</button>
-        ${isDone && lesson && html`<button onClick=${undoUpload}>Undo</button>`}
+        ${error && button("Try again", () => this.start(), "primary")}
+        ${button(isDone ? "Done" : "Stop", closeDialog)}
+        ${isDone && lesson && button("Undo", undo)}
       </div>
     `;
   }

@@ -3,18 +3,20 @@
 import { capitalize } from "./text.js";
 
 const TOKEN_KEY = "owcl-token";
+const RAW_ID = /\b(?:the )?(\w+) [0-9a-f]{10,}\b/g;
 
 class ApiError extends Error {
   /** `status` is the HTTP status, or 0 if the server could not be reached. */
   constructor(message, status, code) {
     super(message);
-    this.status = status;
+    Object.assign(this, { status, code });
     this.canRetry = [0, 401, 503].includes(status) || code === "timeout";
   }
 }
 
 export async function call(type, fields = {}, timeoutMs = 120_000) {
-  const token = localStorage.getItem(TOKEN_KEY);
+  const offered = sessionStorage.getItem(TOKEN_KEY);
+  const token = offered ?? localStorage.getItem(TOKEN_KEY);
   let response, reply;
   try {
     response = await fetch(`api/${type}`, {
@@ -30,6 +32,13 @@ export async function call(type, fields = {}, timeoutMs = 120_000) {
   } catch {
     throw new ApiError("The robot cannot be reached.", 0);
   }
+  if (offered !== null && response.status !== 401) {
+    localStorage.setItem(TOKEN_KEY, offered);
+    sessionStorage.removeItem(TOKEN_KEY);
+  } else if (offered !== null && localStorage.getItem(TOKEN_KEY) !== null) {
+    sessionStorage.removeItem(TOKEN_KEY);
+    return call(type, fields, timeoutMs);
+  }
   if (response.ok) return reply;
   throw new ApiError(operatorMessage(reply), response.status, reply.code);
 }
@@ -40,15 +49,19 @@ function operatorMessage({ code, cause, hint }) {
   if (code === "not_found") return "That is no longer there, so nothing was changed.";
   if (code === "damaged") return `${cause}.`; // it starts with a file name, which keeps its case
   const hintIsForCommandLine = ["already_answered", "conflict", "unauthorized"].includes(code);
-  return `${capitalize(cause)}${hint && !hintIsForCommandLine ? `; ${hint}` : ""}.`;
+  const advice = hint && !hintIsForCommandLine ? `; ${hint}` : "";
+  return `${capitalize(cause.replace(RAW_ID, "that $1"))}${advice}.`;
 }
 
-/** Takes a token, or a whole address that ends with one. */
-export function storeToken(token) {
-  localStorage.setItem(TOKEN_KEY, token.trim().replace(/^.*#token=/, ""));
+/**
+ * Takes a token, or a whole address that ends with one. It replaces the stored token only once the
+ * robot has accepted it, as it may come from an old link.
+ */
+export function offerToken(token) {
+  sessionStorage.setItem(TOKEN_KEY, token.trim().replace(/^.*#token=/, ""));
 }
 
-export const hasToken = () => localStorage.getItem(TOKEN_KEY) !== null;
+export const hasToken = () => TOKEN_KEY in sessionStorage || TOKEN_KEY in localStorage;
 
 /** `crypto.randomUUID` is missing on a page that is served by plain HTTP over a network. */
 export function newId() {

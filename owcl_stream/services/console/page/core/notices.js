@@ -1,38 +1,40 @@
 // Notices that report the result of an action. A failure has no time limit, so it is not missed.
 
-import { call } from "./api.js";
 import { html, redraw } from "./render.js";
 import { closeButton } from "./widgets.js";
 
-const SHOWN_MS = 8000;
+const SHOWN_MS = { done: 8000, hint: 4000 };
 let notices = [];
 let nextKey = 0;
 
-/** `kind` is "busy", "done" or "failed"; `action` is `{name, run}`. Returns a close function. */
-export function notify(kind, text, action) {
-  const key = nextKey++;
-  const close = () => {
-    notices = notices.filter((notice) => notice.key !== key);
+/**
+ * `kind` is "busy", "done", "hint", "failed" or "unfinished". An action is `{name, run}`. Returns
+ * a function that closes the notice. `onClose` gets whether one of its actions closed it.
+ */
+export function notify(kind, text, actions = [], onClose) {
+  const notice = { key: nextKey++, kind, text, actions };
+  notice.close = (isByAction = false) => {
+    if (!notices.includes(notice)) return;
+    notices = notices.filter((other) => other !== notice);
+    onClose?.(isByAction);
     redraw("notices");
   };
-  const stays = (notice) => notice.kind === "busy" || (notice.kind === "failed" && notice.action);
-  notices = [...notices.filter(stays), { key, kind, text, action, close }];
-  if (kind === "done") setTimeout(close, SHOWN_MS);
+  // A refusal does not take away the Undo of the action before it.
+  const replaced = ["hint", "failed", ...(["hint", "failed"].includes(kind) ? [] : ["done"])];
+  notices = [...notices.filter((other) => !replaced.includes(other.kind)), notice];
+  if (kind in SHOWN_MS) setTimeout(notice.close, SHOWN_MS[kind]);
   redraw("notices");
-  return close;
-}
-
-/** Sends a request that is not a lesson. Returns the reply, or shows the error and returns null. */
-export function callOrNotify(type, fields) {
-  return call(type, fields).catch((error) => (notify("failed", error.message), null));
+  return notice.close;
 }
 
 export const noticesView = () => notices.map(noticeView);
 
-function noticeView({ key, kind, text, action, close }) {
+function noticeView({ key, kind, text, actions, close }) {
+  const actionView = ({ name, run }) =>
+    html`<button data-subject=${name} onClick=${() => (close(true), run())}>${name}</button>`;
   return html`<div key=${key} class="notice" data-kind=${kind}>
     <span>${text}</span>
-    ${action && html`<button onClick=${() => (close(), action.run())}>${action.name}</button>`}
-    ${kind !== "busy" && closeButton("Close", close)}
+    ${actions.map(actionView)}
+    ${kind !== "busy" && closeButton("Close", () => close())}
   </div>`;
 }

@@ -5,6 +5,7 @@
 
 import htm from "../vendor/htm.module.js";
 import { h, render } from "../vendor/preact.module.js";
+import { guardChanges } from "./guard.js";
 
 export const html = htm.bind(h);
 
@@ -34,7 +35,12 @@ export function flushRedraws() {
   const focused = document.activeElement;
   const ids = [...outdated];
   outdated.clear();
-  for (const id of ids) render(views.get(id)(), document.getElementById(id));
+  const renderAll = () => {
+    for (const id of ids) render(views.get(id)(), document.getElementById(id));
+  };
+  // The cameras are redrawn many times a second, and their buttons have fixed places.
+  if (ids.every((id) => id === "live")) renderAll();
+  else guardChanges(renderAll);
   // An element loses the focus when it is moved within its list.
   if (document.activeElement === document.body) focused?.focus({ preventScroll: true });
 }

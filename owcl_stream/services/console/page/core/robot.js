@@ -14,6 +14,7 @@ export const robot = {
   sources: [],
   headVersion: null,
   inboxVersion: null,
+  seenVersion: null,
   epoch: 0, // increases after each gap in polling, as a different state may be served by then
 };
 
@@ -29,17 +30,19 @@ export class Listing {
   requestedAt = 0;
   #loaded;
   #isLoading = false;
+  #invalidations = 0;
   #throttledUntil = 0;
 
   /** `key()` is null while it is not needed. A change of `throttledKey()` reloads it less often. */
-  constructor({ key, load, throttledKey = () => "" }) {
-    Object.assign(this, { key, load, throttledKey });
+  constructor({ key, load, throttledKey = () => "", version = learnerVersion }) {
+    Object.assign(this, { key, load, throttledKey, version });
     listings.push(this);
   }
 
   async refresh() {
     if (this.#isLoading || robot.learner !== "up" || this.key() === null) return;
-    const current = { key: `${learnerVersion()} ${this.key()}`, throttledKey: this.throttledKey() };
+    const key = `${this.version()} ${this.#invalidations} ${this.key()}`;
+    const current = { key, throttledKey: this.throttledKey() };
     const now = performance.now();
     const isDue = current.throttledKey !== this.#loaded?.throttledKey && now > this.#throttledUntil;
     if (current.key === this.#loaded?.key && !isDue) return;
@@ -59,8 +62,9 @@ export class Listing {
     this.refresh();
   }
 
+  /** Loads it again; also after a load that is under way, as that reply may be out of date. */
   invalidate() {
-    this.#loaded = null;
+    this.#invalidations += 1;
     this.refresh();
   }
 }
@@ -93,10 +97,14 @@ export async function whenVisible() {
 }
 
 export function startPolling() {
+  // A verdict grows old without any reply, also while the page is hidden or the device sleeps.
+  document.addEventListener("visibilitychange", () => redraw("live"));
+  setInterval(() => document.hidden || redrawLazily("live"), POLL_INTERVAL_MS);
   poll("inference", "sources", (reply) => ({ sources: reply.sources }));
   poll("learner", "versions", (reply) => ({
     headVersion: reply.head_version,
     inboxVersion: reply.inbox_version,
+    seenVersion: reply.seen_version,
   }));
 }
 

@@ -2,6 +2,13 @@
 
 export const ROLE_NAMES = { ignored: "Ignored", unknown: "None of my classes" };
 
+/** What an answer or a verdict calls a thing. */
+export const answerName = ({ role, label }) => label ?? `“${ROLE_NAMES[role]}”`;
+
+/** Equal for names that the learner takes as one class. */
+export const nameKey = (name) =>
+  name.normalize("NFKC").toUpperCase().toLowerCase().trim().replace(/\s+/g, " ");
+
 export function count(number, noun) {
   const ending = number === 1 ? "" : noun.endsWith("s") ? "es" : "s";
   return `${number.toLocaleString("en")} ${noun}${ending}`;

@@ -1,6 +1,6 @@
 // Small elements that several views use.
 
-import { flushRedraws, html, redraw } from "./render.js";
+import { html, redraw } from "./render.js";
 import { robot } from "./robot.js";
 
 /** Give an initial text as `defaultValue`: with `value`, each redraw would erase what was typed. */
@@ -8,7 +8,7 @@ export function nameField(label, props) {
   // The list of names is attached only on focus, as it is slow on many fields at once.
   const onFocus = ({ target }) => target.setAttribute("list", "names");
   return html`<input
-    name="label" aria-label=${label} placeholder=${label} role="combobox" maxlength="100" dir="auto"
+    name="label" aria-label=${label} placeholder=${label} list="no-names" maxlength="100" dir="auto"
     autocomplete="off" autocapitalize="none" enterkeyhint="done" onFocus=${onFocus} ...${props}
   />`;
 }
@@ -47,26 +47,4 @@ export function showMoreButton(remaining, onClick) {
   if (remaining <= 0) return null;
   const text = `Show more (${remaining.toLocaleString("en")})`;
   return html`<button class="more" onClick=${() => (onClick(), redraw())}>${text}</button>`;
-}
-
-const dialogElement = document.getElementById("dialog");
-let dialog = null;
-
-export function openDialog(title, bodyView, onClose) {
-  dialog = { title, bodyView, key: Math.random() };
-  redraw("dialog");
-  flushRedraws();
-  dialogElement.onclose = () => dialogElement.open || onClose?.();
-  if (!dialogElement.open) dialogElement.showModal();
-  dialogElement.querySelector("[autofocus]")?.select?.();
-}
-
-export const closeDialog = () => dialogElement.close();
-
-export function dialogView() {
-  if (!dialog) return null;
-  return html`<div key=${dialog.key}>
-    <header><h2 id="dialog-title">${dialog.title}</h2>${closeButton("Close", closeDialog)}</header>
-    ${dialog.bodyView()}
-  </div>`;
 }

@@ -1,32 +1,45 @@
-// The inbox's state: its groups in display order, what is selected, and the answers being sent.
+// The inbox's cards: their order, what is selected or left out, and the answers being sent.
 
 import { call } from "../core/api.js";
+import { moveFocusTo } from "../core/guard.js";
 import { sendLesson } from "../core/lessons.js";
 import { notify } from "../core/notices.js";
 import { flushRedraws, redraw } from "../core/render.js";
 import { Listing, robot } from "../core/robot.js";
 
 const PAGE_SIZE = 12;
-const REORDER_DELAY_MS = 15_000; // the cards keep their order for this long after any input
-const INPUT_GUARD_MS = 400; // input this soon after a card changes may be meant for the old card
+const IDLE_MS = 15_000; // the cards keep their order for this long after any input
 
 let limit = PAGE_SIZE;
+let displayed = [];
+
 export const inbox = new Listing({
   key: () => limit,
   throttledKey: () => robot.inboxVersion,
-  load: () => call("unknowns", { limit }),
+  load: () => call("unknowns", { limit, sightings: displayed.map((card) => card.sightingIds[0]) }),
 });
 
-export const selected = new Set(); // keys of groups
-export const tileLimits = new Map(); // by the key of a group that the operator has expanded
+export const selected = new Set(); // keys of cards
+export const tileLimits = new Map(); // by the key of a card that the operator has expanded
 export const excludedViews = new Set();
 const answeredAt = new Map(); // by sighting; a listing that was requested earlier still holds it
-const positions = new Map(); // by key, so that a group returns to its position after an undo
-const lastChanges = new Map(); // each card's position and suggestions, and when they last changed
-let displayed = [];
+const keys = new Map(); // by sighting: the key of the card that it was last on
+const positions = new Map(); // by key, so that a card returns to its position after an undo
+let nextKey = 0;
 let lastInputAt = -Infinity;
-let reorderTimer;
+let idleTimer;
+let returning = null; // after an undo: the sighting whose card gets the focus when it is back
 addEventListener("hashchange", () => positions.clear());
+
+const elementOf = ({ key }) => document.querySelector(`.group[data-key="${key}"]`);
+const hasFocus = (card) => elementOf(card)?.contains(document.activeElement);
+const isIdle = () => performance.now() - lastInputAt > IDLE_MS;
+
+/** Whether the operator has begun an answer on this card. */
+const isBeingAnswered = (card) =>
+  selected.has(card.key) ||
+  elementOf(card)?.querySelector("input")?.value ||
+  card.views.some((view) => excludedViews.has(view));
 
 export function showMore() {
   limit += PAGE_SIZE;
@@ -35,100 +48,139 @@ export function showMore() {
 
 export function noteInput() {
   lastInputAt = performance.now();
-  clearTimeout(reorderTimer);
-  reorderTimer = setTimeout(() => redraw("pane"), REORDER_DELAY_MS + 50);
+  clearTimeout(idleTimer);
+  idleTimer = setTimeout(() => redraw("pane"), IDLE_MS + 50);
 }
 
 /**
- * Returns the groups to show, the most seen first. The order is frozen while the operator works,
- * and the groups' contents are frozen too while a name is being typed.
+ * Returns the cards to show, the most seen first. The order is frozen while the operator works. A
+ * card that has the focus or a begun answer stays, and keeps its pictures, whatever the inbox does.
  */
-export function updateGroups() {
-  const focusedCard = document.activeElement?.closest(".group");
-  const focusedIndex = displayed.findIndex((group) => group.key === focusedCard?.dataset.key);
-  const isTyping = document.activeElement?.matches(".group input") && document.activeElement.value;
-  if (!isTyping) {
-    if (!selected.size && performance.now() - lastInputAt > REORDER_DELAY_MS) positions.clear();
-    displayed = inbox.value.groups.map(withDisplayFields);
-    for (const { key } of displayed) if (!positions.has(key)) positions.set(key, positions.size);
-    displayed.sort((a, b) => positions.get(a.key) - positions.get(b.key));
-  }
-  const isAnswered = (sighting) => answeredAt.get(sighting) > inbox.requestedAt;
-  displayed = displayed.filter((group) => !group.sightingIds.some(isAnswered));
-  for (const key of selected) if (!groupByKey(key)) selected.delete(key);
-  if (focusedIndex >= 0 && !groupByKey(focusedCard.dataset.key)) {
-    queueMicrotask(() => focusCard(focusedIndex));
-  }
-  for (const [index, group] of displayed.entries()) {
-    group.justMoved = justChanged(`${group.key} position`, index);
-    const names = JSON.stringify([group.suggestions, group.guesses]);
-    group.justChanged = justChanged(`${group.key} suggestions`, names);
-  }
+export function updateCards() {
+  const groups = inbox.value.groups.map(withDisplayFields);
+  const isAnswered = (id) => answeredAt.get(id) > inbox.requestedAt;
+  const isOpen = (card) => !card.sightingIds.some(isAnswered);
+  const isInUse = (card) => isBeingAnswered(card) || (hasFocus(card) && !canRenew(card, groups));
+  const kept = displayed.filter((card) => isOpen(card) && isInUse(card));
+  const taken = new Set(kept.map(({ key }) => key));
+  const others = groups
+    .filter((group) => isOpen(group) && !kept.some((card) => overlap(card, group)))
+    .map((group) => ({ ...group, key: keyFor(group, taken) }));
+  displayed = [...kept.map((card) => withNews(card, groups)), ...others];
+  if (!kept.length && isIdle()) positions.clear();
+  for (const { key } of displayed) if (!positions.has(key)) positions.set(key, positions.size);
+  displayed.sort((a, b) => positions.get(a.key) - positions.get(b.key));
+  for (const key of selected) if (!taken.has(key)) selected.delete(key);
+  if (returning) queueMicrotask(focusReturnedCard);
   return displayed;
 }
 
-function justChanged(name, value) {
-  if (lastChanges.get(name)?.value !== value) {
-    const isBeforeAnyInput = !lastChanges.has(name) && lastInputAt < 0;
-    lastChanges.set(name, { value, time: isBeforeAnyInput ? -Infinity : performance.now() });
-    setTimeout(() => redraw("pane"), INPUT_GUARD_MS + 10);
-  }
-  return performance.now() - lastChanges.get(name).time < INPUT_GUARD_MS;
+const overlap = (card, group) => card.sightingIds.some((id) => group.sightingIds.includes(id));
+
+/** A focused card takes new pictures only while nobody is at work, and only if its key stays. */
+function canRenew(card, groups) {
+  const group = groups.find((group) => overlap(card, group));
+  return isIdle() && group && keys.get(group.sightingIds[0]) === card.key;
 }
 
-function focusCard(index) {
-  const cards = document.querySelectorAll(".group");
-  cards[Math.min(index, cards.length - 1)]?.focus({ preventScroll: true });
+/** A group's own id changes as it grows, so a card's key follows its sightings. */
+function keyFor({ sightingIds }, taken) {
+  const earlier = sightingIds.map((id) => keys.get(id)).find((key) => key && !taken.has(key));
+  const key = earlier ?? String((nextKey += 1));
+  taken.add(key);
+  for (const id of sightingIds) keys.set(id, key);
+  return key;
+}
+
+/** A kept card with its group's current suggestions, or with the reason why that group has left. */
+function withNews(card, groups) {
+  const group = groups.find((group) => overlap(card, group));
+  const departure = !group && inbox.value.left[card.sightingIds[0]];
+  const { suggestions, guesses } = group ?? card;
+  return { ...card, suggestions, guesses, departure, isListed: !!group };
 }
 
 function withDisplayFields(group) {
   const sightings = group.sightings.toSorted((a, b) => a.first_seen - b.first_seen);
-  const ranked = sightings.flatMap(({ views }) => views.map((view, rank) => ({ view, rank })));
   return {
     ...group,
     sightings,
-    key: sightings[0].id, // the group's own id changes as it grows
     sightingIds: sightings.map(({ id }) => id),
-    // The first view of each sighting comes first, so that a wrongly grouped object is visible.
-    views: [...new Set(ranked.sort((a, b) => a.rank - b.rank).map(({ view }) => view))],
+    // The group's own views are the most unlike ones, so that a wrongly grouped object is visible.
+    views: [...new Set([...group.views, ...sightings.flatMap(({ views }) => views)])],
     sources: [...new Set(sightings.map(({ source }) => source))],
     firstSeen: sightings[0].first_seen,
     lastSeen: Math.max(...sightings.map(({ last_seen }) => last_seen)),
+    isListed: true,
   };
 }
 
-const groupByKey = (key) => displayed.find((group) => group.key === key);
-export const selectedGroups = () => displayed.filter((group) => selected.has(group.key));
+export const selectedCards = () => displayed.filter((card) => selected.has(card.key));
 
-export function toggle(set, member) {
-  if (!set.delete(member)) set.add(member);
+/** Adds all the members to the set; or removes them, if it has them all. */
+export function toggle(set, ...members) {
+  const hasAll = members.every((member) => set.has(member));
+  for (const member of members) hasAll ? set.delete(member) : set.add(member);
   redraw("pane");
 }
 
 /** `type` is "teach", "ignore", "mark_unknown" or "dismiss". */
-export async function answer(groups, type, fields) {
-  const sightings = groups.flatMap((group) => group.sightingIds);
-  const allViews = groups.flatMap((group) => group.views);
+export async function answer(cards, type, fields) {
+  const sightings = cards.flatMap((card) => card.sightingIds);
+  const allViews = cards.flatMap((card) => card.views);
   const views = allViews.filter((view) => !excludedViews.has(view));
   if (!views.length) return notify("failed", "Every view is left out. Take one back.");
-  const split = groups
-    .flatMap((group) => group.sightings)
+  const split = cards
+    .flatMap((card) => card.sightings)
     .filter((sighting) => sighting.views.some((view) => excludedViews.has(view)))
     .map((sighting) => sighting.id);
-  hideCards(groups, sightings);
-  const receipt = await sendLesson(type, { sightings, views, split, ...fields });
-  if (receipt) for (const view of allViews) excludedViews.delete(view);
-  for (const id of sightings) answeredAt.set(id, receipt ? performance.now() : 0);
-  inbox.invalidate();
+  const onLearned = () => {
+    for (const view of allViews) excludedViews.delete(view);
+    setAnswered(sightings, performance.now());
+  };
+  const onUndo = (receipt) => focusWhenBack(sightings[0], receipt);
+  hideCards(cards, Infinity);
+  const request = { sightings, views, split, ...fields };
+  if (!(await sendLesson(type, request, { onLearned, onUndo }))) setAnswered(sightings, 0);
+}
+
+/** Removes a card whose group has left the inbox. */
+export function closeCard(card) {
+  for (const view of card.views) excludedViews.delete(view);
+  hideCards([card], performance.now());
+}
+
+function setAnswered(sightings, time) {
+  for (const id of sightings) answeredAt.set(id, time);
+  if (time < Infinity) inbox.invalidate();
   redraw("pane");
 }
 
 /** Hides the cards before the learner replies, and moves the focus to the next card. */
-function hideCards(groups, sightings) {
-  const index = displayed.findIndex((group) => group.key === groups[0].key);
+function hideCards(cards, time) {
+  const index = displayed.findIndex((card) => card.key === cards[0].key);
   const hadFocus = document.getElementById("pane").contains(document.activeElement);
-  for (const id of sightings) answeredAt.set(id, Infinity);
-  redraw("pane");
+  returning = null;
+  setAnswered(cards.flatMap((card) => card.sightingIds), time);
   flushRedraws();
-  if (hadFocus) focusCard(index);
+  const next = displayed[Math.min(index, displayed.length - 1)];
+  if (hadFocus && next) moveFocusTo(elementOf(next));
+}
+
+/** No card has the focus in the meantime, so that a key cannot act on another one. */
+async function focusWhenBack(sighting, receipt) {
+  if (document.activeElement.closest(".group")) document.activeElement.blur();
+  returning = null;
+  if (!(await receipt)) return;
+  returning = { sighting, since: performance.now() };
+  inbox.invalidate();
+}
+
+function focusReturnedCard() {
+  if (!returning || inbox.requestedAt < returning.since) return;
+  const card = displayed.find(({ sightingIds }) => sightingIds.includes(returning.sighting));
+  returning = null;
+  if (!card || document.activeElement !== document.body) return;
+  elementOf(card).scrollIntoView({ block: "nearest" });
+  moveFocusTo(elementOf(card));
 }

@@ -12,7 +12,7 @@ export const SHORTCUTS = [
   ["Alt+W", "why it is unknown"],
   ["Delete", "dismiss the group, or leave a view out"],
   ["Space", "select the group, or leave a view out"],
-  ["← →", "go through its views"],
+  ["← →", "go through its views and sightings"],
   ["Esc", "leave the field, or select nothing"],
   ["Ctrl+Z", "undo"],
 ];
@@ -43,7 +43,7 @@ function moveFocus(key, card, target) {
     const next = cards[card ? cards.indexOf(card) + down : 0];
     (next ?? (down > 0 && document.querySelector("#pane .more")))?.focus?.();
   } else if (right && card) {
-    const focusable = [card, ...card.querySelectorAll(".tiles button")];
+    const focusable = [card, ...card.querySelectorAll(".tiles button, .sighting")];
     focusable[Math.max(focusable.indexOf(target), 0) + right]?.focus();
   }
   return down || (right && card);
@@ -51,7 +51,7 @@ function moveFocus(key, card, target) {
 
 /** Returns whether it handled the key. If groups are selected, it acts on the selection bar. */
 function runShortcut({ key, code, altKey, ctrlKey, target, repeat }, card) {
-  const isOnView = target.matches(".omit");
+  const isOnView = target.matches(".omit, .sighting");
   if (target !== card && (key === " " || (key === "Enter" && !isOnView))) return false;
   if (repeat) return key !== "Tab";
   const shortcut = altKey && !ctrlKey ? `Alt+${code.replace(/^(Key|Digit)/, "")}` : key;
@@ -63,7 +63,7 @@ function runShortcut({ key, code, altKey, ctrlKey, target, repeat }, card) {
   else if (key === "Delete" && isOnView) target.click();
   else if (button) button.click();
   else if (key === "Enter" || [...shortcut].length === 1 || ["Dead", "Process"].includes(key)) {
-    controls.querySelector("input[name=label]").focus();
+    controls.querySelector("input[name=label]").focus(); // this scrolls it into view
     return key === "Enter"; // any other key is typed into the field
   } else return false;
   return true;

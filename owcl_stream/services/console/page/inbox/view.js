@@ -1,47 +1,48 @@
 // The Inbox tab: a card for each group of unknown sightings.
 
+import { openDialog } from "../core/dialog.js";
 import { samplePicture } from "../core/picture.js";
 import { html, redraw } from "../core/render.js";
-import { count, formatTime, ROLE_NAMES } from "../core/text.js";
+import { answerName, count, formatTime, ROLE_NAMES } from "../core/text.js";
 import {
   closeButton,
   emptyState,
   nameForm,
-  openDialog,
   placeholder,
   showMoreButton,
   userText,
 } from "../core/widgets.js";
-import { showSimilar } from "../similar.js";
+import { showSimilarTo } from "../similar.js";
 import * as state from "./groups.js";
 import { SHORTCUTS } from "./keys.js";
-import { sceneButton } from "./scene.js";
+import { picturesView } from "./pictures.js";
 
-const INITIAL_TILES = 8;
-const MORE_TILES = 64;
+const MAX_SELECTION_PICTURES = 6;
 
 export function inboxView() {
   if (!state.inbox.value) return placeholder(state.inbox);
-  const groups = state.updateGroups();
+  const cards = state.updateCards();
   const { total, evicted } = state.inbox.value;
   const notLoaded = total - state.inbox.value.groups.length;
-  if (!groups.length && !notLoaded) {
+  if (!cards.length && !notLoaded) {
     const text = "When a camera sees a thing it does not know, it appears here.";
     return emptyState("Nothing is waiting", text);
   }
+  const waiting = cards.filter((card) => card.isListed).length + notLoaded;
   const evictedText = `A full inbox has dropped ${count(evicted, "sighting")} so far.`;
-  return html`<div onPointerMove=${state.noteInput} onPointerDown=${state.noteInput}>
+  const { noteInput } = state;
+  return html`<div onPointerMove=${noteInput} onPointerDown=${noteInput} onfocusin=${noteInput}>
     <div class="heading">
       <div class="grow">
-        <h2>${count(groups.length + notLoaded, "group")} to name</h2>
+        <h2>${count(waiting, "group")} to name</h2>
         <p class="faint">Tap a picture that does not belong to leave it out.</p>
         ${evicted > 0 && html`<p class="faint">${evictedText}</p>`}
       </div>
       <button class="quiet for-keyboard" onClick=${showShortcuts}>Keyboard</button>
     </div>
-    ${groups.map(groupView)}
+    ${cards.map(cardView)}
     ${showMoreButton(notLoaded, state.showMore)}
-    ${state.selected.size > 0 && selectionView(state.selectedGroups())}
+    ${state.selected.size > 0 && selectionView(state.selectedCards())}
   </div>`;
 }
 
@@ -50,70 +51,55 @@ function showShortcuts() {
   openDialog("The inbox from the keyboard", () => html`<dl class="keys">${rows}</dl>`);
 }
 
-function groupView(group) {
-  const { key, sightings, sources } = group;
+function cardView(card) {
+  const { key, sightings, sources, departure } = card;
   const isSelected = state.selected.has(key);
   const seen = sightings.length === 1 ? "Seen once" : `Seen ${count(sightings.length, "time")}`;
-  const frames = count(group.frames, "frame");
-  const period = formatTime(group.firstSeen, group.lastSeen);
-  const why = () => showSimilar("Why unknown?", group.views[0]);
+  const frames = count(card.frames, "frame");
+  const period = formatTime(card.firstSeen, card.lastSeen);
+  const facts = html`
+    <strong>${seen}</strong>
+    <span class="faint"> · ${frames} · ${userText(sources.join(", "))} · ${period}</span>
+  `;
+  const why = () => showSimilarTo("Why unknown?", card.views[0]);
   return html`<article
     key=${key} class="card group" data-key=${key} data-selected=${isSelected}
-    tabindex="0" aria-label=${seen}
+    data-left=${!!departure} tabindex="0" aria-label=${seen}
   >
     <header class="row">
       <button
         class="checkbox" role="checkbox" aria-checked=${isSelected} aria-label="Select this group"
         onClick=${() => state.toggle(state.selected, key)}
       />
-      <p class="grow">
-        <strong>${seen}</strong>
-        <span class="faint"> · ${frames} · ${userText(sources.join(", "))} · ${period}</span>
+      <p class="grow" aria-live=${departure ? "polite" : null}>
+        ${departure ? html`<strong class="departure">${departureText(departure)}</strong>` : facts}
       </p>
-      <button class="quiet" aria-keyshortcuts="Alt+W" onClick=${why}>Why?</button>
+      ${departure
+        ? closeButton("Close this card", () => state.closeCard(card))
+        : html`<button class="quiet why" aria-keyshortcuts="Alt+W" onClick=${why}>Why?</button>`}
     </header>
-    <div class="pictures">${sceneButton(group)}${tilesView(group)}</div>
-    ${!isSelected && answersView([group])}
+    ${picturesView(card)}
+    ${!isSelected && answersView([card])}
   </article>`;
 }
 
-function tilesView({ key, views }) {
-  const limit = state.tileLimits.get(key) ?? INITIAL_TILES;
-  const shown = views.length > limit ? views.slice(0, limit - 1) : views;
-  const hidden = views.length - shown.length;
-  const expand = () => {
-    state.tileLimits.set(key, limit + MORE_TILES);
-    redraw("pane");
-  };
-  const props = { class: "tile", tabindex: -1, title: "Show more views", onClick: expand };
-  return html`<div class="tiles">
-    ${shown.map(tileView)}
-    ${hidden > 0 && html`<button ...${props}>+${hidden}</button>`}
-  </div>`;
+function departureText(departure) {
+  if (departure.reason === "dismissed") return "Dismissed elsewhere";
+  if (departure.reason === "dropped") return "No longer in the inbox";
+  const how = departure.reason === "answered" ? "Answered elsewhere" : "Now recognised";
+  return html`${how} as ${userText(answerName(departure))}`;
 }
 
-function tileView(view) {
-  const keepFocusWhileTyping = (event) => document.activeElement.value && event.preventDefault();
-  return html`<button
-    key=${view} class="tile omit" tabindex="-1" title="Leave this view out"
-    aria-pressed=${state.excludedViews.has(view)}
-    onMouseDown=${keepFocusWhileTyping} onClick=${() => state.toggle(state.excludedViews, view)}
-  >
-    ${samplePicture(view)}
-  </button>`;
-}
-
-function answersView(groups) {
-  const { suggestions, guesses } = groups[0];
-  const justMoved = groups.some((group) => group.justMoved);
-  const justChanged = justMoved || groups.some((group) => group.justChanged);
+function answersView(cards) {
+  const { suggestions, guesses } = cards[0];
+  const sightings = cards.flatMap((card) => card.sightingIds).join();
   const button = (type, shortcut, text, title, fields) => {
-    const onClick = ({ detail: clicks }) => {
-      // New suggestions shift all the buttons under a pointer. They change no key but their own.
-      const mayBeAccidental = clicks || type === "teach" ? justChanged : justMoved;
-      if (!mayBeAccidental && clicks < 2) state.answer(groups, type, fields);
+    const props = {
+      title,
+      onClick: () => state.answer(cards, type, fields),
+      "aria-keyshortcuts": shortcut,
+      "data-subject": `${fields?.label ?? type} ${sightings}`,
     };
-    const props = { title, onClick, "aria-keyshortcuts": shortcut, "aria-disabled": justChanged };
     return html`<button class=${type === "teach" ? "chip" : "quiet"} ...${props}>${text}</button>`;
   };
   const suggestionButton = (label, index) =>
@@ -123,7 +109,7 @@ function answersView(groups) {
   </span>`;
   const unknownTitle = "Go on calling it unknown, without asking";
   return html`<div class="answers">
-    ${nameForm("What is it?", "Teach", (label) => state.answer(groups, "teach", { label }))}
+    ${nameForm("What is it?", "Teach", (label) => state.answer(cards, "teach", { label }))}
     ${guesses.length > 0 &&
     html`<div class="row wrap guesses">
       <span class="faint">New class? It looks like</span>
@@ -143,16 +129,19 @@ function answersView(groups) {
   </div>`;
 }
 
-function selectionView(groups) {
+/** It shows a picture of each selected group, as their cards may be out of sight. */
+function selectionView(cards) {
   const clear = () => {
     state.selected.clear();
     redraw("pane");
   };
+  const covers = cards.slice(0, MAX_SELECTION_PICTURES).map(({ views }) => views[0]);
   return html`<div class="card selection">
     <div class="row">
-      <strong class="grow">${count(groups.length, "group")} selected</strong>
+      <strong class="grow">${count(cards.length, "group")} selected</strong>
+      <div class="strip">${[...new Set(covers)].map(samplePicture)}</div>
       ${closeButton("Select none", clear)}
     </div>
-    ${answersView(groups)}
+    ${answersView(cards)}
   </div>`;
 }

@@ -18,7 +18,7 @@ export function sourceProblem({ heartbeat, latest, age_s }) {
 
 /**
  * The page's state for a source: its latest `preview`, the frame that is `shown` on its `canvas`,
- * and the operator's `tool`, `press`, `choice` and `hold`.
+ * and the operator's `tool`, `press`, `outline`, `choice` and `hold`.
  */
 export function cameraOf(source) {
   if (!cameras.has(source)) {
@@ -31,8 +31,9 @@ export function cameraOf(source) {
 /** The current time on the robot's clock, which may differ from the browser's. */
 export const robotTime = (camera) => camera.preview.prediction.captured_at + previewAgeS(camera);
 
+/** By `Date`, as `performance.now` stands still while a device sleeps. */
 export const previewAgeS = ({ preview, receivedAt }) =>
-  preview.age_s + (performance.now() - receivedAt) / 1000;
+  preview.age_s + Math.abs(Date.now() - receivedAt) / 1000;
 
 async function pollPreviews(camera) {
   for (;;) {
@@ -55,12 +56,13 @@ async function pollPreviews(camera) {
 async function fetchPreview(camera) {
   const preview = await call("preview", { source: camera.source }, 4000);
   if (!preview.image) return;
-  const receivedAt = performance.now();
+  const receivedAt = Date.now();
   const binary = atob(preview.image);
   const jpeg = new Uint8Array(binary.length).map((_, index) => binary.charCodeAt(index));
   const bitmap = await createImageBitmap(new Blob([jpeg]));
   Object.assign(camera, { preview, receivedAt });
   if (camera.press) return bitmap.close();
+  camera.hold?.sightings.add(preview.prediction.sighting);
   // The caller redraws the boxes before the browser paints, so they change with the picture.
   camera.shown?.bitmap.close();
   camera.shown = { bitmap, prediction: preview.prediction };

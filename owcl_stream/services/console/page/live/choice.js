@@ -3,9 +3,9 @@
 
 import { scaleBox, sizeOf, toFractions } from "../core/boxes.js";
 import { sendLesson } from "../core/lessons.js";
-import { callOrNotify } from "../core/notices.js";
+import { request } from "../core/outcomes.js";
 import { flushRedraws, redraw } from "../core/render.js";
-import { capture } from "./teaching.js";
+import { capture, correctionFields } from "./teaching.js";
 
 const HISTORY_S = 20; // all that inference keeps
 const THUMBNAIL_PX = 128;
@@ -18,7 +18,7 @@ export function chooseObject(camera, object) {
 /** `box` is in the pixels of the frame that is shown. */
 export function chooseDrawn(camera, box) {
   const fields = { source: camera.source, box, captured_at: camera.shown.prediction.captured_at };
-  choose(camera, box, { isDrawn: true }, () => callOrNotify("add_object", fields));
+  choose(camera, box, { isDrawn: true }, () => request("Drawn box", "add_object", fields));
 }
 
 /** `track` gives the object's `sighting` and `captured_at`, or null. */
@@ -31,7 +31,7 @@ function choose(camera, box, fields, track) {
     const { sighting, captured_at: until } = tracked;
     Object.assign(choice, { sighting, seenAt: until });
     redraw("live");
-    return capture(camera.source, { sighting, since: until - HISTORY_S, until, keep: true });
+    return capture(camera.source, { sighting, since: until - HISTORY_S, until });
   };
   choice.recording = record();
   choice.recording.then((recording) => recording || clearChoice(camera, choice));
@@ -71,7 +71,7 @@ export function clearChoice(camera, choice) {
 export async function answerChoice(camera, choice, type, fields) {
   clearChoice(camera, choice);
   const recording = await choice.recording;
-  if (recording) sendLesson(type, { recording: recording.id, correct: true, ...fields });
+  if (recording) sendLesson(type, { ...correctionFields(recording, choice.sighting), ...fields });
 }
 
 const cardOf = (camera) => camera.canvas?.closest(".camera");

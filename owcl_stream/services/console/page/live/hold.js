@@ -4,7 +4,8 @@ import { sendLesson } from "../core/lessons.js";
 import { notify } from "../core/notices.js";
 import { html, redraw } from "../core/render.js";
 import { robotTime } from "./cameras.js";
-import { askForName, capture } from "./teaching.js";
+import { askAboutHold } from "./parts.js";
+import { capture } from "./teaching.js";
 
 const MIN_HOLD_MS = 500; // a shorter press is taken to be accidental
 const MAX_HOLD_S = 15; // inference keeps the last 20 s of frames
@@ -17,7 +18,8 @@ export function holdButton(camera, hasPicture, sighting) {
     const timer = setTimeout(finish, MAX_HOLD_S * 1000);
     const since = robotTime(camera);
     const field = target.closest(".below").querySelector("input");
-    camera.hold = { since, timer, field, startedAt: performance.now() };
+    const sightings = new Set([camera.shown.prediction.sighting]); // previews add to these
+    camera.hold = { since, timer, field, sightings, startedAt: performance.now() };
     redraw("live");
   };
   const stop = () => {
@@ -31,14 +33,14 @@ export function holdButton(camera, hasPicture, sighting) {
     const hold = stop();
     if (!hold) return;
     if (performance.now() - hold.startedAt < MIN_HOLD_MS) {
-      return notify("done", "Keep the button held while you show the thing.");
+      return notify("hint", "Keep the button held while you show the thing.");
     }
     const label = hold.field.value.trim();
     const period = { since: hold.since, until: robotTime(camera) };
-    const recording = await capture(camera.source, { ...period, sighting, keep: true });
-    if (!recording) return;
-    if (label) sendLesson("teach", { label, recording: recording.id });
-    else askForName("What was it?", recording);
+    const seen = sighting ? [sighting] : [...hold.sightings].filter(Boolean);
+    if (!label || seen.length !== 1) return askAboutHold(camera.source, period, seen, label);
+    const recording = await capture(camera.source, { ...period, sighting: seen[0] });
+    if (recording) sendLesson("teach", { label, recording: recording.id });
   };
   const isPress = (event) => [" ", "Enter"].includes(event.key) && !event.repeat;
   const props = {

@@ -1,8 +1,9 @@
 // The controls under the picture of a camera that finds objects.
 
 import { sendLesson } from "../core/lessons.js";
-import { html, redraw } from "../core/render.js";
+import { html } from "../core/render.js";
 import { ROLE_NAMES } from "../core/text.js";
+import { isUndoKey } from "../core/undo.js";
 import { closeButton, nameForm, userText } from "../core/widgets.js";
 import { answerChoice, clearChoice, updateChoice } from "./choice.js";
 import { holdButton } from "./hold.js";
@@ -28,17 +29,16 @@ export function summaryView(camera) {
 function ignoreUnknownsButton(camera) {
   const { source, shown: { prediction } } = camera;
   const onClick = async ({ detail: clicks }) => {
-    if (clicks > 1 || camera.isIgnoring) return;
+    if (camera.isIgnoring) return;
     // An object that appears between the press and the release is not ignored.
     const until = (clicks && camera.pressedAt) || prediction.captured_at;
     camera.isIgnoring = true;
-    const recording = await capture(source, { since: until, until, unknowns: true, keep: true });
+    const recording = await capture(source, { since: until, until, unknowns: true });
     if (recording) await sendLesson("ignore", { recording: recording.id });
     camera.isIgnoring = false;
-    redraw("live");
   };
   return html`<button
-    disabled=${!countOf(prediction.objects, "unknown")} onClick=${onClick}
+    disabled=${!countOf(prediction.objects, "unknown")} data-subject=${source} onClick=${onClick}
     onPointerDown=${() => (camera.pressedAt = prediction.captured_at)}
   >Ignore all unknown</button>`;
 }
@@ -53,9 +53,9 @@ export function choiceView(camera, isLive) {
   const clear = () => clearChoice(camera, choice);
   const why = () => explainVerdict(object, { source, sighting, captured_at: seenAt });
   const onKeyDown = (event) => {
-    // Drawing is not a lesson, so Ctrl+Z must not undo an earlier one in its place.
-    const isUndo = (event.ctrlKey || event.metaKey) && event.key === "z" && !event.target.value;
-    if (event.isComposing || !(event.key === "Escape" || (isUndo && choice.isDrawn))) return;
+    // The choice is the last action, so Ctrl+Z must not undo an earlier lesson in its place.
+    const isUndo = isUndoKey(event) && choice.isDrawn;
+    if (event.isComposing || !(event.key === "Escape" || isUndo)) return;
     event.stopPropagation();
     clear();
   };
@@ -73,8 +73,10 @@ export function choiceView(camera, isLive) {
     ${nameForm("Its name", "Teach", (label) => answer("teach", { label }))}
     <div class="row wrap">
       ${holdButton(camera, isInView, sighting)}
-      <button onClick=${() => answer("ignore")}>Ignore</button>
-      <button onClick=${() => answer("mark_unknown")}>${ROLE_NAMES.unknown}</button>
+      <button data-subject="ignore" onClick=${() => answer("ignore")}>Ignore</button>
+      <button data-subject="unknown" onClick=${() => answer("mark_unknown")}>
+        ${ROLE_NAMES.unknown}
+      </button>
     </div>
   </div>`;
 }

@@ -60,10 +60,16 @@ function finishPress(camera, press) {
   if (!press.isDrag) {
     const object = !camera.preview.whole_frame && pressedObject(prediction, press);
     if (object) chooseObject(camera, object);
-  } else if (press.tool === "region") setDraggedRegion(camera, draggedBox(press));
-  else if (Math.min(...draggedSizePx(press)) >= MIN_DRAG_PX) {
-    chooseDrawn(camera, scaleBox(draggedBox(press), [prediction.width, prediction.height]));
+  } else if (Math.min(...draggedSizePx(press)) >= MIN_DRAG_PX) {
+    finishDrag(camera, press.tool, draggedBox(press));
   }
+}
+
+/** `box` is in fractions of the picture. */
+export function finishDrag(camera, tool, box) {
+  const { width, height } = camera.shown.prediction;
+  if (tool === "region") setDraggedRegion(camera, box);
+  else chooseDrawn(camera, scaleBox(box, [width, height]));
 }
 
 /** The object whose label was pressed, or else the smallest one under the pointer. */

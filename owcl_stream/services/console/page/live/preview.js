@@ -5,6 +5,7 @@ import { html, redraw } from "../core/render.js";
 import { userText } from "../core/widgets.js";
 import { boxesView } from "./boxes.js";
 import { paint } from "./cameras.js";
+import { OUTLINE_HINT, outlineView, startOutline } from "./outline.js";
 import { draggedBox, pointerHandlers } from "./pointer.js";
 import { isWholeFrame, resetRegionButton } from "./region.js";
 
@@ -26,7 +27,7 @@ export function previewView(camera, isLive) {
 }
 
 function overlayView(camera) {
-  const { press, tool, preview, shown: { prediction } } = camera;
+  const { press, tool, outline, preview, shown: { prediction } } = camera;
   const dragged = press?.isDrag && draggedBox(press);
   const isNewRegion = dragged && press.tool === "region";
   const region = isNewRegion ? boxStyle(dragged) : regionStyle(preview.region);
@@ -38,8 +39,9 @@ function overlayView(camera) {
     <div>${Object.entries(preview.zones).map(zoneView)}</div>
     ${!preview.whole_frame && boxesView(camera)}
     ${dragged && !isNewRegion && html`<div class="drawn" style=${boxStyle(dragged)} />`}
+    ${outline && outlineView(camera)}
     ${prediction.omitted > 0 && html`<p class="omitted">${prediction.omitted} more not shown</p>`}
-    ${tool && !press && html`<p class="hint">${TOOLS[tool].hint}</p>`}
+    ${tool && !press && html`<p class="hint">${outline ? OUTLINE_HINT : TOOLS[tool].hint}</p>`}
   `;
 }
 
@@ -50,9 +52,10 @@ export function toolButtons(camera) {
   const { whole_frame, region } = camera.preview;
   const toolButton = (tool) => {
     const isOn = camera.tool === tool;
-    const toggle = () => {
+    const toggle = ({ detail: clicks, target }) => {
       camera.tool = isOn ? null : tool;
       redraw("live");
+      if (camera.tool && !clicks) startOutline(camera, target);
     };
     const props = { "aria-pressed": isOn, onClick: toggle };
     return html`<button class="quiet" ...${props}>${TOOLS[tool].name}</button>`;

@@ -17,9 +17,25 @@ const PROBLEM_TEXTS = {
 };
 
 export function liveView() {
-  if (robot.sources.length) return robot.sources.map(cameraView);
+  if (robot.sources.length) return [cameraLinks(), robot.sources.map(cameraView)];
   if (robot.inference === "connecting") return html`<p class="empty">Connecting…</p>`;
   return emptyState("No cameras", "Their pictures appear here when the robot runs.");
+}
+
+/** Only the first camera may be in sight, so each has a button that scrolls to it. */
+function cameraLinks() {
+  if (robot.sources.length < 2) return null;
+  const linkView = ({ heartbeat: { source } }, index) => {
+    const card = () => document.querySelectorAll(".camera")[index];
+    const show = () => card().scrollIntoView({ block: "nearest" });
+    return html`<button class="chip" title=${source} onClick=${show}>
+      <span class="line">${userText(source)}</span>
+    </button>`;
+  };
+  return html`<div class="row camera-links">
+    <strong>${robot.sources.length} cameras</strong>
+    ${robot.sources.map(linkView)}
+  </div>`;
 }
 
 function cameraView(status) {
@@ -33,7 +49,7 @@ function cameraView(status) {
   const findsObjects = camera.preview?.whole_frame === false;
   const cardStatus = problem ? "no-picture" : findsObjects ? "objects" : prediction.steady_status;
   const problemPart = problem && problemView(problem, isUp && error);
-  if (problem) camera.press = null; // the picture takes no release now
+  if (problem) camera.press = camera.outline = null; // the picture takes no input now
   return html`<article key=${source} class="card camera" data-status=${cardStatus}>
     <header class="row">
       <div class="grow">
@@ -51,13 +67,14 @@ function cameraView(status) {
 const blankPreview = () => html`<div class="view" style=${{ "--aspect": 4 / 3 }} />`;
 
 function problemView(problem, error) {
-  return html`<div class="below">
+  return html`<div class="below judgement">
     <p class="verdict">${PROBLEM_TEXTS[problem]}</p>
     ${error && html`<p class="faint">${error}</p>`}
   </div>`;
 }
 
-const verdictPart = ({ shown }) => html`<div class="below">${verdictView(shown.prediction)}</div>`;
+const verdictPart = ({ shown }) =>
+  html`<div class="below judgement">${verdictView(shown.prediction)}</div>`;
 
 function holdPart(camera, hasPicture) {
   const focusButton = (_, form) => form.elements[1].focus();
