@@ -149,7 +149,7 @@ class Client(LearnerApi):
         if isinstance(sighting, Prediction) and not sighting.objects:
             raise OwclError("the prediction has no object to correct", code="not_found")
         id = sighting.sighting if isinstance(sighting, DetectedObject | Prediction) else sighting
-        return self.teach(label, sightings=[id], correct=True)
+        return self.label([id], label, correct=True)
 
     def _events(
         self, source: str | None, stale_after_s: float, deadline: float

@@ -19,21 +19,26 @@ log = logging.getLogger(__name__)
 
 
 def share(
-    path: Annotated[Path, Argument(metavar="FILE", help="A new file, such as mugs.owcl.")],
+    path: Annotated[Path, Argument(help="A new file, such as mugs.owcl; or a data set's folder.")],
+    format: Annotated[
+        sharing.Format | None,
+        Option(help="A file for another robot, or a kind of data set.", show_default="owcl"),
+    ] = None,
     names: Annotated[
         list[str] | None, Option("--class", metavar="NAME", help="Only this class. Repeatable.")
     ] = None,
     images: Annotated[bool, Option(help="Include the images.")] = True,
-    as_folders: Annotated[
-        bool, Option("--folders", help="Write a folder of images for each class, inside FILE.")
-    ] = False,
+    as_folders: Annotated[bool, Option("--folders", help="The same as --format folders.")] = False,
     state: StateOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Write the taught classes to a file for another robot."""
-    if as_folders and not images:
-        raise OwclError("--folders writes only images", "leave out --no-images")
-    written = sharing.write(State(state), path.expanduser(), names or [], images, as_folders)
+    """Write the taught classes for another robot, or as a data set."""
+    if as_folders and format not in (None, "folders"):
+        raise OwclError(f"--folders contradicts --format {format}", "leave one out")
+    format = "folders" if as_folders else format or "owcl"
+    if format != "owcl" and not images:
+        raise OwclError("a data set needs its images", "leave out --no-images")
+    written = sharing.write(State(state), path.expanduser(), names or [], images, format)
     rows = ({"class": c.name or f"({c.role})", "samples": c.samples, "in": c.path} for c in written)
     output.rows(written, rows, as_json)
 

@@ -1,5 +1,6 @@
 """A program that acts on what a pipeline sees. These tests share one, on the program's frames."""
 
+import json
 import re
 import subprocess
 import sys
@@ -15,7 +16,9 @@ import zmq
 from msgspec.structs import replace
 
 from owcl_stream import Client, OwclError, Pipeline
+from owcl_stream.protocol import replies, requests
 from owcl_stream.storage.state import State
+from owcl_stream.tools import sharing
 from tests.command import connect, eventually
 from tests.things import COLOURS, box_at, scene
 
@@ -104,7 +107,7 @@ def test_events_tell_what_appears_is_renamed_and_leaves_and_each_has_its_picture
         assert what == ("appeared", None)
         picture = client.picture(event)
         assert (picture.shape, colour_in(picture, event.object.box)) == ((300, 400, 3), "yellow")
-        eventually(lambda: client.correct(event, "sponge"))
+        client.correct(event, "sponge")
         event, what = next_event()
         assert (what, event.previous.steady_status) == (("changed", "sponge"), "unknown")
         del things["yellow"]
@@ -116,6 +119,37 @@ def test_events_tell_what_appears_is_renamed_and_leaves_and_each_has_its_picture
                 if each["object"]["box"][0] > 290 and each["object"]["box"][1] < 30:
                     published.append((each["kind"], each["object"]["steady_label"]))
     assert published == [("appeared", None), ("changed", "sponge"), ("left", "sponge")]
+
+
+def exported_scene(state, label, folder):
+    """The one scene in the class's COCO export, and the box in it."""
+    sharing.write(State(state), folder, [label], True, "coco")
+    coco = json.loads((folder / "annotations" / "instances_train.json").read_bytes())
+    (image,) = [each for each in coco["images"] if each["file_name"].startswith("scene-")]
+    (annotation,) = [each for each in coco["annotations"] if each["image_id"] == image["id"]]
+    picture = PIL.Image.open(folder / "images" / "train" / image["file_name"])
+    return np.asarray(picture).astype(int), annotation["bbox"]
+
+
+def test_a_sighting_is_corrected_in_its_first_frame_and_exported_in_its_scene(
+    pipeline, state, tmp_path
+):
+    frame = scene({"pink": (220, 40)})
+    pipeline.correct(pipeline.classify(frame), "eraser")
+    assert pipeline.classify(frame).label == "eraser"
+    picture, box = exported_scene(state, "eraser", tmp_path)
+    assert box == pytest.approx([220, 40, 64, 64], abs=5)
+    assert np.abs(picture - frame).mean() < 5
+
+
+def test_what_is_taught_by_recording_the_camera_is_exported_in_its_scene(pipeline, state, tmp_path):
+    with filming(pipeline, {"cyan": (100, 180)}) as things:
+        record = requests.Record("program", seconds=0.3)
+        clips = eventually(lambda: pipeline._send("control", record, replies.Recording).clips)
+    pipeline._ask(requests.Teach("lid", clips=clips), replies.Learned)
+    picture, box = exported_scene(state, "lid", tmp_path)
+    assert box == pytest.approx([100, 180, 64, 64], abs=5)
+    assert np.abs(picture - scene(things)).mean() < 5
 
 
 def test_waiting_for_a_label_heeds_the_zone_and_the_time(pipeline):
