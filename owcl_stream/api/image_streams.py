@@ -42,7 +42,6 @@ class ImageStreams:
         self._photos = _Stream(_DEFAULT_SOURCE, "photos")
         self._default = _Stream(_DEFAULT_SOURCE, "default")
         self._named: dict[str, _Stream] = {}  # the most recently used last
-        self._last_shape: tuple[int, ...] = ()
         self._last_thumbnail: Image = np.zeros((_CELLS, _CELLS, 3), np.uint8)
 
     def photos(self, pictures: Iterable[InputImage], head: Head) -> list[Prediction]:
@@ -69,10 +68,9 @@ class ImageStreams:
         """
         stream, thumbnail = self._default, resized(picture.pixels, _CELLS, _CELLS)
         looks_the_same = cv2.absdiff(thumbnail, self._last_thumbnail).max() <= _MAX_CELL_CHANGE
-        is_photo = picture.pixels.shape != self._last_shape
-        self._last_shape, self._last_thumbnail = picture.pixels.shape, thumbnail
+        self._last_thumbnail = thumbnail
         numbered = [(picture, next(stream.numbers))]
-        (prediction,) = self._predict(stream, numbered, head, is_photo)
+        (prediction,) = self._predict(stream, numbered, head)
         if _is_outvoted(prediction) and not looks_the_same:
             (prediction,) = self._predict(stream, numbered, head, is_photo=True)
         return stream.presence.with_events(prediction)

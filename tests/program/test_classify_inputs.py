@@ -61,7 +61,6 @@ def test_files_and_batches_are_judged_alone_but_a_cameras_arrays_are_tracked(tau
     alone = [*taught.classify([picture] * 2), taught.classify(images.encode(picture))]
     assert len({each.sighting for each in [first, *alone]}) == 4
     assert taught.classify(picture).sighting == first.sighting
-    assert taught.classify(picture[:60]).sighting != first.sighting
 
 
 def test_an_unrelated_picture_never_gets_the_steady_label_of_the_one_before(bundle, state):
