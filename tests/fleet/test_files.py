@@ -62,7 +62,7 @@ def test_class_folders_can_be_taught_again(owcl, taught, tmp_path):
     owcl("share", folder := tmp_path / "out" / "classes", "--folders")
     assert len(list((tmp_path / "out").rglob("*.jpg"))) == 12
     owcl("teach", folder, "--state", tmp_path / "there")
-    assert sample_counts(Recognizer(tmp_path / "there")) == {"red": 6, "_.._Grün": 6}
+    assert sample_counts(Recognizer(tmp_path / "there")) == {"red": 6, "../Grün": 6}
 
 
 def test_folder_names_are_safe_and_distinct():

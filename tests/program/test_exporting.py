@@ -112,3 +112,13 @@ def test_an_export_without_images_or_into_a_used_folder_is_refused(recognizer, s
     assert [each.objects for each in boxed.read(tmp_path / "out").images] == [
         [("mug", (0, 0, 1, 1))]
     ]
+
+
+def test_the_class_names_may_be_saved_again_by_a_spreadsheet(tmp_path):
+    (tmp_path / "a_b").mkdir()
+    (file := tmp_path / folder_labels.FILE).write_text("Label;Folder;\r\n'=a/b;a_b;\r\n;;\r\n")
+    assert folder_labels.read(tmp_path) == {"a_b": "=a/b"}
+    for content, cause in [("a_b,a/b", "no header"), ("folder,label\na_b", "line 2: .* empty")]:
+        file.write_text(content)
+        with pytest.raises(OwclError, match=cause):
+            folder_labels.read(tmp_path)

@@ -8,20 +8,22 @@ from pathlib import Path
 from owcl_stream.domain import labels
 from owcl_stream.domain.errors import OwclError, reason
 from owcl_stream.sources import disk
+from owcl_stream.sources.datasets import text
 from owcl_stream.sources.frame import printable
 
 FILE = "class-names.csv"
 _COLUMNS = ["folder", "label"]
+_DELIMITERS = ",;\t"  # a spreadsheet saves with that of its language
 _TEXT_MARK = "'"  # without it, a spreadsheet takes `=1+1` for a formula, and `007` for a number
 
 
 def encode(by_folder: Mapping[str, str]) -> bytes:
-    text = io.StringIO()
-    writer = csv.writer(text)
+    content = io.StringIO()
+    writer = csv.writer(content)
     writer.writerow(_COLUMNS)
     for row in by_folder.items():
         writer.writerow(cell if cell[0].isalpha() else _TEXT_MARK + cell for cell in row)
-    return text.getvalue().encode("utf-8-sig")
+    return content.getvalue().encode("utf-8-sig")
 
 
 def read(root: Path) -> dict[str, str]:
@@ -31,9 +33,7 @@ def read(root: Path) -> dict[str, str]:
     by_key = {}
     for number, row in _rows(file):
         try:
-            if len(row) != len(_COLUMNS):
-                raise OwclError("it needs a folder and a label", "separate them with a comma")
-            folder, label = (cell.strip().removeprefix(_TEXT_MARK) for cell in row)
+            folder, label = (row.get(column, "").removeprefix(_TEXT_MARK) for column in _COLUMNS)
             by_key[labels.key(folder)] = labels.clean(label)
         except OwclError as error:
             cause = f"{printable(file)}, line {number}: {error.cause}"
@@ -42,17 +42,18 @@ def read(root: Path) -> dict[str, str]:
     return {name: by_key[key] for name, key in keys.items() if key in by_key}
 
 
-def _rows(file: Path) -> list[tuple[int, list[str]]]:
+def _rows(file: Path) -> list[tuple[int, dict[str, str]]]:
     """The rows below the header that are not empty, each with the number of its line."""
-    try:
-        lines = csv.reader(
-            disk.read_bytes(file).decode("utf-8-sig").splitlines(), skipinitialspace=True
-        )
-        rows = [(lines.line_num, row) for row in lines if "".join(row).strip()]
-    except (UnicodeError, csv.Error) as error:
-        cause = f"{printable(file)} cannot be read: {reason(error)}"
-        raise OwclError(cause, "save it as CSV in UTF-8") from None
-    if not rows or [cell.strip().lower() for cell in rows[0][1]] != _COLUMNS:
-        cause = f"{printable(file)} does not begin with the line {','.join(_COLUMNS)}"
-        raise OwclError(cause, "save it as CSV with commas")
-    return rows[1:]
+    content = text.read(file).splitlines()
+    for delimiter in _DELIMITERS:
+        lines = csv.reader(content, delimiter=delimiter, skipinitialspace=True)
+        rows = ([cell.strip() for cell in row] for row in lines if "".join(row).strip())
+        try:
+            for row in rows:
+                if set(_COLUMNS) <= set(header := [cell.lower() for cell in row]):
+                    return [(lines.line_num, dict(zip(header, row, strict=False))) for row in rows]
+        except csv.Error as error:
+            cause = f"{printable(file)} is not valid CSV: {reason(error)}"
+            raise OwclError(cause, "look for a quote that is not closed") from None
+    cause = f"{printable(file)} has no header with the columns {' and '.join(_COLUMNS)}"
+    raise OwclError(cause, "add it, or remove the file")

@@ -6,7 +6,7 @@ from pathlib import Path
 from owcl_stream.api.local_client import LocalClient
 from owcl_stream.protocol.replies import ClassContents
 from owcl_stream.sources.datasets import folder_labels
-from owcl_stream.sources.datasets.annotations import split_named
+from owcl_stream.sources.datasets.splits import split_named
 from owcl_stream.storage import class_folders
 from owcl_stream.tools.exporting.files import write_file
 
