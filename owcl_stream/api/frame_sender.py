@@ -11,6 +11,7 @@ from owcl_stream.domain.errors import OwclError, Unanswered
 from owcl_stream.domain.events import Prediction
 from owcl_stream.protocol.sockets import open_socket
 from owcl_stream.sources import pushed
+from owcl_stream.sources.gain import AutoGain
 
 
 class FrameSender:
@@ -18,6 +19,7 @@ class FrameSender:
 
     def __init__(self, name: str, address: str) -> None:
         self._name, self._lock, self._numbers = name, threading.Lock(), itertools.count()
+        self.gain = AutoGain()
         self._socket = open_socket(zmq.PUSH, limits={zmq.CONFLATE: 1})  # it queues only the newest
         self._socket.connect(address)
 

@@ -19,6 +19,7 @@ from owcl_stream.head.base import Head
 from owcl_stream.perception.crops import resized
 from owcl_stream.perception.detections import Detections
 from owcl_stream.perception.pipeline import PerceptionPipeline
+from owcl_stream.sources.gain import AutoGain
 
 _DEFAULT_SOURCE = "recognizer"
 _MAX_STREAMS = 256  # beyond this, the one that has been unused for longest is forgotten
@@ -29,19 +30,20 @@ _MAX_CELL_CHANGE = 24
 
 
 @dataclass
-class _Stream:
+class ImageStream:
     source: str  # as its predictions show it
     key: str  # in the perception pipeline
     numbers: Iterator[int] = field(default_factory=itertools.count)
     presence: Presence = field(default_factory=Presence)
+    gain: AutoGain = field(default_factory=AutoGain)
 
 
 class ImageStreams:
     def __init__(self, pipeline: PerceptionPipeline) -> None:
         self._pipeline = pipeline
-        self._photos = _Stream(_DEFAULT_SOURCE, "photos")
-        self._default = _Stream(_DEFAULT_SOURCE, "default")
-        self._named: dict[str, _Stream] = {}  # the most recently used last
+        self._photos = ImageStream(_DEFAULT_SOURCE, "photos")
+        self._default = ImageStream(_DEFAULT_SOURCE, "default")
+        self._named: dict[str, ImageStream] = {}  # the most recently used last
         self._last_thumbnail: Image = np.zeros((_CELLS, _CELLS, 3), np.uint8)
 
     def photos(self, pictures: Iterable[InputImage], head: Head) -> list[Prediction]:
@@ -50,14 +52,20 @@ class ImageStreams:
         predictions = self._predict(self._photos, numbered, head, is_photo=True)
         return [Presence().with_events(prediction) for prediction in predictions]
 
-    def frames(self, pictures: Iterable[InputImage], head: Head, name: str) -> list[Prediction]:
-        """Judge the pictures as the next frames of the stream with this name."""
+    def named(self, name: str) -> ImageStream:
+        """The stream with this name, which is new if it has not been used."""
         if not isinstance(name, str):
             raise OwclError(f"{reprlib.repr(name)} cannot name a stream", "give a string")
-        stream = self._named.pop(name, None) or _Stream(name, f"stream {name}")
+        stream = self._named.pop(name, None) or ImageStream(name, f"stream {name}")
         self._named[name] = stream
         if len(self._named) > _MAX_STREAMS:
             self._pipeline.reset(self._named.pop(next(iter(self._named))).key)
+        return stream
+
+    def frames(
+        self, pictures: Iterable[InputImage], head: Head, stream: ImageStream
+    ) -> list[Prediction]:
+        """Judge the pictures as the stream's next frames."""
         predictions = self._predict(stream, zip(pictures, stream.numbers, strict=False), head)
         return [stream.presence.with_events(prediction) for prediction in predictions]
 
@@ -77,7 +85,7 @@ class ImageStreams:
 
     def _predict(
         self,
-        stream: _Stream,
+        stream: ImageStream,
         numbered: Iterable[tuple[InputImage, int]],
         head: Head,
         is_photo: bool = False,

@@ -14,8 +14,9 @@ from numpy.typing import ArrayLike
 from owcl_stream.domain.arrays import Image
 from owcl_stream.domain.boxes import Box, checked_box
 from owcl_stream.domain.errors import OwclError
-from owcl_stream.sources import images
-from owcl_stream.sources.frame import printable, require_path
+from owcl_stream.sources import files, images
+from owcl_stream.sources.frame import printable
+from owcl_stream.sources.gain import AutoGain
 
 ImageFile = str | os.PathLike[str] | bytes  # its path, or its content
 AnyImage = Image | PIL.Image.Image | ImageFile
@@ -30,14 +31,17 @@ class InputImage:
     file: str | None = None
 
     @classmethod
-    def of(cls, image: AnyImage, boxes: Boxes, name: str = "the image") -> "InputImage":
+    def of(
+        cls, image: AnyImage, boxes: Boxes, gain: AutoGain | None, name: str = "the image"
+    ) -> "InputImage":
+        """The frames of one stream share a `gain`, which converts pixels of 16 bits."""
         checked = None if boxes is None else [checked_box(box) for box in _listed(boxes)]
         if isinstance(image, str | os.PathLike):
-            require_path(path := Path(image).expanduser())
-            return cls(images.decode(path, printable(path)), checked, printable(path))
+            files.require_entry(path := Path(image).expanduser())
+            return cls(images.decode(path, printable(path), gain), checked, printable(path))
         if isinstance(image, bytes | bytearray | memoryview):
-            return cls(images.decode(io.BytesIO(image), name), checked)
-        return cls(images.check_array(image), checked)
+            return cls(images.decode(io.BytesIO(image), name, gain), checked)
+        return cls(images.check_array(image, gain), checked)
 
 
 def is_file(image: object) -> bool:
@@ -49,7 +53,9 @@ def is_batch(image: object) -> bool:
     return isinstance(image, Iterable) and not is_file(image) and getattr(image, "ndim", 4) >= 4
 
 
-def batch_of(batch: Iterable[AnyImage], boxes: Iterable[Boxes] | None) -> Iterator[InputImage]:
+def batch_of(
+    batch: Iterable[AnyImage], boxes: Iterable[Boxes] | None, gain: AutoGain | None
+) -> Iterator[InputImage]:
     """Decode one image at a time, so that a batch of files may be larger than the memory."""
     if boxes is None:
         pairs: Iterable[tuple[AnyImage, Boxes]] = ((image, None) for image in batch)
@@ -60,7 +66,7 @@ def batch_of(batch: Iterable[AnyImage], boxes: Iterable[Boxes] | None) -> Iterat
             raise OwclError(cause, "give None for an image that the finder should search")
         pairs = zip(batch, boxes, strict=True)
     for number, (image, own) in enumerate(pairs, start=1):
-        yield InputImage.of(image, own, f"image {number}")
+        yield InputImage.of(image, own, gain, f"image {number}")
 
 
 def _listed(boxes: Iterable[Item]) -> list[Item]:

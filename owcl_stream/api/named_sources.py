@@ -8,7 +8,7 @@ import msgspec
 
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.perception.crops import WHOLE_FRAME, check_region, check_zones, parse_region
-from owcl_stream.sources.spec import SourceSpec, check_fps
+from owcl_stream.sources.spec import SourceSpec, check_fps, parse_size
 from owcl_stream.sources.tls import Trust
 
 _NAME = re.compile(r"[^\W\d][\w -]{0,63}(?<! )")  # never matches an index, address or path
@@ -17,6 +17,7 @@ _NAME = re.compile(r"[^\W\d][\w -]{0,63}(?<! )")  # never matches an index, addr
 class SourceTable(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     address: str | int
     region: str | tuple[float, float, float, float] | None = None
+    size: str | None = None
     fps: float | None = None
     reuse: bool | None = None
     certificate: str | None = None
@@ -67,6 +68,7 @@ def spec_of(name: str, table: SourceTable) -> SourceSpec:
         check_fps(table.fps),
         table.reuse is not False,
         name=name,
+        size=parse_size(table.size),
         trust=Trust(certificate, table.server_name) if certificate or table.server_name else None,
         zones=check_zones(table.zones.items()),
     )

@@ -124,13 +124,15 @@ class Pipeline(Client):
 
     def push(self, image: AnyImage, boxes: Boxes = None, *, stream: str | None = None) -> None:
         """Give a stream its next frame, without waiting. As a camera's, it may be dropped."""
-        self._sender(stream).push(InputImage.of(image, boxes))
+        sender = self._sender(stream)
+        sender.push(InputImage.of(image, boxes, sender.gain))
 
     def classify(
         self, image: AnyImage, boxes: Boxes = None, *, stream: str | None = None
     ) -> Prediction:
         """Give a stream its next frame, and return the prediction, once every object is judged."""
-        sender, picture = self._sender(stream), InputImage.of(image, boxes)
+        sender = self._sender(stream)
+        picture = InputImage.of(image, boxes, sender.gain)
         self._wait_for_the_last_lesson()
         prediction = sender.classify(picture, self._running_thread(), self._timeout_s)
         return replace(prediction, file=picture.file)

@@ -84,13 +84,15 @@ class Recognizer(LearnerApi):
         The frames of one `stream` are tracked as sightings. Without a stream, files and the images
         of a batch are each judged alone, and arrays are tracked while they show the same thing.
         """
+        named = None if stream is None else self._streams.named(stream)
+        gain = named.gain if named else None
         if is_batch(image):
-            pictures = batch_of(image, boxes)
+            pictures = batch_of(image, boxes, gain)
         else:
-            pictures = iter([InputImage.of(image, boxes)])
+            pictures = iter([InputImage.of(image, boxes, gain)])
         head = self._current_head()
-        if stream is not None:
-            predictions = self._streams.frames(pictures, head, stream)
+        if named:
+            predictions = self._streams.frames(pictures, head, named)
         elif is_batch(image) or is_file(image):
             predictions = self._streams.photos(pictures, head)
         else:

@@ -35,7 +35,12 @@ def run(
         Option(metavar="L,T,W,H", help="A region as fractions: one for all sources, or one each."),
     ] = None,
     zone: options.ZoneOption = None,
-    fps: Annotated[float | None, Option(help="Play recordings at this rate, as if live.")] = None,
+    size: Annotated[
+        str | None, Option(metavar="WxH", help="The frame size to ask of local cameras.")
+    ] = None,
+    fps: Annotated[
+        float | None, Option(help="A camera's rate; or play recordings at it, as if live.")
+    ] = None,
     reuse: Annotated[bool, Option(help="Skip the models for what has not changed.")] = True,
     jsonl: Annotated[
         Path | None, Option(metavar="FILE", help="Append the predictions to this file.")
@@ -142,6 +147,7 @@ def run(
     specs = [named_sources.resolve(address) for address in source]
     keys = network.check_addresses([spec.where for spec in specs], listen, key, allow)
     specs = sources.apply_options(specs, roi or [], fps, reuse, is_explicit)
+    specs = sources.apply_size(specs, size, is_explicit("size"))
     specs = [replace(spec, zones=spec.zones | parse_zones(zone or [])) for spec in specs]
     robot_state = State(state)
     regions = Regions(robot_state.regions)

@@ -23,9 +23,12 @@ from owcl_stream.protocol import curve, ipc
 from owcl_stream.protocol.keys import KeyPaths
 from owcl_stream.sources import images
 from owcl_stream.sources.frame import Damaged, Frame, no_frames
+from owcl_stream.sources.gain import AutoGain
+from owcl_stream.sources.silence import SilenceLimit
 
 SCHEMES = (ipc.SCHEME, curve.SCHEME)
 SILENCE_S = 5.0
+_UNKNOWN_RATE_FACTOR = 6  # of that limit, until a sender has shown its rate
 _POLL_MS = 100
 _LIMITS: dict[int, int] = {zmq.LINGER: 0, zmq.MAXMSGSIZE: 64 * 2**20, zmq.RCVHWM: 4}
 _MAX_PATH_BYTES = 103  # macOS's limit; Linux allows 107
@@ -80,6 +83,7 @@ class PushedSource:
         self._keys = keys if address.startswith(curve.SCHEME) else None
         self._authenticator: curve.CurveAuthenticator | None = None
         self._socket: zmq.Socket[bytes] | None = None
+        self._gain = AutoGain()
         self._fault, self._damage, self._next_message_at = "", Damaged(""), 0.0
 
     def frames(self) -> Iterator[Frame | Damaged]:
@@ -89,12 +93,14 @@ class PushedSource:
         except (OwclError, OSError) as error:
             problem = as_owcl_error(error)
             raise no_frames(self.name, problem.cause, problem.hint) from None
+        limit = SilenceLimit(SILENCE_S, initial_s=_UNKNOWN_RATE_FACTOR * SILENCE_S)
         deadline, cause = time.monotonic() + SILENCE_S, "nothing is pushed to it"
         while time.monotonic() < deadline:
             if self._is_ready(socket):
                 yield (frame := self._frame(socket.recv(copy=False).buffer))
                 if isinstance(frame, Frame):
-                    deadline, cause = time.monotonic() + SILENCE_S, "nothing is pushed to it"
+                    limit.note_frame()
+                    deadline, cause = time.monotonic() + limit.seconds, "nothing is pushed to it"
                 else:
                     cause = self._fault
         raise no_frames(self.name, cause)
@@ -136,7 +142,8 @@ class PushedSource:
     def _frame(self, data: memoryview) -> Frame | Damaged:
         try:
             message = msgspec.msgpack.decode(data, type=_PushedMessage)
-            pixels = _file_pixels(message) if message.encoding == "file" else _raw_pixels(message)
+            is_file = message.encoding == "file"
+            pixels = _file_pixels(message, self._gain) if is_file else _raw_pixels(message)
             return Frame(pixels, still=message.still, stamp=_stamp(message), boxes=_boxes(message))
         except (ValueError, RecursionError, OwclError, msgspec.DecodeError) as error:
             self._fault = f"a message is malformed ({reason(error)[:200]})"
@@ -146,7 +153,7 @@ class PushedSource:
         return self._damage
 
 
-def _file_pixels(message: _PushedMessage) -> Callable[[], Image]:
+def _file_pixels(message: _PushedMessage, gain: AutoGain) -> Callable[[], Image]:
     """Check the file's header now, and decode it later, as most frames may be dropped."""
     file = io.BytesIO(message.image)
     try:
@@ -155,12 +162,12 @@ def _file_pixels(message: _PushedMessage) -> Callable[[], Image]:
     except Exception:  # decoders raise all kinds of exception on damaged data
         raise ValueError("`image` is no JPEG or PNG, and raw pixels need an `encoding`") from None
     _check_size(*size)
-    return partial(_decode, file)
+    return partial(_decode, file, gain)
 
 
-def _decode(file: io.BytesIO) -> Image:
+def _decode(file: io.BytesIO, gain: AutoGain) -> Image:
     try:
-        return images.decode(file, "`image`")
+        return images.decode(file, "`image`", gain)
     except OwclError:  # a fixed message, so that it is logged only once
         raise OwclError("its `image` is damaged or cut short") from None
 

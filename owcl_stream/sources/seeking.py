@@ -16,7 +16,7 @@ def read_frame(path: Path, position_s: float | None) -> Image:
         return images.decode(path, printable(path))
     try:
         for may_seek in (True, False):  # in a file with no index, a seek fails or goes too far
-            with av.open(str(path.absolute()), metadata_errors="replace") as container:
+            with video.open_file(path) as container:
                 if may_seek and not _seek(container, position_s):
                     continue
                 for frame in video.decode(container, live=False):
@@ -24,7 +24,7 @@ def read_frame(path: Path, position_s: float | None) -> Image:
                         return frame.image
                     if (frame.seconds or 0.0) > position_s:
                         break
-    except (av.FFmpegError, ValueError) as error:
+    except (av.FFmpegError, OSError, ValueError) as error:
         raise OwclError(f"{printable(path)} cannot be read: {reason(error)}") from None
     raise OwclError(f"{printable(path)} has no frame at {position_s:g} s", code="not_found")
 

@@ -93,3 +93,12 @@ def test_an_unrelated_picture_never_gets_the_steady_label_of_the_one_before(bund
 def test_bad_input_is_named(taught, arguments, cause):
     with pytest.raises(OwclError, match=cause):
         taught.classify(*arguments)
+
+
+def test_a_streams_frames_of_16_bits_share_their_brightness(taught):
+    """Alone, the dim frame is taken for one of 8 bits. After a frame of 10 bits, it is dim."""
+    dim = view("red").astype(np.uint16)
+    bright, in_the_stream = taught.classify([4 * dim, dim], stream="ten bits")
+    (alone,) = taught.classify([dim])
+    assert alone.score == pytest.approx(bright.score, abs=0.01)
+    assert in_the_stream.score < bright.score - 1

@@ -8,7 +8,7 @@ from owcl_stream.api import named_sources
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.domain.words import count
 from owcl_stream.perception.crops import WHOLE_FRAME, parse_region
-from owcl_stream.sources.spec import SourceSpec, check_fps
+from owcl_stream.sources.spec import SourceSpec, check_fps, parse_size
 
 
 def apply_options(
@@ -30,4 +30,18 @@ def apply_options(
             key for key in values if is_explicit(key) or not named_sources.has_setting(spec, key)
         ]
         updated.append(replace(spec, **{key: values[key] for key in fields}))
+    return updated
+
+
+def apply_size(sources: list[SourceSpec], text: str | None, is_explicit: bool) -> list[SourceSpec]:
+    """`--size` is for the local cameras among the sources, with the same order of precedence."""
+    if not (size := parse_size(text)):
+        return sources
+    if is_explicit and not any(spec.is_local_camera for spec in sources):
+        hint = "set another source's size in the camera's own settings"
+        raise OwclError("--size is only for a local camera", hint)
+    updated = []
+    for spec in sources:
+        takes_it = spec.is_local_camera and (is_explicit or not spec.size)
+        updated.append(replace(spec, size=size) if takes_it else spec)
     return updated
