@@ -12,6 +12,7 @@ from owcl_stream.runtime import locate
 from owcl_stream.runtime.bundle import DEFAULT_MODEL, Bundle
 from owcl_stream.services.learner import binding
 from owcl_stream.storage.state import State
+from owcl_stream.tools import class_tables
 from owcl_stream.tools.jobs import PRODUCT, DetectionJob, EvaluationJob, Figures
 
 _COLUMNS = {
@@ -77,6 +78,8 @@ def tables(results: dict[str, Any]) -> Iterator[tuple[str, list[dict[str, str]]]
             if measured and (deviation := overall["open_set_accuracy"]["sd"]) is not None:
                 rows[-1]["accuracy"] += f" ± {deviation:.3f}"
         yield f"{result['data']}, {result['protocol']}", rows
+        if "by_class" in result:
+            yield from class_tables.tables(result["by_class"])
     if len(results["results"]) > 1:
         rows = [_row(name, means or {}) for name, means in results["mean"].items()]
         yield f"mean of the {len(results['results'])}", rows
