@@ -129,9 +129,12 @@ def test_a_state_is_tested_as_it_is_and_left_as_it_was(owcl, recognizer, state, 
     assert (named > 5, labels[ODD].count("blue") > 0) == (True, True)
     assert found["known_named_rightly"] == pytest.approx(named / 10)
     assert found["unknown_flagged"] == pytest.approx(rejected / 15)
+    by_class = json.loads(done.stdout)["results"][0]["by_class"]
+    assert (by_class["confusion"][-1][-1], sum(map(sum, by_class["confusion"]))) == (rejected, 25)
+    assert "too few test images to judge 3 classes" in done.stderr
 
     page = Page(tmp_path / "here" / "report.html")
-    assert f"{ODD}→ blue" in page.text
+    assert f"{ODD}→ blue" in page.text and "Confusion matrix" in page.text
     assert not any("onerror" in attributes or tag == "script" for tag, attributes in page.tags)
     sources = [attributes["src"] for _, attributes in page.tags if "src" in attributes]
     kinds = [re.match(r"data:image/([a-z+]+);base64,", source)[1] for source in sources]

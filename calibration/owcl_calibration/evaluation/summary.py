@@ -6,6 +6,7 @@ from typing import Any
 from owcl_calibration.evaluation import metrics
 from owcl_calibration.evaluation.experiments import ExperimentResult
 from owcl_calibration.evaluation.metrics import Outcome
+from owcl_calibration.evaluation.own_state import StateResult
 
 
 def summarise(results: Sequence[ExperimentResult]) -> dict[str, Any]:
@@ -19,6 +20,9 @@ def summarise(results: Sequence[ExperimentResult]) -> dict[str, Any]:
         }
         for result in results
     ]
+    for entry, result in zip(entries, results, strict=True):
+        if isinstance(result, StateResult):
+            entry["by_class"] = result.by_class
     names = results[0].outcomes
     means = {name: _mean([entry["methods"][name] for entry in entries]) for name in names}
     return {"results": entries, "mean": means}
