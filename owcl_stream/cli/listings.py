@@ -141,7 +141,10 @@ def _learner_rows(status: LearnerStatus) -> dict[str, str]:
         "scene": "not adapted; see `owcl adapt --help`",
         "strictness": f"{status.strictness:g}",
         "unknowns": f"{count(status.unknowns, 'group')} waiting",
+        "record": "off",
     }
+    if status.keep_days and status.keep_mb:
+        rows["record"] = f"keeps {status.keep_days:g} days, in up to {status.keep_mb:g} MB"
     if status.scene_samples:
         rows["scene"] = f"adapted to {count(status.scene_samples, 'sample')}"
     if status.expected_recognised is not None:

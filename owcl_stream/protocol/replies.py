@@ -232,6 +232,8 @@ class LearnerStatus(Message, frozen=True, tag="status"):
     expected_false_names: float | None = None  # the fraction of a held-out class that gets a name
     better_model: str | None = None
     whole_frame: bool = True  # false if the state finds objects
+    keep_days: float = 0.0  # the record's limits; it is off if either is 0
+    keep_mb: float = 0.0
 
 
 class ClassContents(msgspec.Struct, frozen=True):
@@ -256,6 +258,7 @@ class Contents(Message, frozen=True, tag="contents"):
     purged: list[str]  # samples
     copies: dict[str, str]  # maps another robot's sample id to our sample of the same picture
     scenes: dict[str, SampleScene] = {}  # by sample
+    backgrounds: dict[str, list[str]] = {}  # those of the lessons of each class, by its name
 
 
 class Shared(Message, frozen=True, tag="shared"):

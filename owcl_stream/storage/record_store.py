@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
+from owcl_stream.domain.errors import OwclError
 from owcl_stream.domain.retention import Retention
 from owcl_stream.storage.record_file import RecordFile, in_steps
 from owcl_stream.storage.record_reader import RecordReader
@@ -41,8 +42,11 @@ class RecordStore:
         self._spent_bytes, self._spent_at = 0.0, time.monotonic()
 
     def put(self, row: RecordRow, pictures: RecordPictures | None, ended: bool) -> None:
-        with self._memory.db:
-            self._memory.put(row, pictures)
+        try:
+            with self._memory.db:
+                self._memory.put(row, pictures)
+        except (sqlite3.IntegrityError, OverflowError):
+            raise OwclError(f"the sighting {row.id} has a time or a count out of range") from None
         buffered = self._buffered.setdefault(row.id, _Buffered(time.monotonic()))
         buffered.updated_at, buffered.ended = time.monotonic(), ended
         buffered.size = pictures.size if pictures else buffered.size

@@ -343,6 +343,8 @@ class RequestHandler:
             expected_false_names=false_names,
             better_model=DEFAULT_MODEL if is_former_default else None,
             whole_frame=setup.mode != "objects",
+            keep_days=setup.keep_days,
+            keep_mb=setup.keep_mb,
         )
 
 
