@@ -102,7 +102,7 @@ class LabelState:
         found = defaultdict[str, set[str]](set)
         for parts in self._teachings.values():
             taught = [sample for part in parts for sample in part.samples]
-            if backgrounds := self.scene.intersection(filter(is_background, taught)):
+            if backgrounds := {s for s in taught if is_background(s) and s in self.scene}:
                 for name in {self.name_of(sample) for sample in taught if sample in self.owners}:
                     if name:
                         found[name] |= backgrounds
