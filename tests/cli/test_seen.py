@@ -3,7 +3,7 @@
 from owcl_stream import Client
 from owcl_stream.storage.state import State
 from tests.command import eventually
-from tests.things import view, views
+from tests.things import save_folder, view, views
 
 
 def test_a_wrong_name_is_found_after_a_restart_and_corrected(
@@ -32,3 +32,12 @@ def test_a_wrong_name_is_found_after_a_restart_and_corrected(
     ]
     assert recognizer.seen(called="mug", limit=None)[0].label == "cup"
     assert "is not a time" in owcl.refuses("seen", "--until", "soon")
+
+
+def test_a_state_remembers_that_its_record_is_off(owcl, state, tmp_path):
+    photos = save_folder(tmp_path / "photos", views("red", 2))
+    owcl("run", "--source", photos, "--no-console")
+    assert State(state).record.exists()
+    owcl("run", "--source", photos, "--no-console", "--keep-days", 0)
+    assert not State(state).record.exists()
+    assert "the record is turned off" in owcl.run("seen").stderr

@@ -9,6 +9,7 @@ from owcl_stream.perception.encoder import Encoder
 from owcl_stream.perception.pipeline import PerceptionPipeline
 from owcl_stream.perception.tracker import MAX_VIEWS
 from owcl_stream.services.inference.reporter import SightingReporter
+from tests.things import scene
 from tests.tiny import WIDTH
 
 UNKNOWN = Verdict("unknown", None, ("cup",), 0, True)
@@ -146,3 +147,17 @@ def test_a_named_track_is_reported_for_the_record_seldom_and_with_few_views(play
 def test_a_track_is_recorded_under_a_name_that_it_held_for_a_while(play, named, label):
     _, reports = play([(1, CUP)] * named + [(1, UNKNOWN)] * 70, records=True)
     assert (reports[-1].label, reports[-1].needs_a_label) == (label, True)
+
+
+def test_an_objects_report_has_its_zones_in_order_and_its_last_box(object_bundle):
+    pipeline, reporter = PerceptionPipeline(Encoder(object_bundle), "objects"), SightingReporter()
+    pipeline.cropper.zones = {"right": (0.5, 0, 0.5, 1), "left": (0, 0, 0.5, 1)}
+    frames = (
+        pipeline.cropper.crop(Detections("camera", n, n / 10), scene({"red": (60 + 8 * n, 90)}))
+        for n in range(25)
+    )
+    for _ in pipeline.predictions(frames, Head()):
+        reporter.update(pipeline.tracks("camera"))
+    (last,) = reporter.update([])
+    assert last.zones == ["left", "right"]
+    assert last.box == pytest.approx((252 / 400, 90 / 300, 316 / 400, 154 / 300), abs=0.02)
