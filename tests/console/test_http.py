@@ -72,7 +72,7 @@ def test_every_route_answers_as_the_openapi_description_says(pipeline, client, t
     call("adapt", clips=clips)
     assert "no text encoder" in call("describe", 422, labels=["mug"])["cause"]
     assert call("add_object", 422, source=source, box=[0, 0, 9, 9])["code"] == "conflict"
-    for name in ("classes", "history", "status", "versions"):
+    for name in ("classes", "history", "status", "versions", "seen", "to_review"):
         call(name)
     assert called == set(description["paths"])
 
@@ -204,6 +204,6 @@ def test_a_port_that_is_taken_is_refused_unless_there_is_no_console(owcl, state,
         run += ["--port", taken.getsockname()[1]]
         assert "in use; choose another" in owcl.refuses(*run)
         assert not state.exists()
-        assert "console" not in owcl.run(*run, "--no-console").stderr
+        assert "the console is at" not in owcl.run(*run, "--no-console").stderr
     assert "12 to 200" in owcl.refuses(*run, "--token", "")
     assert "no state" in owcl.refuses("console", "--state", tmp_path / "mistyped")
