@@ -13,6 +13,7 @@ from owcl_stream.protocol import replies, requests
 from owcl_stream.services.learner import backgrounds as painting
 from owcl_stream.services.learner.handler import RequestHandler
 from owcl_stream.sources import images, photos
+from owcl_stream.storage.head_file import HeadFileReader
 from owcl_stream.storage.state import State
 from tests.things import box_at, save_video, scene, view, views
 
@@ -219,3 +220,17 @@ def test_a_histogram_tells_hues_apart_better_than_lighting():
 
     assert of("red") @ of("red", 0.7) > 0.8
     assert max(of("red") @ of(other) for other in ("green", "blue", "yellow", "pink")) < 0.5
+
+
+def test_ignoring_objects_does_not_hide_new_ones_on_the_same_surface(
+    recognizer, state, object_bundle
+):
+    """The crops of one camera have much in common, though no two show the same object."""
+    manifest, random = object_bundle.manifest, np.random.default_rng(0)
+    surface, *objects = np.linalg.qr(random.normal(size=(manifest.embedding_size, 16)))[0].T
+    cosine = 1 - 0.25 * (1 - manifest.unrelated_cosine)
+    crops = np.sqrt(cosine) * surface + np.sqrt(1 - cosine) * np.array(objects)
+    clips = [[requests.View(crop.tolist())] for crop in crops[:10]]
+    recognizer._ask(requests.Ignore(clips=clips), replies.Learned)
+    verdicts = HeadFileReader(State(state).head).head.classify(crops)
+    assert [verdict.status for verdict in verdicts] == ["ignored"] * 10 + ["unknown"] * 5

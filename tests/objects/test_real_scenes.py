@@ -121,7 +121,10 @@ def true_label(sighting, frames):
 def test_an_operator_teaches_the_tools_in_four_actions_a_class(
     data, default_bundle, state, tmp_path
 ):
-    """The pipeline watches the first half; then the operator keeps answering the first card."""
+    """The pipeline watches the first half. Then the operator ignores what keeps coming back, and
+    in each of three rounds names each tool once: by its first card or, if it has none, by a tap on
+    a box that lacks its name. Other cards are left unanswered.
+    """
     frames, folder = frames_of(data, "tools"), tmp_path / "frames"
     watched, later = frames[: len(frames) // 2], frames[len(frames) // 2 :: 3]
     folder.mkdir()
@@ -129,14 +132,35 @@ def test_an_operator_teaches_the_tools_in_four_actions_a_class(
         shutil.copy(frame["path"], folder / f"{number}.jpg")
     Owcl().run("run", "--source", folder, "--state", state, "--no-console", "--no-print")
     recognizer, answers = Recognizer(state), []
-    names = {each["label"] for frame in watched for each in frame["objects"]}
+    names = sorted({each["label"] for frame in watched for each in frame["objects"]})
+
+    def first_card(name, min_frames=1):
+        for group in recognizer.unknowns():
+            shown = Counter(true_label(sighting, watched) for sighting in group.sightings)
+            if shown.most_common(1)[0][0] == name and group.frames >= min_frames:
+                return group.id
+        return None
+
+    def first_wrong_box(name):
+        showing = [f for f in watched if any(each["label"] == name for each in f["objects"])]
+        for frame in showing[answers.count(name) :: 3]:
+            true = as_array([each["box"] for each in frame["objects"] if each["label"] == name])
+            for found in recognizer.classify(image := picture(frame)).objects:
+                if found.label != name and iou(as_array(found.box), true).max() >= 0.5:
+                    return image, found.box
+        return None
+
     print(f"{len(recognizer.unknowns())} cards")
-    while (groups := recognizer.unknowns()) and len(answers) < 4 * len(names):
-        ((name, _),) = Counter(true_label(s, watched) for s in groups[0].sightings).most_common(1)
-        answers.append(name)
-        recognizer.teach(name, sightings=groups[0].id) if name else recognizer.ignore(
-            sightings=groups[0].id
-        )
+    while card := first_card(None, min_frames=len(watched) // 10):
+        answers.append(None)
+        recognizer.ignore(sightings=card)
+    for name in names * 3:
+        if card := first_card(name):
+            answers.append(name)
+            recognizer.teach(name, sightings=card)
+        elif tapped := first_wrong_box(name):
+            answers.append(name)
+            recognizer.teach(name, tapped[0], boxes=[tapped[1]])
     right = total = 0
     for frame in later:
         true = [each for each in frame["objects"] if each["label"] in names]
@@ -149,8 +173,11 @@ def test_an_operator_teaches_the_tools_in_four_actions_a_class(
             right + ((fits >= 0.5) & is_same).any(axis=1).sum(),
             total + len(true) + len(named),
         )
-    print(f"{Counter(answers)}; {len(groups)} cards left; F1 {2 * right / total:.3f}")
-    assert names <= set(answers)
+    f1, left = 2 * right / total, len(recognizer.unknowns())
+    print(f"{len(answers)} actions: {Counter(answers)}; {left} cards left; F1 {f1:.3f}")
+    assert set(names) <= set(answers)
+    assert len(answers) <= 4 * len(names)
+    assert f1 >= 0.68  # within 0.1 of the aim for ten boxes a class
 
 
 def thinned(data, out):
