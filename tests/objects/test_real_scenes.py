@@ -121,9 +121,10 @@ def true_label(sighting, frames):
 def test_an_operator_teaches_the_tools_in_four_actions_a_class(
     data, default_bundle, state, tmp_path
 ):
-    """The pipeline watches the first half. Then the operator ignores what keeps coming back, and
-    in each of three rounds names each tool once: by its first card or, if it has none, by a tap on
-    a box that lacks its name. Other cards are left unanswered.
+    """The pipeline watches the first half. Then the operator ignores what keeps coming back.
+
+    In each of three rounds, each tool is named once: by its first card or, if it has none, by
+    tapping or drawing a box where it lacks its name. Other cards are left unanswered.
     """
     frames, folder = frames_of(data, "tools"), tmp_path / "frames"
     watched, later = frames[: len(frames) // 2], frames[len(frames) // 2 :: 3]
@@ -145,9 +146,11 @@ def test_an_operator_teaches_the_tools_in_four_actions_a_class(
         showing = [f for f in watched if any(each["label"] == name for each in f["objects"])]
         for frame in showing[answers.count(name) :: 3]:
             true = as_array([each["box"] for each in frame["objects"] if each["label"] == name])
-            for found in recognizer.classify(image := picture(frame)).objects:
-                if found.label != name and iou(as_array(found.box), true).max() >= 0.5:
-                    return image, found.box
+            objects = recognizer.classify(image := picture(frame)).objects
+            for box, fits in zip(true, iou(true, as_array([o.box for o in objects])), strict=True):
+                fitting = [objects[at] for at in np.flatnonzero(fits >= 0.5)]
+                if all(found.label != name for found in fitting):
+                    return image, fitting[0].box if fitting else box
         return None
 
     print(f"{len(recognizer.unknowns())} cards")
