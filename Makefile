@@ -1,8 +1,9 @@
 PYTHON ?= python3
 DEVICE ?= tensorrt
+GPU_EXTRA ?= $(if $(filter tensorrt,$(DEVICE)),tensorrt,gpu)
 BIN := .venv/bin
 
-.PHONY: demo programs test test-jetson quality head-settings soak gpu bench-console bench-fleet bench-faults
+.PHONY: demo programs test test-jetson quality head-settings soak gpu bench-console bench-fleet bench-faults bench-record
 
 demo: .venv/owcl
 	$(BIN)/owcl demo
@@ -22,7 +23,7 @@ test: programs .venv/installed
 test-jetson: programs .venv/installed
 	tests/like-a-jetson --numprocesses 2 --dist loadfile
 
-quality: .venv/installed
+quality: programs .venv/installed
 	$(BIN)/pytest -s -m long
 
 head-settings: .venv/installed
@@ -33,11 +34,14 @@ soak: .venv/installed
 	$(BIN)/pytest -s -m soak
 
 gpu: .venv/installed
-	$(BIN)/pytest -m gpu
-	$(BIN)/owcl bench --device $(DEVICE)
+	$(BIN)/pip install --editable '.[calibration,dev,$(GPU_EXTRA)]'
+	$(BIN)/python -m tests.gpu $(DEVICE)
 
 bench-console: .venv/installed
 	$(BIN)/python -m tests.console.benchmark
+
+bench-record: .venv/installed
+	$(BIN)/python -m tests.learner.benchmark
 
 bench-fleet: .venv/installed
 	$(BIN)/python -m tests.fleet.benchmark

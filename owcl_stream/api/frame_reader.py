@@ -155,7 +155,7 @@ class FrameReader:
         fps = None if source.is_on_disk else source.fps  # a recording is not played in real time
         feeds = Feeds([structs.replace(source, fps=fps)], self._pipeline.encoder.size)
         (feed,) = feeds.all
-        feed.is_saved = True  # the views are cut from the frames at their full size
+        feed.keeps_size = True  # the views are cut from the frames at their full size
         feeds.start()
         first, last_frame_at = None, time.monotonic()
         while not feeds.are_finished():

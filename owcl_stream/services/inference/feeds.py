@@ -40,7 +40,7 @@ class Feed:
         self.error: str | None = None
         self.has_failed = False  # if so, it is not opened again
         self.is_recording = False  # set by its first frame
-        self.is_saved = False  # if so, its frames keep their size
+        self.keeps_size = False  # if so, its frames are not scaled down while they wait
         self.count = self.dropped = self.damaged = self.dropped_sightings = 0
         self.spec, self.cropper = spec, cropper
         self.has_objects = cropper.mode == "objects"  # if so, each frame builds on the one before
@@ -159,7 +159,7 @@ class Feed:
         with self.timer.measure("crop"):
             image = frame.image
             self.cropper.crop(detections, image, may_reuse=is_live and self.spec.reuse)
-            if not (is_live or detections.has_objects or self.is_saved):
+            if not (is_live or detections.has_objects or self.keeps_size):
                 detections.picture = images.shrink(image)  # many are queued
             return detections
 
