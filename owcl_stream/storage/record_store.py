@@ -25,7 +25,7 @@ class _Buffered:
     began_at: float  # these times are monotonic
     updated_at: float = 0.0
     ended: bool = False
-    keeps_size: bool = False  # with its pictures
+    is_saved: bool = False  # with its pictures
     size: int = 0  # of those
 
 
@@ -113,10 +113,10 @@ class RecordStore:
         for row in sorted(self._memory.rows(self._buffered), key=lambda row: row.last_seen):
             each = self._buffered[row.id]
             each.ended |= now - each.updated_at > _MAX_SILENCE_S
-            if each.ended or (not each.keeps_size and now - each.began_at >= _SAVE_EVERY_S):
+            if each.ended or (not each.is_saved and now - each.began_at >= _SAVE_EVERY_S):
                 batch.append((row, self._affordable(self._memory.pictures(row.id), retention)))
-                each.keeps_size = True
-            elif with_times and each.keeps_size:
+                each.is_saved = True
+            elif with_times and each.is_saved:
                 batch.append((row, None))
         # If they cannot be written they are lost, as the buffer must not grow without bound.
         self._release([id for id, each in self._buffered.items() if each.ended])
