@@ -94,8 +94,8 @@ def infer(settings: InferenceSettings, stopping: threading.Event) -> None:
         lag = _pause_recordings(feeds, publisher, learner, savers)
         is_waiting = have_ended or learner.is_behind or lag >= _MAX_UNACKNOWLEDGED
         is_waiting |= any(saver.is_behind for saver in savers.values())
-        keeps_size = all(saver.is_done for saver in savers.values())
-        is_done = have_ended and learner.is_done and keeps_size and lag <= 0
+        is_saved = all(saver.is_done for saver in savers.values())
+        is_done = have_ended and learner.is_done and is_saved and lag <= 0
         for heartbeat in control.heartbeats():
             publisher.send(heartbeat)
 
