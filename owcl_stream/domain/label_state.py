@@ -97,17 +97,6 @@ class LabelState:
                 found += (s for s in taught if is_background(s) and s not in self.erased)
         return found
 
-    def backgrounds_by_class(self) -> dict[str, list[str]]:
-        """By name: the backgrounds in use of the lessons that taught a class's samples."""
-        found = defaultdict[str, set[str]](set)
-        for parts in self._teachings.values():
-            taught = [sample for part in parts for sample in part.samples]
-            if backgrounds := {s for s in taught if is_background(s) and s in self.scene}:
-                for name in {self.name_of(sample) for sample in taught if sample in self.owners}:
-                    if name:
-                        found[name] |= backgrounds
-        return {name: sorted(own) for name, own in found.items()}
-
     def class_named(self, label: str) -> str | None:
         key = labels.key(label)
         return next(

@@ -258,7 +258,6 @@ class Contents(Message, frozen=True, tag="contents"):
     purged: list[str]  # samples
     copies: dict[str, str]  # maps another robot's sample id to our sample of the same picture
     scenes: dict[str, SampleScene] = {}  # by sample
-    backgrounds: dict[str, list[str]] = {}  # those of the lessons of each class, by its name
 
 
 class Shared(Message, frozen=True, tag="shared"):

@@ -143,11 +143,3 @@ def test_a_listing_says_why_a_sighting_has_left(handler):
         "b": replies.Departure("dismissed"),
         "gone": replies.Departure("dropped"),
     }
-
-
-def test_the_contents_give_each_class_its_own_backgrounds(handler):
-    for thing, name in enumerate(["mug", "pen"]):
-        others = [requests.View(row) for row in rows(5 + thing, 1 + thing)]
-        handler.answer(requests.Teach(name, embeddings=rows(thing, 2), backgrounds=others))
-    backgrounds = handler.answer(requests.GetContents()).backgrounds
-    assert {name: len(own) for name, own in backgrounds.items()} == {"mug": 1, "pen": 2}

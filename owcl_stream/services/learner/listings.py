@@ -112,8 +112,7 @@ def contents(known: LabelState, store: Store) -> replies.Contents:
     scenes = {
         id: scene for id, scene in sample_scenes.by_sample(store).items() if id in known.owners
     }
-    backgrounds = known.backgrounds_by_class()
-    return replies.Contents(found, sorted(known.erased), store.copies(), scenes, backgrounds)
+    return replies.Contents(found, sorted(known.erased), store.copies(), scenes)
 
 
 def history(known: LabelState, setup: Setup) -> replies.History:
