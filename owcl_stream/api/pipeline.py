@@ -18,7 +18,7 @@ from owcl_stream.api.running import running
 from owcl_stream.api.supervisor_thread import SupervisorThread
 from owcl_stream.domain.arrays import Image
 from owcl_stream.domain.errors import OwclError, Unanswered
-from owcl_stream.domain.events import Heartbeat, Message, Prediction
+from owcl_stream.domain.events import Message, Prediction
 from owcl_stream.head.base import Kind
 from owcl_stream.perception.crops import Region, check_zones
 from owcl_stream.protocol import replies
@@ -137,10 +137,6 @@ class Pipeline(Client):
         prediction = sender.classify(picture, self._running_thread(), self._timeout_s)
         return replace(prediction, file=picture.file)
 
-    def sources(self) -> list[Heartbeat]:
-        thread = self._running_thread()
-        return thread.heartbeats() if thread.has_ended else super().sources()
-
     def _start(self) -> None:
         atexit.register(self.close)
         enter, state = self._stack.enter_context, self._state
@@ -152,7 +148,7 @@ class Pipeline(Client):
             running(state, bundle, self._device, specs, console, None, self._save, **self._settings)
         )
         regions.save()  # it holds the key that the sources' names were derived from
-        thread = enter(closing(SupervisorThread(supervisor, specs)))
+        thread = enter(closing(SupervisorThread(supervisor, specs, state)))
         own = specs[len(specs) - len(self._streams) :]
         for name, spec in zip(self._streams, own, strict=True):
             self._senders[name] = enter(closing(FrameSender(name, spec.where)))
@@ -211,8 +207,6 @@ class Pipeline(Client):
     def _send(
         self, socket: str, request: Message, reply: type[Reply], timeout_s: float | None = None
     ) -> Reply:
-        if socket == "control" and self._running_thread().has_ended:
-            raise OwclError("the sources have ended", code="unavailable")
         answer = super()._send(socket, request, reply, timeout_s)
         if isinstance(answer, replies.Learned):
             self._taught_version = max(self._taught_version, answer.head_version)

@@ -9,8 +9,10 @@ from contextlib import suppress
 
 from owcl_stream.domain.errors import OwclError, Stale
 from owcl_stream.domain.events import Heartbeat, Prediction
+from owcl_stream.protocol import replies, requests, sockets
 from owcl_stream.services.supervisor.supervisor import Supervisor
 from owcl_stream.sources.spec import SourceSpec
+from owcl_stream.storage.state import State
 
 _POLL_S = 0.05
 
@@ -49,7 +51,9 @@ class Backlog:
 
 
 class SupervisorThread:
-    def __init__(self, supervisor: Supervisor, sources: Sequence[SourceSpec]) -> None:
+    def __init__(self, supervisor: Supervisor, sources: Sequence[SourceSpec], state: State) -> None:
+        self._control_address = state.address("control")
+        self._control: sockets.Server | None = None  # once inference has exited
         self.backlog = None if any(spec.is_live for spec in sources) else Backlog()
         self._source_count = len(sources)
         self._supervisor, self._changed = supervisor, threading.Condition()
@@ -156,13 +160,30 @@ class SupervisorThread:
         try:
             with suppress(_Closed):
                 while True:  # the learner and the console go on after the sources have ended
-                    for prediction in self._supervisor.predictions(on_watch=self._stop_if_closed):
+                    for prediction in self._supervisor.predictions(on_watch=self._on_watch):
                         with self._changed:
                             self._latest[prediction.source] = prediction
                             self._changed.notify_all()
         except Exception as error:  # the program gets it from its next call
             self._error = error
+        finally:
+            if self._control:
+                self._control.close()
 
-    def _stop_if_closed(self) -> None:
+    def _on_watch(self) -> None:
         if self._is_closed:
             raise _Closed
+        if self.has_ended and not self._control:
+            self._control = sockets.Server(
+                self._control_address, requests.ToInference, self._answer
+            )
+        if self._control:
+            self._control.serve(0)
+
+    def _answer(self, request: requests.ToInference) -> replies.Sources:
+        """Answer in place of inference, or every client would wait for its whole timeout."""
+        if isinstance(request, requests.GetSources):
+            return replies.Sources([replies.SourceStatus(b, None, None) for b in self.heartbeats()])
+        if isinstance(request, requests.FindSource):
+            return replies.Sources([])
+        raise OwclError("the sources have ended", code="not_found")

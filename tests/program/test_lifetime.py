@@ -11,7 +11,7 @@ import numpy as np
 import psutil
 import pytest
 
-from owcl_stream import OwclError, Pipeline, Stale
+from owcl_stream import Client, OwclError, Pipeline, Stale
 from owcl_stream.sources import seeking, video
 from owcl_stream.storage.state import State
 from tests.command import eventually
@@ -52,8 +52,12 @@ def test_recordings_wait_for_a_program_in_a_thread_and_are_saved_whole(recognize
             assert {s.source for g in pipeline.unknowns() for s in g.sightings} == {*sources}
             with pytest.raises(OwclError, match="before the sources ended"):
                 pipeline.wait_for("red")
-            with pytest.raises(Stale, match="sources have ended"):
+            with pytest.raises(Stale, match="the source is ended"):
                 pipeline.latest()
+            assert [beat.state for beat in Client(state).sources()] == ["ended", "ended"]
+            with pytest.raises(OwclError, match="0123456789ab") as refusal:
+                pipeline.correct("0123456789ab", "red")
+            assert refusal.value.code == "not_found"
             raise ZeroDivisionError
 
     with ThreadPoolExecutor() as pool, pytest.raises(ZeroDivisionError):
