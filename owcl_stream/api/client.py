@@ -122,9 +122,11 @@ class Client(LearnerApi):
     ) -> FrameEvent:
         """Wait until an object with this steady label is in view, or in a zone.
 
-        The error's code is `timeout` after that time, and `not_found` if the sources end first.
+        The error's code is `timeout` after that time, and `not_found` if the sources end first, or
+        have no such zone.
         """
         wanted, deadline = labels.key(labels.clean(label)), _deadline(timeout_s)
+        zone = None if zone is None else self._checked_zone(zone, source)
         with closing(self._events(source, stale_after_s, deadline)) as events:
             for event in events:
                 is_named = labels.key(event.object.steady_label or "") == wanted
@@ -191,6 +193,19 @@ class Client(LearnerApi):
                 else:
                     alive[event.source].heartbeats += 1
                     alive[event.source].error = event.error
+
+    def _checked_zone(self, zone: str, source: str | None) -> str:
+        """The zone's own name. Waiting in one that does not exist would never end."""
+        zone, zones = labels.clean(zone), set[str]()
+        for status in self._sources(source):
+            if status.heartbeat.state == "ended":  # it may no longer say which zones it had
+                return zone
+            request = requests.GetPreview(status.heartbeat.source)
+            zones.update(self._send("control", request, replies.Preview).zones)
+        if zone not in zones:
+            hint = f"choose from {', '.join(map(repr, sorted(zones)))}" if zones else None
+            raise OwclError(f"there is no zone {zone!r}", hint, "not_found")
+        return zone
 
     def _picture(self, prediction: Prediction) -> Image:
         request = requests.GetPicture(prediction.source, prediction.frame, prediction.captured_at)

@@ -199,6 +199,7 @@ def test_mistakes_get_a_clear_error_and_leave_the_pipeline_running(pipeline, sta
         (lambda: pipeline.classify(scene(MUG), [(0, 0, 9.5, 9.5)] * 2000), "64 KiB"),
         (lambda: pipeline.push(scene(MUG), stream="door"), "choose from 'program'"),
         (lambda: pipeline.wait_until_ready("door"), "no source 'door'"),
+        (lambda: pipeline.wait_for("mug", zone="Bin"), "no zone 'Bin'; choose from 'bin'"),
         (lambda: pipeline.correct(empty, "mug"), "no object"),
         (lambda: pipeline.correct("0123456789ab", "mug"), "0123456789ab"),
         (Pipeline(state, console=False).start, "running on .* already"),
