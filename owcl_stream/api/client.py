@@ -140,14 +140,20 @@ class Client(LearnerApi):
     def picture(self, of: Prediction | FrameEvent) -> Image:
         """The frame of a recent prediction or event, as an RGB array that its boxes fit."""
         prediction = of.prediction if isinstance(of, FrameEvent) else of
+        if not isinstance(prediction, Prediction):
+            raise OwclError(f"a {type(of).__name__} has no frame", "give its prediction")
         return resized(self._picture(prediction), prediction.width, prediction.height)
 
     def correct(
-        self, sighting: DetectedObject | FrameEvent | Prediction | str, label: str
+        self,
+        sighting: DetectedObject | ObjectEvent | Prediction | replies.SeenSighting | str,
+        label: str,
     ) -> replies.Learned:
         """Give an object its right name. A prediction stands for its main object."""
         if isinstance(sighting, ObjectEvent):
             sighting = sighting.object
+        if isinstance(sighting, replies.SeenSighting):
+            sighting = sighting.id
         if isinstance(sighting, Prediction) and not sighting.objects:
             raise OwclError("the prediction has no object to correct", code="not_found")
         id = sighting.sighting if isinstance(sighting, DetectedObject | Prediction) else sighting

@@ -16,6 +16,7 @@ import zmq
 from msgspec.structs import replace
 
 from owcl_stream import Client, OwclError, Pipeline
+from owcl_stream.domain.events import ObjectEvent
 from owcl_stream.protocol import replies, requests
 from owcl_stream.storage.state import State
 from owcl_stream.tools import sharing
@@ -142,6 +143,14 @@ def test_a_sighting_is_corrected_in_its_first_frame_and_exported_in_its_scene(
     assert np.abs(picture - frame).mean() < 5
 
 
+def test_a_listed_sighting_is_corrected_as_it_is(pipeline):
+    id = pipeline.classify(scene(MUG)).sighting
+    pipeline.classify(scene({}), boxes=[])
+    (listed,) = eventually(lambda: [each for each in pipeline.seen("mug") if each.id == id])
+    lesson = pipeline.correct(listed, "mug").lesson
+    assert [each.lesson for each in pipeline.seen("mug") if each.id == id] == [lesson]
+
+
 def test_what_is_taught_by_recording_the_camera_is_exported_in_its_scene(pipeline, state, tmp_path):
     with filming(pipeline, {"cyan": (100, 180)}) as things:
         record = requests.Record("program", seconds=0.3)
@@ -200,6 +209,7 @@ def test_mistakes_get_a_clear_error_and_leave_the_pipeline_running(pipeline, sta
         (lambda: pipeline.push(scene(MUG), stream="door"), "choose from 'program'"),
         (lambda: pipeline.wait_until_ready("door"), "no source 'door'"),
         (lambda: pipeline.wait_for("mug", zone="Bin"), "no zone 'Bin'; choose from 'bin'"),
+        (lambda: pipeline.picture(ObjectEvent("left", None)), "give its prediction"),
         (lambda: pipeline.correct(empty, "mug"), "no object"),
         (lambda: pipeline.correct("0123456789ab", "mug"), "0123456789ab"),
         (Pipeline(state, console=False).start, "running on .* already"),
