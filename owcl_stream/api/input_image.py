@@ -6,7 +6,7 @@ import reprlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 
 import PIL.Image
 from numpy.typing import ArrayLike
@@ -18,7 +18,7 @@ from owcl_stream.sources import files, images
 from owcl_stream.sources.frame import printable
 from owcl_stream.sources.gain import AutoGain
 
-ImageFile = str | os.PathLike[str] | bytes  # its path, or its content
+ImageFile = str | os.PathLike[str] | bytes | BinaryIO  # its path, its content, or opened
 AnyImage = Image | PIL.Image.Image | ImageFile
 Boxes = Iterable[ArrayLike] | None
 Item = TypeVar("Item")
@@ -39,13 +39,15 @@ class InputImage:
         if isinstance(image, str | os.PathLike):
             files.require_entry(path := Path(image).expanduser())
             return cls(images.decode(path, printable(path), gain), checked, printable(path))
+        if isinstance(image, io.BufferedIOBase):
+            image = image.read()
         if isinstance(image, bytes | bytearray | memoryview):
             return cls(images.decode(io.BytesIO(image), name, gain), checked)
         return cls(images.check_array(image, gain), checked)
 
 
 def is_file(image: object) -> bool:
-    return isinstance(image, str | os.PathLike | bytes | bytearray | memoryview)
+    return isinstance(image, str | os.PathLike | bytes | bytearray | memoryview | io.BufferedIOBase)
 
 
 def is_batch(image: object) -> bool:

@@ -23,6 +23,8 @@ def test_a_path_bytes_and_batches_give_the_same_verdicts_as_arrays(taught, tmp_p
     for image in (path, str(path), path.read_bytes(), bytearray(path.read_bytes())):
         assert taught.classify(image).score == pytest.approx(score, abs=1e-4)
     assert taught.classify(path).file == str(path)
+    with path.open("rb") as file:
+        assert taught.classify(file).score == pytest.approx(score, abs=1e-4)
     mixed = [path, images.encode(green), green]
     for batch in (mixed, iter(mixed), np.stack([red, green, green])):
         assert [each.label for each in taught.classify(batch)] == ["red", "green", "green"]
