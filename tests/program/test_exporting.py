@@ -11,7 +11,7 @@ from owcl_stream import OwclError, Recognizer
 from owcl_stream.domain.boxes import as_array, iou
 from owcl_stream.perception.cropper import crop_object
 from owcl_stream.sources import images
-from owcl_stream.sources.datasets import boxed, folder_labels
+from owcl_stream.sources.datasets import boxed, folder_labels, reader
 from owcl_stream.storage.state import State
 from owcl_stream.tools import sharing
 from owcl_stream.tools.exporting.boxed_samples import box_in_crop
@@ -98,6 +98,15 @@ def test_a_spreadsheet_takes_no_label_for_a_formula_or_a_number(taught, tmp_path
     assert not [cell for cell in cells if cell[0] in "=+-@0"]
     sharing.write(State(taught), tmp_path / "plain", ["no", "007"], True, "folders")
     assert {path.name for path in (tmp_path / "plain").iterdir()} == {"no", "007"}
+
+
+def test_classes_with_the_names_of_a_data_sets_parts_are_read_back(recognizer, state, tmp_path):
+    names = ["masks", "photos", "data", "labels", "data.yaml", "a.zip", "labels.csv"]
+    for seed, name in enumerate(names):
+        recognizer.teach(name, view(list(COLOURS)[seed % 6], seed))
+    for number, chosen in enumerate([names[:2], names[2:4], ["labels"], ["masks"], names[4:]]):
+        sharing.write(State(state), out := tmp_path / str(number), chosen, True, "folders")
+        assert {each.label for each in reader.read(out).files} == set(chosen)
 
 
 def test_an_export_without_images_or_into_a_used_folder_is_refused(recognizer, state, tmp_path):

@@ -6,11 +6,12 @@ from pathlib import Path
 from owcl_stream.api.local_client import LocalClient
 from owcl_stream.protocol.replies import ClassContents
 from owcl_stream.sources.datasets import folder_labels
+from owcl_stream.sources.datasets.folders import may_be_class
 from owcl_stream.sources.datasets.splits import split_named
 from owcl_stream.storage import class_folders
 from owcl_stream.tools.exporting.files import write_file
 
-_LAYOUT_FOLDERS = ("images", "labels", "annotations")
+_LAYOUT_FOLDERS = ("labels", "annotations")
 
 
 def write(
@@ -30,4 +31,5 @@ def write(
 
 def _suggests_a_layout(folder: str) -> bool:
     """Whether `owcl teach` could take the folder for a part of a data set, and not for a class."""
-    return bool(split_named(folder)) or folder.lower() in _LAYOUT_FOLDERS
+    is_reserved = folder.lower() in _LAYOUT_FOLDERS or not may_be_class(folder)
+    return is_reserved or bool(split_named(folder))
