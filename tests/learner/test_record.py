@@ -169,6 +169,15 @@ def test_a_sighting_in_view_keeps_the_name_that_was_corrected(handler):
     assert (found.label, found.ended, precision(handler)) == ("jug", False, {"mug": (0.0, 1)})
 
 
+def test_a_sighting_that_ends_just_after_a_rename_follows_it_and_is_purged(handler):
+    handler.put(sighting := named("lost", "mug", rows(STRANGER, 3, 1), ended=False))
+    handler.answer(requests.Rename("mug", "cup"))
+    handler.put(replace(sighting, ended=True))  # it was out of view, and had no further vote
+    assert ids(handler, label="cup") == ["lost"]
+    handler.answer(requests.Purge("cup"))
+    assert ids(handler) == []
+
+
 def test_a_taught_sighting_keeps_its_scene_for_export_until_a_purge(day):
     day.answer(requests.Teach("jug", sightings=["odd", "what"]))
     scenes = day.answer(requests.GetContents()).scenes.values()

@@ -39,13 +39,15 @@ class SightingRecord:
         if not learner.setup.retention.is_on:
             return
         called = Naming(sighting.status, label and learner.label_state.class_named(label), label)
+        earlier = self._store.buffered(sighting.id)
+        if label and not called.class_id and earlier and earlier.called.label == label:
+            called = earlier.called  # its class has been renamed or merged since it was last seen
         # A track keeps its early views, which may show what a purge has erased since.
         spans_purge = sighting.first_seen <= record_answers.purged_at(learner.store) <= time.time()
         if spans_purge and label and not called.class_id:
             return
         fields = (name for name in RecordRow.__struct_fields__ if name != "called")
         row = RecordRow(called=called, **{name: getattr(sighting, name) for name in fields})
-        earlier = self._store.buffered(row.id)
         self._store.put(row, None if spans_purge else self._pictures(sighting), sighting.ended)
         if sighting.ended or not earlier or (earlier.called, earlier.zones) != (called, row.zones):
             self.version = requests.new_id()[:12]
