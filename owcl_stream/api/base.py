@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from functools import partial
 from numbers import Real
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,14 +18,17 @@ from numpy.typing import ArrayLike
 
 from owcl_stream.domain.arrays import Image
 from owcl_stream.domain.boxes import Box, checked_box
-from owcl_stream.domain.errors import OwclError
+from owcl_stream.domain.errors import OwclError, as_owcl_error
 from owcl_stream.domain.examples import Status
 from owcl_stream.protocol import replies, requests
 from owcl_stream.protocol.replies import Learned
 from owcl_stream.protocol.sockets import Reply
+from owcl_stream.sources import disk
+from owcl_stream.sources.files import require_entry
 from owcl_stream.sources.images import check_array, encode
 
 Picture = Image | bytes  # an RGB array, or the bytes of an image file
+Pictures = Picture | str | PathLike[str] | Iterable[Picture | str | PathLike[str]]
 Ids = str | Iterable[str]
 
 
@@ -44,7 +49,7 @@ class LearnerApi(ABC):
     def teach(
         self,
         label: str,
-        images: Picture | Iterable[Picture] = (),
+        images: Pictures = (),
         *,
         sightings: Ids = (),
         boxes: ArrayLike | Sequence[Box | None] = (),
@@ -59,17 +64,15 @@ class LearnerApi(ABC):
         lesson = partial(requests.Teach, label, correct=correct)
         return self._batch(lesson, images, sightings, embeddings, boxes)
 
-    def ignore(self, images: Picture | Iterable[Picture] = (), *, sightings: Ids = ()) -> Learned:
+    def ignore(self, images: Pictures = (), *, sightings: Ids = ()) -> Learned:
         """Teach that these show something to ignore, such as the background or a hand."""
         return self._batch(requests.Ignore, images, sightings)
 
-    def mark_unknown(
-        self, images: Picture | Iterable[Picture] = (), *, sightings: Ids = ()
-    ) -> Learned:
+    def mark_unknown(self, images: Pictures = (), *, sightings: Ids = ()) -> Learned:
         """Teach that these belong to none of the classes."""
         return self._batch(requests.MarkUnknown, images, sightings)
 
-    def adapt(self, images: Picture | Iterable[Picture] = ()) -> Learned:
+    def adapt(self, images: Pictures = ()) -> Learned:
         """Adapt the head to unlabelled images of its scene; by default, to the inbox's views."""
         return self._batch(requests.Adapt, images, ())
 
@@ -194,10 +197,7 @@ class LearnerApi(ABC):
             rows = np.array(embeddings, np.float64, ndmin=2)
         except (TypeError, ValueError):
             raise OwclError("the embeddings are not valid", "give rows of equal length") from None
-        pictures = [
-            p if isinstance(p, bytes) else check_array(p)
-            for p in (images if is_several else [images])
-        ]
+        pictures = [_picture(image) for image in (images if is_several else [images])]
         boxes = list(boxes) if _is_several(boxes) else [boxes] * (boxes is not None)
         if boxes and isinstance(boxes[0], Real):  # one box, and not a list of them
             boxes = [boxes]
@@ -209,6 +209,16 @@ class LearnerApi(ABC):
         }
         checked = [None if box is None else checked_box(box) for box in boxes]
         return self._send_batch(partial(lesson, **fields), pictures, checked)
+
+
+def _picture(image: object) -> Picture:
+    if isinstance(image, str | PathLike):
+        require_entry(path := Path(image).expanduser())
+        try:
+            return disk.read_bytes(path)
+        except OSError as error:
+            raise as_owcl_error(error) from None
+    return image if isinstance(image, bytes) else check_array(image)
 
 
 def _is_several(value: object) -> bool:

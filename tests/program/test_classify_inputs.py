@@ -31,6 +31,13 @@ def test_a_path_bytes_and_batches_give_the_same_verdicts_as_arrays(taught, tmp_p
     assert taught.classify([]) == []
 
 
+def test_teach_takes_the_paths_that_classify_does(recognizer, tmp_path):
+    paths = [save(tmp_path / f"{number}.png", each) for number, each in enumerate(views("red"))]
+    assert recognizer.teach("red", str(paths[0])).samples == 1
+    assert recognizer.teach("red", paths[1:]).samples == 5
+    assert recognizer.classify(paths[0]).label == "red"
+
+
 def test_a_batch_takes_boxes_for_each_image(taught):
     picture = scene({"red": (20, 30), "green": (200, 100)})
     boxes = [[box_at(20, 30)], [box_at(200, 100), box_at(20, 30)], []]
