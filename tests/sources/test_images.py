@@ -99,6 +99,19 @@ def test_colour_is_decoded_in_16_bits(tmp_path):
     assert difference(tmp_path / "a.png", CAT) == 0
 
 
+@pytest.mark.parametrize("factor", [256, 257])
+@pytest.mark.parametrize("offset", [0, 150], ids=["dim", "foggy"])
+def test_a_photo_of_low_contrast_is_the_same_in_16_bits(offset, factor):
+    for photo in (GREY[::4, ::4], CAT[::4, ::4]):
+        clean = photo // 5 + offset
+        assert np.array_equal(AutoGain().to_8_bits(clean.astype(np.uint16) * factor), clean)
+
+
+def test_a_foggy_colour_photo_with_16_real_bits_is_not_stretched():
+    deep = 38_000 + 61 * CAT[::4, ::4].astype(np.uint16)
+    assert np.array_equal(AutoGain().to_8_bits(deep), deep >> 8)
+
+
 @pytest.mark.parametrize("suffix", [".png", ".tif", ".pnm"])
 @pytest.mark.parametrize("bits", [8, 10, 12, 14])
 def test_fewer_bits_in_a_16_bit_file_give_the_same_picture(tmp_path, bits, suffix):
