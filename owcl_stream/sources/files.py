@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import zipfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -17,6 +18,7 @@ from owcl_stream.sources.frame import STILLS_FPS, Damaged, Frame, printable, req
 __all__ = ["is_system_file"]
 
 _MAX_WARNINGS = 10
+_ARCHIVE_SUFFIXES = (".7z", ".bz2", ".gz", ".rar", ".tar", ".tgz", ".xz", ".zip", ".zst")
 
 log = logging.getLogger(__name__)
 
@@ -105,6 +107,15 @@ def require_entry(path: Path) -> None:
     """It may also be in a zip, or be a dangling link, which is reported when it is read."""
     if not (os.path.lexists(path) or disk.exists(path)):
         require_path(path)
+    if _is_other_archive(path):  # FFmpeg would play the JPEGs in it, as one video
+        cause = f"{printable(path)} is an archive, but not a .zip file"
+        raise OwclError(cause, "unpack it, and give the folder")
+
+
+def _is_other_archive(path: Path) -> bool:
+    if is_media(path) or disk.is_zip(path) or not disk.is_file(path):
+        return False
+    return path.suffix.lower() in _ARCHIVE_SUFFIXES or zipfile.is_zipfile(path)
 
 
 class Files:

@@ -15,6 +15,7 @@ from owcl_stream import OwclError
 from owcl_stream.domain import labels
 from owcl_stream.sources import images
 from owcl_stream.sources.datasets import reader
+from owcl_stream.sources.files import Files
 from tests.things import save_core50, view
 
 PNG = images.encode(view("red")[:50, :, :].repeat(2, 1)[:, :100], lossless=True)  # 100 × 50
@@ -217,6 +218,15 @@ def test_unclear_labels_are_refused_with_the_cause(read, contents, cause):
 def test_unclear_folders_are_refused_with_the_cause(read, names, cause):
     with pytest.raises(OwclError, match=cause):
         read(pictures(*names))
+
+
+@pytest.mark.parametrize(("kind", "name"), [("tar", "a.tar"), ("gztar", "a.tgz"), ("zip", "a")])
+def test_another_archive_is_not_played_as_a_video(tmp_path, kind, name):
+    folder = write(tmp_path / "set", {"mug/1.jpg": images.encode(view("red"))})
+    shutil.move(shutil.make_archive(folder, kind, folder), tmp_path / name)
+    for open_it in (Files, reader.read):
+        with pytest.raises(OwclError, match=r"is an archive.*unpack it"):
+            open_it(tmp_path / name)
 
 
 def test_core50_teaches_its_objects_and_not_its_sessions(tmp_path):
