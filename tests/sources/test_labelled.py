@@ -213,6 +213,9 @@ def test_unclear_labels_are_refused_with_the_cause(read, contents, cause):
     [
         (["train/1.png", "test/2.png"], "split into test and train, but has no class subfolders"),
         (["train/steam/1.png", "car/2.png"], "may be a split, or a class"),
+        (["images/1.png"], "images is no class, and there are no labels"),
+        (["train/images/1.png", "test/images/2.png"], "images is no class"),
+        (["train/images/1.png", "train/masks/1.png", "val/images/2.png"], "masks holds no labels"),
     ],
 )
 def test_unclear_folders_are_refused_with_the_cause(read, names, cause):

@@ -59,6 +59,7 @@ def read(path: Path) -> LabelledDataset | None:
         found = []
         for name in sorted(root.inner, key=lambda name: splits.get(name) != "train"):
             if name in splits and (folder := _unwrapped(root.child(name))).inner:
+                _refuse_container(folder, [own for own in others if folder.path in own.parents])
                 found += _classes(folder, splits[name])
             else:
                 _warn_of_unlabelled(root.inner[name])
@@ -116,14 +117,15 @@ def _refuse_container(root: _Folder, others: list[Path]) -> None:
     """Without this, `images` would be a class whenever the labels are in an unknown format."""
     containers = [name for name in root.inner if _CONTAINER.fullmatch(name)]
     if len(root.inner) == 1:
-        containers += folder_splits(list(root.inner))
+        containers += folder_splits(list(root.inner)) if others else []
     else:  # beside other classes, only what looks like labels counts
         others = [file for file in others if file.suffix.lower() in _LABEL_SUFFIXES]
         others += [root.path / name for name in root.inner if _LABEL_FOLDER.fullmatch(name)]
-    if containers and others and not root.has_exact_labels:
+    if containers and (others or len(root.inner) == 1) and not root.has_exact_labels:
+        labels_at = f"{printable(others[0])} holds" if others else "there are"
         raise OwclError(
             f"{printable(root.path / containers[0])} is no class, and "
-            f"{printable(others[0])} holds no labels that can be read",
+            f"{labels_at} no labels that can be read",
             "give COCO, YOLO, a CSV file with the columns file and label, or a folder for each "
             "class; or give one class's name with --label",
         )
