@@ -70,6 +70,7 @@ def read(request, tmp_path):
         ("tools_train", "tools_eval", "tools_test"),
         ("seg_train/seg_train", "val/images", "seg_test/seg_test"),
         ("data/train", "data/val", "data/test"),
+        ("archive/fruit/train", "archive/fruit/val", "archive/fruit/test"),
     ],
 )
 def test_splits_are_not_classes(read, names):
@@ -213,6 +214,7 @@ def test_unclear_labels_are_refused_with_the_cause(read, contents, cause):
     [
         (["train/1.png", "test/2.png"], "split into test and train, but has no class subfolders"),
         (["train/steam/1.png", "car/2.png"], "may be a split, or a class"),
+        (["v1/train/a/1.png", "v1/test/a/2.png", "b/3.png"], "v1 may be a data set with splits"),
         (["images/1.png"], "images is no class, and there are no labels"),
         (["train/images/1.png", "test/images/2.png"], "images is no class"),
         (["train/images/1.png", "train/masks/1.png", "val/images/2.png"], "masks holds no labels"),

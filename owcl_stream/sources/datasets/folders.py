@@ -80,14 +80,23 @@ def _unwrapped(folder: _Folder) -> _Folder:
         is_wrapper = (
             disk.is_zip(folder.path) or name == folder.path.name or _CONTAINER.fullmatch(name)
         )
-        holds_set = child.has_exact_labels or any(
-            child.child(split).inner for split in folder_splits(list(child.inner))
-        )
-        if not (child.inner and (is_wrapper or holds_set)):
+        if not (child.inner and (is_wrapper or _holds_set(child))):
             break
         _warn_of_unlabelled(folder.loose)
         folder = child
     return folder
+
+
+def _holds_set(folder: _Folder) -> bool:
+    """Whether a split with subfolders, or exact labels, lie here or down sole subfolders."""
+    if folder.has_exact_labels or _splits_with_subfolders(folder):
+        return True
+    return len(folder.inner) == 1 and _holds_set(folder.child(next(iter(folder.inner))))
+
+
+def _splits_with_subfolders(folder: _Folder) -> set[Split]:
+    named = folder_splits(list(folder.inner))
+    return {split for name, split in named.items() if folder.child(name).inner}
 
 
 def _splits(root: _Folder) -> dict[str, Split]:
@@ -138,6 +147,9 @@ def _classes(folder: _Folder, split: Split | None) -> list[LabelledFile]:
             log.warning("%s holds no image or video, and teaches nothing", printable(subfolder))
     exact, found = folder_labels.read(folder.path), list[LabelledFile]()
     for name, media in folder.inner.items():
+        if not exact and len(_splits_with_subfolders(folder.child(name))) > 1:
+            cause = f"{printable(folder.path / name)} may be a data set with splits, or a class"
+            raise OwclError(cause, "give it alone, or give its class's name with --label")
         try:
             label = exact.get(name) or labels.clean(printable(name))
         except OwclError as error:
