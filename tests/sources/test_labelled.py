@@ -150,6 +150,12 @@ def test_a_csv_data_set_has_its_splits(read, contents):
     assert found(read(contents)) == [("1", "a", "train"), ("2", "b", "test")]
 
 
+def test_a_label_of_0_or_1_beside_another_flag_is_the_label(read):
+    text = "file,label,is_valid\n1.png,0,False\n2.png,1,False"
+    dataset = read(pictures("1.png", "2.png") | {"labels.csv": text})
+    assert found(dataset) == [("1", "0", None), ("2", "1", None)]
+
+
 def test_a_csv_may_be_given_itself_and_one_about_something_else_changes_nothing(tmp_path):
     others = {"dates.csv": "file,date\n1.png,May", "prices.csv": b"caf\xe9,3"}
     write(tmp_path, pictures("mug/1.png") | others)

@@ -71,7 +71,8 @@ class Table:
         split = self.split_column()
         others = [column for column in self._other_columns() if column != split]
         flags = [column for column in others if self._has_flags(column)]
-        if len(flags) > 1 and flags == others and all(self.header[column] for column in flags):
+        are_classes = len(flags) > 1 and flags == others and all(self.header[c] for c in flags)
+        if are_classes and (not self.names_its_label or self._is_one_hot(flags)):
             return flags
         others = [column for column in others if column not in self.columns(_GEOMETRY)]
         for pattern in (*_LABELS, _WEAK_LABEL):
@@ -109,6 +110,10 @@ class Table:
 
     def _has_flags(self, column: int) -> bool:
         return all(flag(value) is not None for value in self.values(column))
+
+    def _is_one_hot(self, columns: list[int]) -> bool:
+        """Unlike a `label` of 0 or 1 beside a column such as `is_valid`."""
+        return all(sum(bool(flag(row[c])) for c in columns) == 1 for row in self.rows.values())
 
     def _has_numbers(self, column: int) -> bool:
         return all(re.fullmatch(r"[-\d.,]+", value) for value in self.values(column))
