@@ -80,7 +80,8 @@ class Table:
                 others = [column for column in named if not self._has_numbers(column)] or named
                 break
         else:
-            others = [column for column in others if not self._counts_rows(column)] or others
+            unnamed = [column for column in others if not self.header[column]]
+            others = [column for column in others if not self._counts_rows(column)] or unnamed
         if len({tuple(self.values(column)) for column in others}) == 1:
             return others[:1]
         if not others:
@@ -119,7 +120,7 @@ class Table:
         return all(re.fullmatch(r"[-\d.,]+", value) for value in self.values(column))
 
     def _counts_rows(self, column: int) -> bool:
-        """Whether it is an index, such as pandas writes."""
+        """Whether it is an index, such as pandas writes, or a time."""
         values = self.values(column)
         return self._has_numbers(column) and len(set(values)) == len(values)
 
