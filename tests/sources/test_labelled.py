@@ -163,6 +163,12 @@ def test_a_csv_may_be_given_itself_and_one_about_something_else_changes_nothing(
     assert found(reader.read(tmp_path / "dates.csv")) == [("1", "May", None)]
 
 
+def test_a_list_of_the_classes_does_not_label_the_files_that_have_its_numbers(read):
+    classes = {"labels.csv": "id,label\n0,mug\n1,saw"}
+    dataset = read(pictures("mug/0.png", "mug/1.png", "saw/2.png") | classes)
+    assert [label for _, label, _ in found(dataset)] == ["mug", "mug", "saw"]
+
+
 def test_a_bad_row_is_named_and_the_others_are_kept(read, caplog):
     rows = "1.png,a\n9.png,a\n2.png,\n3.png,a\n3.png,b\n4.png,a\nx/1.png,b"
     names = pictures("images/1.png", "images/2.png", "images/3.png", "x/4.png", "y/4.png")

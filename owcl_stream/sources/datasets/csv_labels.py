@@ -53,6 +53,8 @@ def read(path: Path) -> BoxedDataset | LabelledDataset | None:
         is_doubtful = has_classes and not _USUAL_NAME.search(file.name)
         try:
             rows = table.read(file, index)
+            if rows and has_classes and _lists_classes(rows, index):
+                continue
             if rows and (rows.names_its_label or not is_doubtful):
                 entries += _entries(rows, file, split, index, skipped)
             elif is_given:
@@ -73,6 +75,15 @@ def read(path: Path) -> BoxedDataset | LabelledDataset | None:
 def _nested(index: MediaIndex) -> list[Path]:
     """A file from each subfolder that has any."""
     return list({file.parent: file for file in index.media if file.parent != index.root}.values())
+
+
+def _lists_classes(rows: Table, index: MediaIndex) -> bool:
+    """Whether it has a row for each class folder, with an id that only looks like a file's name."""
+    if not all(cell.isdecimal() for cell in rows.values(rows.file_column)):
+        return False
+    names = sorted({labels.key(printable(file.parent.name)) for file in _nested(index)})
+    columns = range(len(rows.header))
+    return any(sorted(map(labels.key, rows.values(column))) == names for column in columns)
 
 
 def _tables_in(root: Path) -> list[Path]:
