@@ -205,6 +205,7 @@ def test_a_csv_may_have_boxes(read, text):
     [
         ({"labels.csv": "file,colour,shape\n1.png,red,round"}, "columns 'colour', 'shape'; call"),
         ({"labels.csv": "file\n1.png"}, "no column of labels"),
+        ({"labels.csv": "file,label\n1.png,mug, red"}, "line 2: it has more cells than the"),
         ({"data.csv": "timestamp,filename\n1403636579,1.png"}, "no column of labels"),
         ({"labels.csv": "file,label\n7.png,a"}, "line 2: '7.png' is not in the data set"),
         ({"labels.csv": "file,label,x,y,w,h\n1.png,a,1,2,3,4"}, "'x' does not say where its box"),

@@ -110,11 +110,14 @@ def _entries(
 ) -> list[_Entry]:
     box_columns, split_column = rows.box_columns(), rows.split_column()
     label_columns, entries = rows.label_columns(), []
+    width = max((column + 1 for column, name in enumerate(rows.header) if name), default=0)
     for line, row in rows.rows.items():
         place = f"{rows.name}, line {line}"
         try:
             if any("\n" in row[column] for column in (rows.file_column, *label_columns)):
                 raise OwclError("a cell runs over several lines", "close its quote")
+            if any(row[width:]) and width - 1 in label_columns:
+                raise OwclError("it has more cells than the header", "put its label in quotes")
             own = split if split_column is None else split_named(row[split_column])
             if not row[rows.file_column]:
                 raise OwclError("it names no file")
