@@ -250,6 +250,20 @@ def test_a_stream_of_unknown_length_ends_only_if_it_would_repeat():
         assert len(list(source.frames())) == 5
 
 
+@pytest.mark.parametrize(
+    ("kind", "has_length"), [("multipart/x-mixed-replace", True), ("video/x-motion-jpeg", False)]
+)
+def test_a_saved_mjpeg_stream_plays_once(kind, has_length):
+    body = b"\r\n--next\r\n\r\n".join(JPEGS)
+
+    def respond(handler):
+        begin(handler, 200, f"Content-Type: {kind}", *[f"Content-Length: {len(body)}"] * has_length)
+        handler.wfile.write(body)
+
+    with servers.serving(respond) as address:
+        assert len(list(open_source(SourceSpec(address)).frames())) == 3
+
+
 def test_a_download_that_breaks_is_reported(capfd):
     body = video("mpegts")
     with servers.serving(lambda h: servers.send(h, body[:-30_000], length=len(body))) as address:

@@ -85,13 +85,18 @@ class HttpStream:
 
     def _jpegs(self, body: Body, limit: SilenceLimit) -> Generator[Frame | Damaged, None, bool]:
         jpegs = mjpeg.split(iter(body.read, b""))
-        if body.is_finite and not body.content_type.startswith("multipart/"):
+        is_multipart = body.content_type.startswith("multipart/")
+        if body.is_finite and not is_multipart:
             first = list(itertools.islice(jpegs, 2))
             self.is_live, jpegs = len(first) < 2, itertools.chain(first, jpegs)
         count = 0
         for count, jpeg in enumerate(jpegs, 1):
             limit.note_frame()
             yield self._picture(jpeg, None if self.is_live else (count - 1) / STILLS_FPS)
+        # A camera with a still scene may repeat itself too, but it sends endless multipart.
+        if self.is_live and count > 1 and (body.is_finite or not is_multipart):
+            body.check()
+            self.is_live = not body.would_repeat()
         return count == 1
 
     def _picture(self, content: bytes, seconds: float | None = None) -> Frame | Damaged:
