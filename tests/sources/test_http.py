@@ -157,6 +157,15 @@ def test_the_digest_is_that_of_the_example_in_rfc_7616(monkeypatch):
     assert "753927fa0e85d155564e2e272a28d1802ca10daf4496794697cf8db5856cb6c1" in answer
 
 
+@pytest.mark.parametrize("status", [408, 429, 503])
+def test_a_camera_that_is_busy_at_first_is_retried(status):
+    with (
+        servers.serving(lambda handler: begin(handler, status)) as address,
+        pytest.raises(SourceInterrupted, match=f"answers {status}"),
+    ):
+        first(address)
+
+
 def test_an_unknown_kind_of_login_is_named():
     with (
         servers.serving(lambda handler: begin(handler, 401, "WWW-Authenticate: NTLM")) as address,

@@ -14,10 +14,11 @@ from owcl_stream.sources.tls import Trust
 TIMEOUT_S = 10.0  # for the headers, which a slow camera may send only with its first frame
 _MAX_REQUESTS = 10
 _REDIRECTS = (301, 302, 303, 307, 308)
+_BUSY = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
 
 
 class Refused(OwclError):
-    """The server has answered with a status from 400 to 499."""
+    """The server has answered with a status from 400 to 499, and is not just busy."""
 
 
 class HttpClient:
@@ -60,7 +61,8 @@ class HttpClient:
                     raise Refused(error.cause, error.hint, error.code) from None
             else:
                 cause = f"the server answers {reply.status} {reply.reason[:40]}".strip()
-                raise Refused(cause) if 400 <= reply.status < 500 else OSError(cause)
+                is_final = 400 <= reply.status < 500 and reply.status not in _BUSY
+                raise Refused(cause) if is_final else OSError(cause)
         raise OSError("the server redirects in a loop")
 
     def _request(self, url: str, headers: dict[str, str]) -> HTTPResponse:
