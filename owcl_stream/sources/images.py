@@ -5,8 +5,9 @@ import re
 import warnings
 from contextlib import nullcontext
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
+import av
 import cv2
 import numpy as np
 import PIL.ExifTags
@@ -14,6 +15,7 @@ import PIL.Image
 import PIL.ImageFile
 import PIL.TiffImagePlugin
 import pillow_heif
+from numpy.typing import NDArray
 
 from owcl_stream.domain.arrays import Image
 from owcl_stream.domain.errors import OwclError, reason
@@ -22,6 +24,7 @@ from owcl_stream.sources.gain import AutoGain
 
 MAX_PIXELS = 120_000_000
 _PREVIEW_SIDE = 640
+_PLANAR, _WHITE_IS_ZERO = 2, 0  # values of TIFF tags
 _SUFFIXES = (
     ".avif .bmp .gif .heic .heif .hif .jfif .jpe .jpeg .jpg .mpo .pbm .pgm .png .pnm .ppm .tif "
     ".tiff .webp"
@@ -85,7 +88,9 @@ def _rgb(image: PIL.Image.Image, gain: AutoGain) -> Image:
     image.load()
     turn, colours = orientation(image), image.info.get("nclx_profile") or {}
     if image.mode.startswith(("I", "F")):  # deep grey, which Pillow would clip to white
-        image = PIL.Image.fromarray(gain.to_8_bits(np.asarray(image)))
+        grey = gain.to_8_bits(np.asarray(image))
+        zero = _tiff_tag(image, PIL.ExifTags.Base.PhotometricInterpretation)
+        image = PIL.Image.fromarray(~grey if zero == _WHITE_IS_ZERO else grey)
     elif (transfer := colours.get("transfer_characteristics")) in hdr.TRANSFERS:
         signal = np.asarray(image.convert("RGB"), np.uint16) * np.uint16(257)
         image = PIL.Image.fromarray(hdr.to_srgb(signal, transfer, colours["color_primaries"]))
@@ -102,14 +107,26 @@ def _has_16_bit_colour(image: PIL.ImageFile.ImageFile) -> bool:
 
 
 def _rgb_from_16_bits(image: PIL.Image.Image, stream: IO[bytes], gain: AutoGain) -> Image:
+    is_planar = _tiff_tag(image, PIL.ExifTags.Base.PlanarConfiguration) == _PLANAR
+    tiff_turn = _tiff_tag(image, PIL.ExifTags.Base.Orientation) or 1  # loading removes it
     image.load()  # it reports damage better than OpenCV, and finds the tags behind a PNG's pixels
     stream.seek(0)
+    pixels: NDArray[Any] | None
+    if is_planar:  # OpenCV scrambles these
+        with av.open(stream, "r", format="tiff_pipe") as container:
+            pixels = next(container.decode(video=0)).to_ndarray(format="rgb48le")
+        return _upright_and_opaque(PIL.Image.fromarray(gain.to_8_bits(pixels)), tiff_turn)
     pixels = cv2.imdecode(np.frombuffer(stream.read(), np.uint8), cv2.IMREAD_UNCHANGED)
     if pixels is None:
         raise ValueError("its 16-bit pixels cannot be decoded")
     alpha = (pixels[..., 3:].astype(np.uint16) >> 8).astype(np.uint8)
     shown = np.dstack([gain.to_8_bits(pixels[..., 2::-1]), alpha])
     return _upright_and_opaque(PIL.Image.fromarray(shown), orientation(image))
+
+
+def _tiff_tag(image: PIL.Image.Image, tag: int) -> Any:
+    is_tiff = isinstance(image, PIL.TiffImagePlugin.TiffImageFile)
+    return image.getexif().get(tag) if is_tiff else None
 
 
 def _upright_and_opaque(image: PIL.Image.Image, turn: int) -> Image:

@@ -94,6 +94,18 @@ def test_grey_is_decoded_in_8_and_16_bits(tmp_path, grey):
     assert difference(save(tmp_path / "a.png", grey), np.dstack([GREY] * 3)) == 0
 
 
+@pytest.mark.parametrize("compression", [None, "zlib"])
+@pytest.mark.parametrize("orientation", [1, 6])
+def test_a_16_bit_tiff_may_be_planar_or_inverted(tmp_path, orientation, compression):
+    path, clean = tmp_path / "a.tif", CAT[::4, ::4]
+    options = {"compression": compression, "extratags": [(274, "H", 1, orientation)]}
+    planes = np.moveaxis(STORED[orientation](clean), 2, 0).astype(np.uint16) * 257
+    tifffile.imwrite(path, planes, photometric="rgb", planarconfig="separate", **options)
+    assert difference(path, clean) == 0
+    tifffile.imwrite(path, ~planes[0], photometric="miniswhite", **options)
+    assert difference(path, clean[..., :1]) == 0
+
+
 def test_colour_is_decoded_in_16_bits(tmp_path):
     cv2.imwrite(str(tmp_path / "a.png"), CAT[..., ::-1].astype(np.uint16) * 257)
     assert difference(tmp_path / "a.png", CAT) == 0
