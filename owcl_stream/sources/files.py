@@ -108,7 +108,7 @@ def require_entry(path: Path) -> None:
     if not (os.path.lexists(path) or disk.exists(path)):
         require_path(path)
     if _is_other_archive(path):  # FFmpeg would play the JPEGs in it, as one video
-        cause = f"{printable(path)} is an archive, but not a .zip file"
+        cause = f"{printable(path)} is an archive that cannot be read in place"
         raise OwclError(cause, "unpack it, and give the folder")
 
 
