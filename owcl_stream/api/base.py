@@ -140,17 +140,15 @@ class LearnerApi(ABC):
         `label` is what a sighting is, after any correction; `called` is what the robot named it.
         Times are datetimes, or seconds since 1970. With a `limit` of None, it gives all of them.
         """
-        if limit is not None and not (isinstance(limit, int) and limit >= 0):
-            raise OwclError(f"{limit!r} is not a valid limit", "give a whole number, or None")
-        since, until = (t.timestamp() if isinstance(t, datetime) else t for t in (since, until))
+        _check_limit(limit)
         request = requests.ListSeen(
             label=label,
             called=called,
             status=status,
             source=source,
             zone=zone,
-            since=since,
-            until=until,
+            since=_as_seconds(since),
+            until=_as_seconds(until),
             text=text,
         )
         found: list[replies.SeenSighting] = []
@@ -164,6 +162,7 @@ class LearnerApi(ABC):
 
     def to_review(self, limit: int | None = None) -> list[replies.SeenSighting]:
         """The sightings whose names are most likely wrong; by default, the rest of today's five."""
+        _check_limit(limit)
         return self._ask(requests.ListToReview(limit), replies.Seen).sightings
 
     def label(self, sightings: Ids, label: str, *, correct: bool = False) -> Learned:
@@ -233,3 +232,14 @@ def _checked_id(id: object) -> str:
     if not (isinstance(id, str) and re.match(requests.ID_PATTERN, id)):
         raise OwclError(f"{reprlib.repr(id)} is not an id", "give the `id` that a listing shows")
     return id
+
+
+def _check_limit(limit: int | None) -> None:
+    if limit is not None and not (isinstance(limit, int) and limit >= 0):
+        raise OwclError(f"{limit!r} is not a valid limit", "give a whole number, or None")
+
+
+def _as_seconds(time: float | datetime | None) -> float | None:
+    if isinstance(time, datetime):
+        return time.timestamp()
+    return float(time) if isinstance(time, Real) else time

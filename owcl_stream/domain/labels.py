@@ -18,6 +18,8 @@ STATUS_WORDS = frozenset(
 
 def clean(label: str, max_length: int = MAX_LENGTH) -> str:
     """The label as it is stored and shown."""
+    if not isinstance(label, str):
+        raise OwclError(f"a {type(label).__name__} is not a label", "give its name as text")
     text = " ".join(unicodedata.normalize("NFC", label).split()).strip(_BLANKS)
     if all(unicodedata.category(character) in ("Cf", "Zs") for character in text):
         raise OwclError("the label is empty", "give the class a name")

@@ -159,3 +159,11 @@ def test_classify_saves_a_copy_of_each_file_and_replaces_none(
         assert [each["label"] for each in prediction["objects"]] == ["mug", None]
         assert all(has_box(picture, each["box"], each["label"]) for each in prediction["objects"])
     assert [len(each["events"]) for each in predictions[-4:]] == [2, 0, 0, 0]
+
+
+def test_the_captions_of_a_small_object_do_not_hide_it_in_a_large_photo():
+    photo, box = np.zeros((3000, 4000, 3), np.uint8), (1000, 1000, 1200, 1200)
+    prediction = frame(found("0123456789ab", "mug", box=box), width=4000, height=3000)
+    is_drawn = drawing.annotated(photo, prediction).any(axis=2)
+    assert is_drawn[1000, 1100]
+    assert is_drawn[1000:1200, 1000:1200].mean() < 0.2

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from owcl_stream.domain.boxes import as_box
 from owcl_stream.perception.crops import cut
 from owcl_stream.perception.detections import Detections
+from owcl_stream.perception.scenes import in_fractions
 from owcl_stream.perception.smoother import Answer
 from owcl_stream.perception.tracker import Track
 from owcl_stream.protocol.requests import MAX_RECORDED_VIEWS, Sighting
@@ -94,9 +95,7 @@ class SightingReporter:
         if self._scene[0] is not frame:
             region = as_box(np.multiply(frame.region, frame.picture.shape[1] / frame.width))
             self._scene = frame, images.encode(cut(frame.picture, region), quality=_SCENE_QUALITY)
-        corner, size = frame.region[:2], np.subtract(frame.region[2:], frame.region[:2])
-        box = as_box(np.subtract(track.box, corner * 2) / np.tile(size, 2), digits=4)
-        return replace(sighting, scene=self._scene[1], box=box)
+        return replace(sighting, scene=self._scene[1], box=in_fractions(track.box, frame.region))
 
 
 def _is_due(track: Track, since_s: float, is_unchanged: bool) -> bool:

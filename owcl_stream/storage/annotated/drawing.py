@@ -17,6 +17,7 @@ Colour = tuple[int, int, int]
 
 _STATUS_COLOURS: dict[str, Colour] = {"unknown": (255, 176, 32), "ignored": (170, 170, 170)}
 _MIN_TEXT_SIZE, _TEXT_FRACTION = 11, 1 / 48  # of the picture's longer side
+_BOX_FRACTION = 1 / 10  # of the box's, at most
 _ID_SCALE = 0.8  # of the name's size
 
 
@@ -25,18 +26,24 @@ def annotated(picture: Image, prediction: Prediction) -> Image:
     canvas = np.array(picture, order="C")
     height, width = canvas.shape[:2]
     scale = np.tile([width / prediction.width, height / prediction.height], 2)
-    size = max(round(max(height, width) * _TEXT_FRACTION), _MIN_TEXT_SIZE)
     objects = prediction.objects[::-1]  # the main one is drawn last, on top
     boxes = [np.rint(found.box * scale).astype(int).tolist() for found in objects]
-    for found, (x0, y0, x1, y1) in zip(objects, boxes, strict=True):
+    sizes = [_text_size(box, max(height, width)) for box in boxes]
+    for found, (x0, y0, x1, y1), size in zip(objects, boxes, sizes, strict=True):
         cv2.rectangle(canvas, (x0, y0), (x1 - 1, y1 - 1), colour_of(found), max(size // 8, 2))
-    for found, (x0, _, _, y1) in zip(objects, boxes, strict=True):
+    for found, (x0, _, _, y1), size in zip(objects, boxes, sizes, strict=True):
         id = _caption(found.sighting, round(size * _ID_SCALE), colour_of(found))
         _paste(canvas, id, x0, y1 - len(id))
-    for found, (x0, y0, _, _) in zip(objects, boxes, strict=True):
+    for found, (x0, y0, _, _), size in zip(objects, boxes, sizes, strict=True):
         name = _caption(found.steady_label or f"({found.steady_status})", size, colour_of(found))
         _paste(canvas, name, x0, y0 - len(name))
     return canvas
+
+
+def _text_size(box: list[int], picture_side: int) -> int:
+    """Smaller for a small box, so that the captions of a crowd do not hide it."""
+    box_side = max(box[2] - box[0], box[3] - box[1])
+    return max(round(min(picture_side * _TEXT_FRACTION, box_side * _BOX_FRACTION)), _MIN_TEXT_SIZE)
 
 
 def colour_of(found: DetectedObject) -> Colour:
