@@ -163,7 +163,7 @@ def test_classify_saves_a_copy_of_each_file_and_replaces_none(
 
 def test_the_captions_of_a_small_object_do_not_hide_it_in_a_large_photo():
     photo, box = np.zeros((3000, 4000, 3), np.uint8), (1000, 1000, 1200, 1200)
-    prediction = frame(found("0123456789ab", "mug", box=box), width=4000, height=3000)
+    prediction = frame(found("a", "a long name", box=box), width=4000, height=3000)
     is_drawn = drawing.annotated(photo, prediction).any(axis=2)
     assert is_drawn[1000, 1100]
-    assert is_drawn[1000:1200, 1000:1200].mean() < 0.2
+    assert is_drawn.sum() < 200 * 200 / 4
