@@ -75,7 +75,7 @@ class GStreamer:
         is_endless = (launch.is_live or self._is_network_camera) and not self._has_frame_limit
         if has_frames and launch.has_succeeded and not is_endless:
             return
-        if "nvargus" in cause:
+        if "nvargus" in cause and "erroneous pipeline" not in cause:
             raise no_frames(self.name, cause, _ARGUS_HINT)
         if not (cause or launch.is_live or self._is_network_camera):
             raise SourceFailed(f"{self.name} ended with no frame", "check its input")

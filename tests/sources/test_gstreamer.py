@@ -130,6 +130,19 @@ def test_a_csi_cameras_failure_is_retried_with_its_cause(argus):
         list(source.frames())
 
 
+@pytest.mark.parametrize(
+    "pipeline",
+    [
+        "nvarguscamerasrc sensr-id=0 ! nvvidconv",
+        "videotestsrc name=nvarguscamerasrc0 ! audioconvert",
+    ],
+)
+def test_a_mistake_in_a_csi_cameras_pipeline_is_not_blamed_on_the_camera(pipeline):
+    with pytest.raises(SourceFailed, match=r"erroneous pipeline.*nvargus") as raised:
+        list(open_source(SourceSpec(pipeline)).frames())
+    assert "cable" not in str(raised.value)
+
+
 def test_a_recording_with_no_frame_is_an_error():
     with pytest.raises(SourceFailed, match="ended with no frame"):
         list(open_source(SourceSpec(f"videotestsrc num-buffers=0 ! {SMALL}")).frames())
