@@ -14,6 +14,7 @@ from owcl_stream.runtime import cuda, jetson
 
 _MIN_DRIVER = {12: 525, 13: 580}  # by CUDA's major version
 _MIN_CAPABILITY = {12: (6, 0), 13: (7, 5)}  # the oldest kernels in the wheels for that CUDA
+_MIN_TENSORRT_CAPABILITY = (7, 5)
 CUDA_12_HINT = "install owcl in a new environment with `pip install '.[gpu-cuda12]'`"
 
 
@@ -83,6 +84,8 @@ def install_hint(cause: str) -> str:
     if jetson.is_jetson():
         return "`sudo apt install nvidia-jetpack`, on JetPack 6.1 or later"
     if "libnvinfer" in cause or "libnvonnxparser" in cause:
+        if (gpu := cuda.gpu()) and gpu.capability < _MIN_TENSORRT_CAPABILITY:
+            return "use --device cuda, as this card is too old for the TensorRT that owcl installs"
         if cuda_major() == 12 and sys.version_info >= (3, 11):
             return "`pip install 'tensorrt-cu12-libs==10.14.*'`, or use --device cuda"
         return "`pip install '.[tensorrt]'` in owcl's folder, or use --device cuda"

@@ -85,6 +85,13 @@ def test_a_card_without_kernels_is_not_blamed_on_the_bundle(bundle, monkeypatch)
         Encoder(bundle, "cuda")
 
 
+@pytest.mark.parametrize(("capability", "is_advised"), [((7, 0), False), ((7, 5), True)])
+def test_tensorrt_is_advised_only_for_a_card_that_it_supports(monkeypatch, capability, is_advised):
+    monkeypatch.setattr(cuda, "_driver", lambda: Driver(capability, 12040))
+    hint = gpu_support.install_hint("libnvinfer.so.10: cannot open shared object file")
+    assert ("pip install" in hint, "--device cuda" in hint) == (is_advised, True)
+
+
 def stand_in_library(path, needs=None):
     """A small library of ONNX Runtime's under another name, perhaps with a missing dependency."""
     original = b"libonnxruntime_providers_shared.so"
