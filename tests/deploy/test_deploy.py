@@ -142,6 +142,8 @@ def test_the_tests_install_no_gpu_extra():
         ("generic", "580.65.06, 8.6", {}, "[mqtt,fleet,tensorrt]\n"),
         ("generic", "590.44.01, 12.0", {"EXTRAS": ""}, "[tensorrt]\n"),
         ("generic", "550.120, 8.6", {}, "[mqtt,fleet,gpu-cuda12]\n"),
+        ("generic", "550.120, 8.6", {"VERSION": "3.10.12"}, "[mqtt,fleet,tensorrt]\n"),
+        ("generic", "550.120, 7.0", {"VERSION": "3.10.12"}, "[mqtt,fleet,gpu-cuda12]\n"),
         ("generic", "580.65.06, 6.1", {}, "[mqtt,fleet,gpu-cuda12]\n"),
         ("generic", "580.65.06, 8.6", {"GPU_EXTRA": ""}, "[mqtt,fleet]\n"),
         ("generic", "NVIDIA-SMI has failed", {}, "[mqtt,fleet]\n"),
@@ -149,7 +151,8 @@ def test_the_tests_install_no_gpu_extra():
     ],
 )
 def test_the_installer_chooses_what_suits_the_machine(kernel, card, variables, expected, tmp_path):
-    stand_ins = {"uname": f"echo 6.8-{kernel}", "nvidia-smi": f"echo {card}", "python3": "true"}
+    stand_ins = {"uname": f"echo 6.8-{kernel}", "nvidia-smi": f"echo {card}"}
+    stand_ins["python3"] = "echo Python ${VERSION:-3.12.3}"
     (programs := tmp_path / "bin").mkdir()
     for name, line in (stand_ins | {"python": 'echo "$@"'}).items():
         (programs / name).write_text(f"#!/bin/sh\n{line}\n")
