@@ -42,7 +42,13 @@ def stock(
     variant = sorted(set(blocks)) or manifest.blocks, size or own.size, raw_pixels or is_raw
     if not manifest.tuning and variant == (manifest.blocks, own.size, is_raw):
         return given
-    return _cached(manifest.origin, *variant)
+    found = _cached(manifest.origin, *variant)
+    if not raw_pixels and replace(found.manifest.preprocessing, size=own.size) != own:
+        raise OwclError(
+            f"{given.folder} has its own --mean or --std, which {found.folder} lacks",
+            f"export {manifest.origin} with them and any --block or --size; give that as --model",
+        )
+    return found
 
 
 def _cached(

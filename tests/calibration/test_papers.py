@@ -78,6 +78,15 @@ def test_raw_pixels_get_a_bundle_of_their_own(bundle, tmp_path, monkeypatch):
     assert locate.stock(str(raw.folder)) == raw
 
 
+def test_a_bundles_own_mean_is_not_dropped_unnoticed(bundle, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    job = ExportJob(bundle.manifest.origin, str(tmp_path / "own"), ["fp32"], mean=(0.1, 0.2, 0.3))
+    own = locate.export(job)
+    assert locate.stock(str(own.folder)) == own
+    with pytest.raises(OwclError, match="has its own --mean"):
+        locate.stock(str(own.folder), [1])
+
+
 def test_adaptformer_drops_a_tenth_only_while_it_trains(bundle, monkeypatch):
     dropout, rates = torch.nn.functional.dropout, []
 
