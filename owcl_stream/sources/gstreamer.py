@@ -38,14 +38,17 @@ _IS_LIVE = b"Pipeline is live"
 _ERROR = re.compile(rb"ERROR|WARNING: erroneous|Error generated")  # the last is from NVIDIA's Argus
 _ARGUS_HINT = "check the camera's cable, or run `sudo systemctl restart nvargus-daemon`"
 _ADDRESS = re.compile(r"\w+://(?:(?!\s!\s|\s[\w-]+\s*=).)*", re.DOTALL)  # to the next property
-_PASSWORD = re.compile(r"""\s(?:\w+-pw|pass(?:word|phrase))\s*=\s*(?:"[^"]*"|'[^']*'|\\.|\S)+""")
+_VALUE = r"""\s*=\s*(?:"(?:\\.|[^"\\])*"|'[^']*'|\\.|\S)+"""
+_PASSWORD = re.compile(rf"\s(?:\w+-pw|pass(?:word|phrase)){_VALUE}")
+_HEADERS = re.compile(rf"\s(?:extra-headers|cookies){_VALUE}")  # they may hold a token
+_REFUSED_HEADERS = re.compile(r'(property "(?:extra-headers|cookies)" in element "[^"]*") to .*')
 
 
 class GStreamer:
     def __init__(self, pipeline: str) -> None:
         pipeline = _ADDRESS.sub(lambda url: logins.encoded(url[0]), pipeline)
         public = _PASSWORD.sub("", pipeline)
-        self.name = _ADDRESS.sub(lambda url: _without_path(url[0]), public)
+        self.name = _ADDRESS.sub(lambda url: _without_path(url[0]), _HEADERS.sub("", public))
         self.identity = " ".join(
             _ADDRESS.sub(lambda url: "".join(logins.split(url[0])), public).split()
         )
@@ -132,8 +135,8 @@ class _PipelineProcess:
             self._message_reader.join(NEXT_FRAME_S)
             with suppress(subprocess.TimeoutExpired):
                 self.has_succeeded = self._child.wait(NEXT_FRAME_S) == 0
-        if self._error:
-            return _ADDRESS.sub(lambda url: logins.without_secrets(url[0]).split()[0], self._error)
+        if error := _REFUSED_HEADERS.sub(r"\1", self._error):
+            return _ADDRESS.sub(lambda url: logins.without_secrets(url[0]).split()[0], error)
         if self.has_succeeded:
             return ""
         if self._has_ended:

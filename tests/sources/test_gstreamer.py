@@ -45,6 +45,22 @@ def test_a_wrong_pipeline_gives_its_cause():
         list(open_source(SourceSpec("nosuchsrc ! videoconvert")).frames())
 
 
+@pytest.mark.parametrize(
+    "headers",
+    [
+        r'extra-headers="headers,Authorization=\"Bearer secret\""',
+        "extra-headers='Authorization: Bearer secret'",
+        "cookies=<session=secret>",
+    ],
+)
+def test_a_token_in_a_header_is_in_no_name_or_error(headers):
+    source = open_source(SourceSpec(f"souphttpsrc {headers} ! nosuchdec"))
+    assert source.name == "souphttpsrc ! nosuchdec"
+    with pytest.raises(SourceFailed, match="cannot be read") as raised:
+        list(source.frames())
+    assert "secret" not in str(raised.value)
+
+
 def test_a_pipeline_that_hangs_is_ended_and_can_be_started_again():
     source = open_source(SourceSpec(f"videotestsrc is-live=true ! {SMALL}"))
     list(itertools.islice(frames := source.frames(), 4))  # which show its rate
