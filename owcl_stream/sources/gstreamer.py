@@ -36,6 +36,7 @@ _NETWORK_CAMERA = re.compile(
 )
 _IS_LIVE = b"Pipeline is live"
 _ERROR = re.compile(rb"ERROR|WARNING: erroneous|Error generated")  # the last is from NVIDIA's Argus
+_MALFORMED = re.compile("erroneous pipeline|pipeline could not be constructed")
 _ARGUS_HINT = "check the camera's cable, or run `sudo systemctl restart nvargus-daemon`"
 _ADDRESS = re.compile(r"\w+://(?:(?!\s!\s|\s[\w-]+\s*=).)*", re.DOTALL)  # to the next property
 _VALUE = r"""\s*=\s*(?:"(?:\\.|[^"\\])*"|'[^']*'|\\.|\S)+"""
@@ -78,11 +79,12 @@ class GStreamer:
         is_endless = (launch.is_live or self._is_network_camera) and not self._has_frame_limit
         if has_frames and launch.has_succeeded and not is_endless:
             return
-        if "nvargus" in cause and "erroneous pipeline" not in cause:
+        is_malformed = bool(_MALFORMED.search(cause))
+        if "nvargus" in cause and not is_malformed:
             raise no_frames(self.name, cause, _ARGUS_HINT)
         if not (cause or launch.is_live or self._is_network_camera):
             raise SourceFailed(f"{self.name} ended with no frame", "check its input")
-        if self._has_run or not re.search(r"erroneous pipeline|Unauthorized", cause):
+        if self._has_run or not (is_malformed or "Unauthorized" in cause):
             raise no_frames(self.name, cause or "the stream ended")
         message = f"{self.name} cannot be read: {cause}"
         if "Unauthorized" in cause:

@@ -40,9 +40,12 @@ def test_an_endless_pipeline_can_be_closed():
     assert not launched()
 
 
-def test_a_wrong_pipeline_gives_its_cause():
-    with pytest.raises(SourceFailed, match='no element "nosuchsrc"'):
-        list(open_source(SourceSpec("nosuchsrc ! videoconvert")).frames())
+@pytest.mark.parametrize(
+    ("start", "cause"), [("nosuchsrc", 'no element "nosuchsrc"'), ("( videotestsrc", "syntax")]
+)
+def test_a_wrong_pipeline_gives_its_cause(start, cause):
+    with pytest.raises(SourceFailed, match=cause):
+        list(open_source(SourceSpec(f"{start} ! videoconvert")).frames())
 
 
 @pytest.mark.parametrize(
