@@ -1,10 +1,14 @@
 """A camera's card, from edited previews: where its parts are, and what it says."""
 
+import msgspec
 import pytest
 from playwright.sync_api import expect
 
+from owcl_stream.domain.events import DetectedObject
 from tests.browser import button, name_it
 from tests.console.cameras import StagedCameras
+from tests.console.staged import Delay
+from tests.things import box_at
 
 
 @pytest.fixture
@@ -60,3 +64,34 @@ def test_on_a_small_screen_no_notice_covers_a_field_and_every_camera_has_a_butto
     expect(rear).not_to_be_in_viewport(ratio=0.5)
     button(page, "rear").click()
     expect(rear).to_be_in_viewport(ratio=0.99)
+
+
+def test_ctrl_z_cancels_a_lesson_whose_pictures_are_still_being_captured(cameras):
+    page, live = cameras.page, cameras.page.locator(".camera").first
+    status, captures = page.get_by_role("status"), Delay(page, "capture")
+    name_it(page.locator(".group").first, "mug")
+    expect(status).to_contain_text("Taught mug")
+    box = DetectedObject(box_at(60, 60), None, "unknown", "mug", 0.1, 0.1, "a", None, "unknown")
+    cameras.prediction["objects"] = [msgspec.to_builtins(box)]
+    lessons = []
+    page.on(
+        "request", lambda sent: sent.url.endswith(("/teach", "/ignore")) and lessons.append(sent)
+    )
+
+    def cancel():
+        capture = captures.next()
+        page.keyboard.press("Control+z")
+        expect(status).to_contain_text("Cancelled, so nothing was taught")
+        with page.expect_request_finished(lambda sent: sent.url.endswith("/capture")):
+            capture.fulfill(json={"id": "recording", "clips": [], "previews": []})
+        page.evaluate("document.querySelector('.notice[data-kind=hint] .close')?.click()")
+
+    cameras.preview["whole_frame"] = False
+    live.locator(".box").press("Enter")
+    name_it(live, "pen")
+    cancel()
+    button(live, "Ignore all unknown").click()
+    cancel()
+    page.keyboard.press("Control+z")
+    expect(status).to_contain_text("Undid: taught mug")
+    assert not lessons

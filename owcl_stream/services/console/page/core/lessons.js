@@ -30,6 +30,21 @@ export async function sendLesson(type, fields, { onLearned, onUndo } = {}) {
   return beingSent.has(json) ? null : send();
 }
 
+/**
+ * Sends a lesson once `capturing` resolves to a recording. Until then, and if it resolves to null,
+ * Ctrl+Z cancels this lesson, so that it does not undo an earlier one.
+ */
+export async function sendWhenCaptured(type, capturing, toFields) {
+  const id = newId();
+  rememberAction(id, () => {
+    forgetAction(id);
+    notify("hint", "Cancelled, so nothing was taught.");
+  });
+  const recording = await capturing;
+  const isWanted = recording && forgetAction(id);
+  return isWanted ? sendLesson(type, toFields(recording)) : null;
+}
+
 /** Undoes one of this page's actions. Unlike a lesson, that is not itself undone by Ctrl+Z. */
 export function undoLesson(lesson, { action = lesson, onUndo }) {
   const id = newId();

@@ -14,6 +14,7 @@ export function rememberAction(id, undo, mayHaveEffect = true) {
   actions.set(id, { undo, mayHaveEffect });
 }
 
+/** Returns whether the action was still remembered. */
 export const forgetAction = (id) => actions.delete(id);
 
 /** The Undo of a notice. */

@@ -2,7 +2,7 @@
 // a lesson is about what was tapped, even if the object leaves while its name is typed.
 
 import { scaleBox, sizeOf, toFractions } from "../core/boxes.js";
-import { sendLesson } from "../core/lessons.js";
+import { sendWhenCaptured } from "../core/lessons.js";
 import { request } from "../core/outcomes.js";
 import { flushRedraws, redraw } from "../core/render.js";
 import { capture, correctionFields } from "./teaching.js";
@@ -68,10 +68,10 @@ export function clearChoice(camera, choice) {
 }
 
 /** `type` is "teach", "ignore" or "mark_unknown". */
-export async function answerChoice(camera, choice, type, fields) {
+export function answerChoice(camera, choice, type, fields) {
   clearChoice(camera, choice);
-  const recording = await choice.recording;
-  if (recording) sendLesson(type, { ...correctionFields(recording, choice.sighting), ...fields });
+  const toFields = (recording) => ({ ...correctionFields(recording, choice.sighting), ...fields });
+  sendWhenCaptured(type, choice.recording, toFields);
 }
 
 const cardOf = (camera) => camera.canvas?.closest(".camera");

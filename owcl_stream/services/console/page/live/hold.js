@@ -1,6 +1,6 @@
 // The "Hold to teach" button. It takes the name from the field in the same part of the card.
 
-import { sendLesson } from "../core/lessons.js";
+import { sendWhenCaptured } from "../core/lessons.js";
 import { notify } from "../core/notices.js";
 import { html, redraw } from "../core/render.js";
 import { robotTime } from "./cameras.js";
@@ -29,7 +29,7 @@ export function holdButton(camera, hasPicture, sighting) {
     redraw("live");
     return hold;
   };
-  const finish = async () => {
+  const finish = () => {
     const hold = stop();
     if (!hold) return;
     if (performance.now() - hold.startedAt < MIN_HOLD_MS) {
@@ -39,8 +39,8 @@ export function holdButton(camera, hasPicture, sighting) {
     const period = { since: hold.since, until: robotTime(camera) };
     const seen = sighting ? [sighting] : [...hold.sightings].filter(Boolean);
     if (!label || seen.length !== 1) return askAboutHold(camera.source, period, seen, label);
-    const recording = await capture(camera.source, { ...period, sighting: seen[0] });
-    if (recording) sendLesson("teach", { label, recording: recording.id });
+    const capturing = capture(camera.source, { ...period, sighting: seen[0] });
+    sendWhenCaptured("teach", capturing, ({ id }) => ({ label, recording: id }));
   };
   const isPress = (event) => [" ", "Enter"].includes(event.key) && !event.repeat;
   const props = {

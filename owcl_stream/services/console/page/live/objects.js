@@ -1,6 +1,6 @@
 // The controls under the picture of a camera that finds objects.
 
-import { sendLesson } from "../core/lessons.js";
+import { sendWhenCaptured } from "../core/lessons.js";
 import { html } from "../core/render.js";
 import { ROLE_NAMES } from "../core/text.js";
 import { isUndoKey } from "../core/undo.js";
@@ -33,8 +33,8 @@ function ignoreUnknownsButton(camera) {
     // An object that appears between the press and the release is not ignored.
     const until = (clicks && camera.pressedAt) || prediction.captured_at;
     camera.isIgnoring = true;
-    const recording = await capture(source, { since: until, until, unknowns: true });
-    if (recording) await sendLesson("ignore", { recording: recording.id });
+    const capturing = capture(source, { since: until, until, unknowns: true });
+    await sendWhenCaptured("ignore", capturing, ({ id }) => ({ recording: id }));
     camera.isIgnoring = false;
   };
   return html`<button
