@@ -79,3 +79,12 @@ def test_sightings_are_filtered_paged_and_answered_in_place(robot, visit):
     expect(page.locator(".review")).to_contain_text("Right in 1 of 2 checked (50%)")
     page.get_by_role("link", name="All that the robot called this").click()
     expect(names).to_have_text(["mug", "jug", "mug"])
+
+
+def test_a_skipped_sighting_can_still_be_named_in_one_action(robot, visit):
+    robot.dismiss(robot.see("jug"))
+    card = visit(robot.address + "&seen").locator(".past")
+    expect(card).to_contain_text("Skipped")
+    name_it(card, "jug")
+    expect(card.locator(".answered")).to_contain_text("Taught")
+    assert len(robot.taught("jug")) == 3

@@ -17,6 +17,7 @@ export function sightingView(row) {
   const place = [row.source, ...zones].join(" › ");
   const time = row.ended ? formatTime(row.first_seen, row.last_seen) : "in view";
   const sure = label && !row.answer && `${Math.round(100 * row.confidence)}% sure · `;
+  const canAnswer = !row.answer || (row.answer === "dismissed" && !isReview());
   const why = () => showSimilarTo(html`Why ${userText(name)}?`, views[0]);
   return html`<article
     key=${id} class="card past" data-sighting=${id} data-status=${status} tabindex="-1"
@@ -35,7 +36,8 @@ export function sightingView(row) {
       ${sceneButton([row])}
       <div class="tiles">${views.map(samplePicture)}</div>
     </div>`}
-    ${row.answer ? answeredView(row) : answersView(row)}
+    ${row.answer && answeredView(row)}
+    ${canAnswer && answersView(row)}
   </article>`;
 }
 
