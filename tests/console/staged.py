@@ -42,9 +42,9 @@ class StagedRobot(LocalClient):
             for n in itertools.islice(self._numbers, count)
         ]
 
-    def see(self, thing, frames=10, views=None, **fields):
+    def see(self, thing, frames=10, views=None, id=None, **fields):
         """Report a sighting, and return its id. In the inbox, those with more frames come first."""
-        id, now = requests.new_id(), time.time()
+        id, now = id or requests.new_id(), time.time()
         views = views or self.views(thing, 3)
         with self._thread_lock, self.state.store_lock():
             self._handler.put(

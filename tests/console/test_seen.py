@@ -88,3 +88,19 @@ def test_a_skipped_sighting_can_still_be_named_in_one_action(robot, visit):
     name_it(card, "jug")
     expect(card.locator(".answered")).to_contain_text("Taught")
     assert len(robot.taught("jug")) == 3
+
+
+def test_a_card_offers_only_the_pictures_that_the_record_still_has(robot, visit):
+    first, second, third = robot.views("jug", 3)
+    id = robot.see_named("jug", "mug", views=[first, second])
+    page = visit(robot.address + "&seen")
+    card, pictures = page.locator(".past"), page.locator(".past .tiles img")
+    expect(pictures).to_have_count(2)
+    robot.see_named("jug", "mug", views=[third], id=id)  # as while it is in view
+    robot.learn("pen")  # so that the page reloads its list at once
+    expect(card).to_contain_text("no longer kept")
+    button(page, "Show newer").click()
+    expect(pictures).to_have_count(1)
+    name_it(card, "jug")
+    expect(card).to_contain_text("Corrected")
+    assert robot.taught("jug") == {pictures.get_attribute("data-sample")}

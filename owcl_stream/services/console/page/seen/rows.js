@@ -41,18 +41,19 @@ export const listing = new Listing({
     }
     const ids = earlier.sightings.map(({ id }) => id);
     const { sightings: current } = await call("seen", { ids, limit: ids.length });
-    return {
-      ...earlier,
-      sightings: earlier.sightings.map((row) => renewed(row, current)),
-      newer: latest.sightings.filter(({ id }) => !ids.includes(id)).length,
-    };
+    const sightings = earlier.sightings.map((row) => renewed(row, current));
+    const isShown = ({ id, views }) =>
+      sightings.some((row) => row.id === id && (row.views.length || !views.length));
+    return { ...earlier, sightings, newer: latest.sightings.filter((row) => !isShown(row)).length };
   },
 });
 
+/** The record replaces the views of a sighting that is in view, so a row can lose them all. */
 function renewed(row, current) {
   const { views, scene, box, reason, similar } = row;
   const now = current.find(({ id }) => id === row.id);
-  return { ...(now ?? row), views: now?.views.length ? views : [], scene, box, reason, similar };
+  const kept = views.filter((view) => now?.views.includes(view));
+  return { ...(now ?? row), views: kept, scene, box, reason, similar };
 }
 
 export function showLatest() {
@@ -68,7 +69,8 @@ export const toReview = new Listing({
 });
 
 /** `type` is "teach", "ignore", "mark_unknown" or "dismiss". */
-export function answer({ id, views }, type, fields) {
+export async function answer({ id, views }, type, fields) {
   const onLearned = () => isReview() || toReview.invalidate();
-  sendLesson(type, { recorded: [id], views, ...fields }, { onLearned });
+  const receipt = await sendLesson(type, { recorded: [id], views, ...fields }, { onLearned });
+  if (!receipt) listing.invalidate(); // its views may have been replaced
 }
