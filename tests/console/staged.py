@@ -42,6 +42,11 @@ class StagedRobot(LocalClient):
             for n in itertools.islice(self._numbers, count)
         ]
 
+    def embedded(self, image):
+        """A picture's views, from the bundle's own encoder."""
+        (clip,) = self._handler.embedder.embed_pictures([images.encode(image)]).clips
+        return clip
+
     def see(self, thing, frames=10, views=None, id=None, **fields):
         """Report a sighting, and return its id. In the inbox, those with more frames come first."""
         id, now = id or requests.new_id(), time.time()

@@ -4,6 +4,7 @@ from playwright.sync_api import expect
 
 from tests import things
 from tests.browser import button, name_it
+from tests.console import staged
 from tests.things import save_folder, view, views
 
 
@@ -104,3 +105,24 @@ def test_a_card_offers_only_the_pictures_that_the_record_still_has(robot, visit)
     name_it(card, "jug")
     expect(card).to_contain_text("Corrected")
     assert robot.taught("jug") == {pictures.get_attribute("data-sample")}
+
+
+def test_words_put_the_best_match_first_and_a_refused_search_can_be_edited(
+    state, word_bundle, visit
+):
+    with staged.robot(state, word_bundle) as robot:
+        for colour in ("red", "green", "blue"):
+            robot.see_named(colour, colour, views=robot.embedded(view(colour)))
+        page = visit(robot.address + "&seen")
+        names, words = page.locator(".past h3"), page.get_by_label("Looks like, in words")
+        for colour in ("red", "green"):
+            words.fill(colour)
+            words.press("Enter")
+            expect(names.first).to_have_text(colour)
+        expect(page.get_by_text("The best matches come first, however poor.")).to_be_visible()
+        words.fill("red " * 60)
+        words.press("Enter")
+        expect(page.get_by_text("This cannot be shown")).to_be_visible()
+        words.fill("")
+        words.press("Enter")
+        expect(names).to_have_text(["blue", "green", "red"])

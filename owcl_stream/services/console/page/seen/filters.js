@@ -11,6 +11,7 @@ const STATUSES = { "": "Any", known: "Known", unknown: "Unknown", ignored: "Igno
 const sources = new Set();
 const zones = new Set();
 let isExpanded = false;
+let canSearch = false; // it outlasts a refused search, which has no reply
 
 export const hasFilters = () => ["text", "label", ...MORE_FILTERS].some((n) => urlFields().get(n));
 
@@ -49,12 +50,15 @@ export function filtersView(reply) {
     html`<option value=${value} defaultSelected=${value === status}>${text}</option>`;
   const option = (value) => html`<option value=${value} />`;
   const datalist = (id, values) => html`<datalist id=${id}>${[...values].map(option)}</datalist>`;
+  const words = urlFields().get("text");
+  canSearch = reply?.can_search ?? canSearch;
   const used = MORE_FILTERS.filter((name) => urlFields().get(name)).length;
   return html`<form class="seen-filters" role="search" onChange=${apply} onSubmit=${apply}>
     <div class="fields">
       ${field("label", "Class", { list: "names", type: "search" })}
-      ${reply?.can_search && field("text", "Looks like, in words", { type: "search" })}
+      ${(canSearch || words) && field("text", "Looks like, in words", { type: "search" })}
     </div>
+    ${words && html`<p class="faint">The best matches come first, however poor.</p>`}
     <details open=${isExpanded} onToggle=${({ target }) => (isExpanded = target.open)}>
       <summary>More filters${used > 0 && ` (${used} set)`}</summary>
       <div class="fields">
