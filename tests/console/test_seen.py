@@ -84,7 +84,10 @@ def test_sightings_are_filtered_paged_and_answered_in_place(robot, visit):
 
 def test_a_skipped_sighting_can_still_be_named_in_one_action(robot, visit):
     robot.dismiss(robot.see("jug"))
-    card = visit(robot.address + "&seen").locator(".past")
+    page = visit(robot.address + "&seen&review")
+    expect(page.get_by_text("No more names are offered today.")).to_be_visible()
+    page.get_by_role("link", name="Sightings").click()
+    card = page.locator(".past")
     expect(card).to_contain_text("Skipped")
     name_it(card, "jug")
     expect(card.locator(".answered")).to_contain_text("Taught")

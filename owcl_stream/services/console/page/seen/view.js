@@ -37,7 +37,7 @@ function rowsView({ sightings, cursor, is_recording }) {
   if (!is_recording) {
     return emptyState("Sightings are not recorded", "This robot's record is turned off.");
   }
-  if (isReview()) return emptyState("Nothing to review", "No more names are in doubt today.");
+  if (isReview()) return emptyState("Nothing to review", "No more names are offered today.");
   if (hasFilters()) return emptyState("No such sighting", "None matches these filters.");
   return emptyState("Nothing has been seen yet", "All that the cameras see is listed here.");
 }
