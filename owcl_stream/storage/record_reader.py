@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
 from owcl_stream.domain.arrays import Floats
+from owcl_stream.domain.lessons import Sample
 from owcl_stream.storage.record_tables import (
     Naming,
     PictureIds,
@@ -44,6 +45,9 @@ class RecordReader:
 
     def image(self, id: str) -> bytes | None:
         return next(filter(None, (tables.image(id) for tables in self.tables)), None)
+
+    def view(self, id: str, fingerprint: str) -> Sample | None:
+        return next(filter(None, (tables.view(id, fingerprint) for tables in self.tables)), None)
 
     def means(self, ids: Collection[str]) -> dict[str, Floats]:
         return {id: mean for tables in reversed(self.tables) for id, mean in tables.means(ids)}

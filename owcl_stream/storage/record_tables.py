@@ -218,6 +218,13 @@ class RecordTables:
         view, scene = (f"SELECT image FROM {table} WHERE id = ?" for table in ("views", "scenes"))
         return next(iter(self._column(f"{view} UNION ALL {scene} LIMIT 1", [id, id])), None)
 
+    def view(self, id: str, fingerprint: str) -> Sample | None:
+        """A sighting's view, if this bundle embedded it."""
+        for sighting in self._column("SELECT sighting FROM views WHERE id = ? LIMIT 1", [id]):
+            if (pictures := self.pictures(sighting)) and pictures.fingerprint == fingerprint:
+                return next(view for view in pictures.views if view.id == id)
+        return None
+
     def with_pictures(self, matching: RecordFilter, fingerprint: str) -> list[RecordRow]:
         """The sightings that have views by this bundle."""
         where, values = matching.as_sql()

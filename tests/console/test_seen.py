@@ -129,3 +129,11 @@ def test_words_put_the_best_match_first_and_a_refused_search_can_be_edited(
         words.fill("")
         words.press("Enter")
         expect(names).to_have_text(["blue", "green", "red"])
+
+
+def test_why_shows_the_samples_most_like_a_named_sighting(robot, visit):
+    robot.learn("mug")
+    robot.see_named("jug", "mug")
+    page = visit(robot.address + "&seen")
+    button(page, "Why?").click()
+    expect(page.get_by_role("dialog").get_by_role("link").first).to_contain_text("mug")

@@ -81,7 +81,10 @@ def review(label: str, learner: Learner) -> Iterator[replies.ClassReview | None]
 def similar(to: str | list[float], learner: Learner) -> replies.Similar:
     """The samples of any class that are most similar to a sample, a view or an embedding."""
     if isinstance(to, str):
-        if to in learner.label_state.set_aside or not (query := learner.store.sample(to)):
+        if not (query := learner.store.sample(to)):
+            with learner.record.reading() as reader:
+                query = reader.view(to, learner.setup.manifest.fingerprint)
+        if to in learner.label_state.set_aside or not query:
             raise OwclError(f"there is no sample or view {to}", "see `owcl samples`", "not_found")
     else:
         (query,) = batches.samples([requests.View(to)], learner.setup)
