@@ -1,4 +1,4 @@
-# JetPack 6.1 or later. Use this together with compose.yaml, and build on the Jetson.
+# JetPack 6.1 or a later 6.x. Use this together with compose.yaml, and build on the Jetson.
 services:
   owcl:
     build:

@@ -1,6 +1,5 @@
 """The encoder: turns crops into embeddings, on the fastest provider that works."""
 
-import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -20,8 +19,6 @@ from owcl_stream.runtime.selection import Device
 
 Result = TypeVar("Result")
 
-log = logging.getLogger(__name__)
-
 
 class Encoder:
     """Runs the model in worker threads. `backlog` limits the crops that can wait at once.
@@ -35,14 +32,9 @@ class Encoder:
         self.bundle = bundle
         self.size = bundle.manifest.preprocessing.size
         self._started: dict[int, float] = {}  # by worker
-        *faster, last = selection.candidates(device)
-        for provider in faster:
-            try:
-                self._open(provider, backlog)
-                return
-            except OwclError as error:
-                log.warning("%s cannot be used, so the next provider is tried: %s", provider, error)
-        self._open(last, backlog)
+        choices = selection.candidates(device)
+        selection.on_first_working(choices, lambda provider: self._open(provider, backlog))
+        self.providers = choices[choices.index(self.provider) :]  # its own, and the slower ones
 
     def _open(self, provider: Provider, backlog: int | None) -> None:
         cores, on_cpu = providers.cores(), provider == "cpu"

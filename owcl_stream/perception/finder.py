@@ -13,12 +13,14 @@ from owcl_stream.perception.crops import cut, resized
 from owcl_stream.perception.encoder import Encoder
 from owcl_stream.perception.proposals import Proposals
 from owcl_stream.runtime import providers, selection
+from owcl_stream.runtime.bundle import Bundle
+from owcl_stream.runtime.providers import Provider
 
 MIN_SIDE = 96  # a smaller picture is taken to be a crop of one object
 
 
 class Finder:
-    """It runs in the encoder's workers, on the same provider."""
+    """It runs in the encoder's workers, on the same provider if that can run it."""
 
     def __init__(self, encoder: Encoder) -> None:
         if not (bundle := encoder.bundle.finder):
@@ -26,11 +28,16 @@ class Finder:
             raise OwclError(cause, "export it with --finder, or use --whole-frame", "conflict")
         self._encoder, self._size = encoder, bundle.manifest.preprocessing.size
         self._width = 5 + (bundle.manifest.token_size or 0)
-        threads, started = providers.cores() if encoder.provider == "cpu" else 1, time.monotonic()
-        self._model = encoder.in_worker(
-            selection.select_precision, bundle, encoder.provider, threads, providers.GPU_BATCH
-        ).result()  # that batch size rules out a CUDA graph, so the encoder's is the only one
+        started = time.monotonic()
+        selection.on_first_working(encoder.providers, lambda choice: self._open(bundle, choice))
         self.start_s = time.monotonic() - started  # to load it and run it once
+
+    def _open(self, bundle: Bundle, provider: Provider) -> None:
+        threads = providers.cores() if provider == "cpu" else 1
+        self._model = self._encoder.in_worker(
+            selection.select_precision, bundle, provider, threads, providers.GPU_BATCH
+        ).result()  # that batch size rules out a CUDA graph, so the encoder's is the only one
+        self.provider = provider
 
     def submit(self, image: Image, region: Box) -> "Future[Proposals]":
         """Start to search this part of the image."""
@@ -47,7 +54,7 @@ class Finder:
             squares = [resized(inside, self._size, self._size)]
             rows = self._model.buffers(squares).run(squares).reshape(-1, self._width)
         if not np.isfinite(rows).all():
-            cause = f"the {self._model.precision} finder gave NaN on {self._encoder.provider}"
+            cause = f"the {self._model.precision} finder gave NaN on {self.provider}"
             raise OwclError(cause, "try another --device", "failed")
         corners = np.hstack([rows[:, :2] - rows[:, 2:4] / 2, rows[:, :2] + rows[:, 2:4] / 2])
         boxes = corners.clip(0, 1) * np.tile(inside.shape[1::-1], 2) + np.tile(region[:2], 2)

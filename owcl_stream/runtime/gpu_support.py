@@ -82,7 +82,7 @@ def install_hint(cause: str) -> str:
     if "libnvdla" in cause:
         return "`sudo apt install nvidia-l4t-dla-compiler` on the host, or use --device cuda"
     if jetson.is_jetson():
-        return "`sudo apt install nvidia-jetpack`, on JetPack 6.1 or later"
+        return "`sudo apt install nvidia-jetpack`, on JetPack 6.1 or a later 6.x"
     if "libnvinfer" in cause or "libnvonnxparser" in cause:
         if (gpu := cuda.gpu()) and gpu.capability < _MIN_TENSORRT_CAPABILITY:
             return "use --device cuda, as this card is too old for the TensorRT that owcl installs"

@@ -2,11 +2,11 @@
 
 import logging
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Literal, TypeVar, get_args
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from owcl_stream.runtime.providers import Provider, Session
 Device = Literal["auto", "tensorrt", "cuda", "cpu"]
 
 _COSINE_TOLERANCE = 0.01  # how far the cosine may fall below the agreement measured at export
+Result = TypeVar("Result")
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +47,17 @@ def candidates(device: Device) -> list[Provider]:
     if device != "auto":
         return [device]
     return ["tensorrt", "cuda", "cpu"] if cuda.has_gpu() else ["cpu"]
+
+
+def on_first_working(choices: Sequence[Provider], start: Callable[[Provider], Result]) -> Result:
+    """Call `start` with each provider in turn, until one does not fail."""
+    *faster, last = choices
+    for provider in faster:
+        try:
+            return start(provider)
+        except OwclError as error:
+            log.warning("%s cannot be used, so the next provider is tried: %s", provider, error)
+    return start(last)
 
 
 def select_precision(bundle: Bundle, provider: Provider, threads: int, max_batch: int) -> Model:

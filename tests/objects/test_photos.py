@@ -9,7 +9,10 @@ from owcl_stream import OwclError, Recognizer
 from owcl_stream.domain.boxes import as_array, iou
 from owcl_stream.domain.lessons import is_background
 from owcl_stream.perception import colours, object_stream, proposals
+from owcl_stream.perception.encoder import Encoder
+from owcl_stream.perception.finder import Finder
 from owcl_stream.protocol import replies, requests
+from owcl_stream.runtime import cuda, selection
 from owcl_stream.services.learner import backgrounds as painting
 from owcl_stream.services.learner.handler import RequestHandler
 from owcl_stream.sources import images, photos
@@ -234,3 +237,17 @@ def test_ignoring_objects_does_not_hide_new_ones_on_the_same_surface(
     recognizer._ask(requests.Ignore(clips=clips), replies.Learned)
     verdicts = HeadFileReader(State(state).head).head.classify(crops)
     assert [verdict.status for verdict in verdicts] == ["ignored"] * 10 + ["unknown"] * 5
+
+
+def test_a_finder_that_fails_on_the_encoders_provider_tries_the_next(object_bundle, monkeypatch):
+    def select_precision(bundle, provider, *others):
+        if provider == "tensorrt" and bundle.manifest.token_size:
+            raise OwclError("no engine could be built")
+        return real(bundle, "cpu", *others)
+
+    real = selection.select_precision
+    monkeypatch.setattr(selection, "select_precision", select_precision)
+    monkeypatch.setattr(cuda, "has_gpu", lambda: True)
+    finder = Finder(encoder := Encoder(object_bundle))
+    assert (encoder.provider, finder.provider) == ("tensorrt", "cuda")
+    assert len(finder.submit(scene(THREE), (0, 0, 400, 300)).result().whole) == 3

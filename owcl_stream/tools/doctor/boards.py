@@ -20,7 +20,7 @@ def check() -> Iterator[Finding]:
     release = jetson.release() if jetson.is_jetson() else None
     if release and release < jetson.MIN_RELEASE:
         what = f"Jetson Linux {release[0]}.{release[1]} lacks cuDNN 9 and TensorRT 10"
-        yield Finding("libraries", "fault", what, "upgrade to JetPack 6.1 or later (36.4)")
+        yield Finding("libraries", "fault", what, "upgrade to JetPack 6.1 or a later 6.x (36.4)")
     if cores := _offline_cores():
         what = f"the cores {cores} are offline, which can crash ONNX Runtime 1.23 and 1.24 on Arm"
         yield Finding("libraries", "warning", what, _CORES_HINT)
