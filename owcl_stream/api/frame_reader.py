@@ -119,7 +119,8 @@ class FrameReader:
         due_s = -math.inf
         for frame in self._read(files.read(path)):
             if (seconds := frame.seconds or 0.0) >= due_s:
-                due_s = seconds + max(_MIN_INTERVAL_S, _INTERVAL_FRACTION * seconds)
+                interval_s = max(_MIN_INTERVAL_S, _INTERVAL_FRACTION * seconds)
+                due_s = seconds + interval_s - 1e-6  # or rounding would skip the frame that is due
                 yield frame
 
     def _main_objects(

@@ -15,9 +15,14 @@ from tests.console.staged import settle
 
 ANSWERS = {"teach", "ignore", "mark_unknown", "dismiss"}
 
-# `look` notes a card's pictures. Each notice is reported as it appears, and each answer as it is
-# sent, with the pictures that the operator had in mind.
+# `look` notes a card's pictures. Each notice is logged as it appears, and each answer as it is
+# sent, with the pictures that the operator had in mind. The log is in the tab's storage, as a
+# message to the test would be lost if the page were being reloaded.
 WATCH = """(() => {
+    const report = (what, fields) => {
+        const earlier = JSON.parse(sessionStorage.getItem(what) ?? "[]");
+        sessionStorage.setItem(what, JSON.stringify([...earlier, fields]));
+    };
     const picturesOf = (card) =>
         [...(card?.querySelectorAll(".omit img") ?? [])].map((image) => image.dataset.sample);
     const REACTION_MS = 350; // after this long, a person has seen what is under the pointer
@@ -50,18 +55,15 @@ WATCH = """(() => {
 class Operator:
     def __init__(self, robot, pages, seed):
         self.robot, self.pages, self.random = robot, pages, random.Random(seed)
-        self.requests, self.notices, self.labels = {}, [], 0
+        self.labels = 0
         self.sightings = Counter()  # by thing
         for page in pages:
-            page.expose_function("report", self._report)
             page.add_init_script(WATCH)
             page.reload()
 
-    def _report(self, what, fields):
-        if what == "notice":
-            self.notices.append(fields)
-        else:
-            self.requests.setdefault(fields["id"], fields)  # a retry has the same id
+    def logged(self, what):
+        read = "(what) => JSON.parse(sessionStorage.getItem(what) ?? '[]')"
+        return [entry for page in self.pages for entry in page.evaluate(read, what)]
 
     def step(self):
         page = self.random.choice(self.pages)
@@ -166,18 +168,21 @@ class Operator:
             page.wait_for_function("() => !document.querySelector('.notice[data-kind=busy]')")
             page.unroute_all(behavior="wait")
         history = {lesson.id: lesson for lesson in self.robot.history()}
-        answers = [sent for sent in self.requests.values() if sent["type"] in ANSWERS]
+        notices, requests = self.logged("notice"), {}
+        for sent in self.logged("request"):
+            requests.setdefault(sent["id"], sent)  # a retry has the same id
+        answers = [sent for sent in requests.values() if sent["type"] in ANSWERS]
         for sent in answers:
             assert set(sent["views"]) <= set(sent["meant"]), sent
             if sent["id"] in history:
                 assert self.robot.samples_in(sent["id"]) <= set(sent["views"]), sent
-        own = [history[id].summary for id in self.requests if id in history]
+        own = [history[id].summary for id in requests if id in history]
         lessons = Counter(summary.split(";")[0].lower() for summary in own)
-        done = (notice["text"] for notice in self.notices if notice["kind"] == "done")
+        done = (notice["text"] for notice in notices if notice["kind"] == "done")
         claims = Counter(text.split(";")[0].lower() for text in done)
         assert not claims - lessons
-        unconfirmed = sum(notice["kind"] == "unfinished" for notice in self.notices)
-        assert (lessons - claims).total() <= unconfirmed
+        unconfirmed = sum(notice["kind"] == "unfinished" for notice in notices)
+        assert (lessons - claims).total() <= unconfirmed, notices
         return len(own)
 
 
