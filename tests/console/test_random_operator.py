@@ -176,11 +176,13 @@ class Operator:
             assert set(sent["views"]) <= set(sent["meant"]), sent
             if sent["id"] in history:
                 assert self.robot.samples_in(sent["id"]) <= set(sent["views"]), sent
-        own = [history[id].summary for id in requests if id in history]
-        lessons = Counter(summary.split(";")[0].lower() for summary in own)
+        own = {id: history[id].summary.split(";")[0].lower() for id in requests if id in history}
         done = (notice["text"] for notice in notices if notice["kind"] == "done")
         claims = Counter(text.split(";")[0].lower() for text in done)
-        assert not claims - lessons
+        assert not claims - Counter(own.values())
+        # Ctrl+Z on a lesson that is still being sent replaces its notice before that is drawn.
+        undone = {sent["lesson"] for sent in requests.values() if sent["type"] == "undo"}
+        lessons = Counter(summary for id, summary in own.items() if id not in undone)
         unconfirmed = sum(notice["kind"] == "unfinished" for notice in notices)
         assert (lessons - claims).total() <= unconfirmed, notices
         return len(own)
