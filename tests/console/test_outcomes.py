@@ -126,6 +126,7 @@ def test_a_lesson_that_is_refused_or_interrupted_says_so(robot, visit):
     name_it(cards.first, "mug")
     expect(status).to_contain_text("Taught mug from 3 samples")
     expect(page.locator(".health")).to_have_text("1 class")
+    expect(button(page.locator(".group"), "mug")).to_have_count(2)  # these move the other buttons
 
     lesson = Delay(page, "dismiss")
     button(cards.first, "Dismiss").click()
