@@ -6,7 +6,7 @@ from concurrent.futures import Future
 import numpy as np
 import scipy
 
-from owcl_stream.domain.arrays import Floats, Image
+from owcl_stream.domain.arrays import Image
 from owcl_stream.domain.boxes import Box
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.perception.crops import cut, resized
@@ -44,10 +44,6 @@ class Finder:
         return self._encoder.in_worker(self._find, image, region)
 
     def _find(self, image: Image, region: Box) -> Proposals:
-        return Proposals(image, region, *self._patches(image, region))
-
-    def _patches(self, image: Image, region: Box) -> tuple[Floats, Floats, Floats]:
-        """Each patch's box, objectness and token."""
         inside = cut(image, region)
         rows = np.zeros((0, self._width), np.float32)
         if max(inside.shape) >= MIN_SIDE:
@@ -59,4 +55,4 @@ class Finder:
         corners = np.hstack([rows[:, :2] - rows[:, 2:4] / 2, rows[:, :2] + rows[:, 2:4] / 2])
         boxes = corners.clip(0, 1) * np.tile(inside.shape[1::-1], 2) + np.tile(region[:2], 2)
         objectness = scipy.special.logit(rows[:, 4].clip(1e-6, 1 - 1e-6))
-        return boxes, objectness, rows[:, 5:]
+        return Proposals(image, region, boxes, objectness, rows[:, 5:])

@@ -74,10 +74,6 @@ class Tracker:
             self.tracks.append(track)
         return self.tracks
 
-    def reset(self) -> None:
-        """End every track."""
-        self.tracks = []
-
     def _match(self, tracks: list[Track], embedding: Floats) -> Track | None:
         """Remove and return the first of `tracks` that this embedding continues."""
         bound = 1 - self.bundle.limits.track

@@ -85,7 +85,8 @@ class ControlHandler:
             activity.times.append(time.monotonic())
             activity.recent.add(detections, prediction)
             kept = KeptFrame(prediction, detections.region, picture)
-            activity.pictures.add(kept, detections.captured_monotonic)
+            assert detections.picture is not None
+            activity.pictures.add(kept, detections.picture, detections.captured_monotonic)
             for recording in activity.recordings:
                 recording.add(detections)
 

@@ -54,9 +54,10 @@ class RecentPictures:
         self._sampled = _FrameBuffer(18 * _MIB)
         self._next_sample_at = 0.0
 
-    def add(self, frame: KeptFrame, now: float) -> None:
+    def add(self, frame: KeptFrame, smaller: Image, now: float) -> None:
+        """`smaller` is the same picture, which the pipeline may have scaled down already."""
         self._whole.add(frame)
-        self._scaled.add(scaled := replace(frame, picture=images.shrink(frame.picture)))
+        self._scaled.add(scaled := replace(frame, picture=images.shrink(smaller)))
         if frame.prediction.events or now >= self._next_sample_at:
             self._sampled.add(scaled)
             self._next_sample_at = now + _SAMPLE_INTERVAL_S
