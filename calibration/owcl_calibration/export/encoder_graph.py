@@ -88,35 +88,41 @@ class EncoderGraph(Graph):
         if f"{name}.prompts" in self._tensors:
             prompts = self.norm(f"{name}.norm1", self.stored(f"{name}.prompts"))
             normed = self.op("Concat", normed, self.op("Add", self._zeros(normed), prompts), axis=1)
-        attended = self._attend(name, self.linear(f"{name}.query", queried), normed)
-        return self._mlp(name, self.op("Add", tokens, attended))
+        attended = self._attention_layer(name, self.linear(f"{name}.query", queried), normed)
+        return self.mlp(name, self.op("Add", tokens, attended))
 
     def _pool(self, tokens: Value) -> Value:
         normed = self.norm("pool.norm1", tokens)
         query = self.op("Add", self._zeros(normed), self.stored("pool.probe"))
-        return self._mlp("pool", self._attend("pool", query, normed))
+        return self.mlp("pool", self._attention_layer("pool", query, normed))
 
-    def _attend(self, name: str, query: Value, normed: Value) -> Value:
-        heads, width = self.transformer.heads, self.transformer.width
+    def _attention_layer(self, name: str, query: Value, normed: Value) -> Value:
         key, value = self.linear(f"{name}.key", normed), self.linear(f"{name}.value", normed)
+        return self.linear(f"{name}.out", self.attend(name, query, key, value))
 
-        def by_head(tokens: Value, *order: int) -> Value:
-            split = self.op("Reshape", tokens, [0, 0, heads, width // heads])
-            return self.op("Transpose", split, perm=order)
-
+    def attend(self, name: str, query: Value, key: Value, value: Value) -> Value:
         if self._fuse:
-            options = {"num_heads": heads, "scale": 1.0, "domain": "com.microsoft"}
-            mixed = self.op("MultiHeadAttention", query, key, value, output=0, **options)
-        else:
-            logits = self.op("MatMul", by_head(query, 0, 2, 1, 3), by_head(key, 0, 2, 3, 1))
-            if "mask" in self._tensors:
-                logits = self.op("Add", logits, self.stored("mask"))
-            mixed = self.op("MatMul", self.op("Softmax", logits), by_head(value, 0, 2, 1, 3))
-            mixed = self.op("Transpose", mixed, perm=[0, 2, 1, 3])
-            mixed = self.op("Reshape", mixed, [0, 0, width])
-        return self.linear(f"{name}.out", mixed)
+            options = {"num_heads": self.transformer.heads, "scale": 1.0, "domain": "com.microsoft"}
+            return self.op("MultiHeadAttention", query, key, value, output=0, **options)
+        mask = self.stored("mask") if "mask" in self._tensors else None
+        return self.weighted_values(self.attention_weights(query, key, mask), value)
 
-    def _mlp(self, name: str, tokens: Value) -> Value:
+    def attention_weights(self, query: Value, key: Value, bias: Value | None) -> Value:
+        """(batch, heads, queries, keys)."""
+        logits = self.op("MatMul", self._by_head(query, 0, 2, 1, 3), self._by_head(key, 0, 2, 3, 1))
+        return self.op("Softmax", self.op("Add", logits, bias) if bias else logits)
+
+    def weighted_values(self, weights: Value, value: Value) -> Value:
+        mixed = self.op("MatMul", weights, self._by_head(value, 0, 2, 1, 3))
+        mixed = self.op("Transpose", mixed, perm=[0, 2, 1, 3])
+        return self.op("Reshape", mixed, [0, 0, self.transformer.width])
+
+    def _by_head(self, tokens: Value, *order: int) -> Value:
+        heads, width = self.transformer.heads, self.transformer.width
+        split = self.op("Reshape", tokens, [0, 0, heads, width // heads])
+        return self.op("Transpose", split, perm=order)
+
+    def mlp(self, name: str, tokens: Value) -> Value:
         hidden = self.linear(f"{name}.up", self.norm(f"{name}.norm2", tokens))
         if self.transformer.gelu == "sigmoid":
             hidden = self.op("Mul", hidden, self.op("Sigmoid", self.op("Mul", hidden, 1.702)))

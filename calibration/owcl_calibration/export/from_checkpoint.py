@@ -9,7 +9,7 @@ from typing import get_args
 import numpy as np
 import onnx
 
-from owcl_calibration.export import checkpoint, text
+from owcl_calibration.export import checkpoint, text, token_merging
 from owcl_calibration.export.checkpoint import Checkpoint
 from owcl_calibration.export.encoder_graph import EncoderGraph
 from owcl_calibration.export.original import OriginalModel, fingerprint, run
@@ -48,8 +48,9 @@ def convert(job: ExportJob) -> OriginalModel:
     preprocessing = Preprocessing(
         size, job.mean or preprocessing.mean, job.std or preprocessing.std
     )
+    merges = token_merging.is_possible(encoder, blocks)
     return replace(
-        original(source.origin, weights, encoder, preprocessing, blocks),
+        original(source.origin, weights, encoder, preprocessing, blocks, merges),
         is_fast=fast,
         write_text_model=partial(text.write, source, names) if has_words else None,
     )
@@ -61,6 +62,7 @@ def original(
     encoder: Transformer,
     preprocessing: Preprocessing,
     blocks: Sequence[int],
+    merges: bool = False,
 ) -> OriginalModel:
     """The encoder, smoothed. The parity check compares with it as it was before smoothing."""
 
@@ -77,6 +79,7 @@ def original(
         embed=lambda crops: run(build(EncoderGraph(encoder)), crops),
         precisions=get_args(Precision),
         blocks=tuple(blocks),
+        merging_graph=(lambda: build(token_merging.MergingGraph(smooth))) if merges else None,
     )
 
 

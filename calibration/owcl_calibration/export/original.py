@@ -28,6 +28,7 @@ class OriginalModel:
     embed: Callable[[Image], Floats]  # the untouched model: crops (N, size, size, 3) → (N, D)
     precisions: tuple[Precision, ...]  # the default ones
     blocks: tuple[int, ...] = ()
+    merging_graph: Callable[[], onnx.ModelProto] | None = None  # for int8, if it agrees well enough
     is_fast: bool = False
     tuning: str | None = None
     classifier: Head | None = None

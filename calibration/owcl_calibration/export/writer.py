@@ -4,13 +4,15 @@ import itertools
 import logging
 import shutil
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import onnx
 
 from owcl_calibration.export import precisions
 from owcl_calibration.export.original import OriginalModel, fingerprint, run
-from owcl_stream.domain.arrays import unit
+from owcl_stream.domain.arrays import Floats, Image, unit
 from owcl_stream.domain.errors import OwclError
 from owcl_stream.perception.crops import crop
 from owcl_stream.runtime import bundle, shipped
@@ -61,15 +63,11 @@ def _write(original: OriginalModel, wanted: list[Precision], folder: Path) -> No
     for precision in dict.fromkeys(wanted):
         log.info("writing and checking %s", precision)
         path = folder / f"{precision}.onnx"
-        graph = original.graph(precision)
-        dynamic_batch = bool(graph.graph.input[-1].type.tensor_type.shape.dim[0].dim_param)
         allowed = expected[None] if precision == "fp32" else near_ties
-        for exact_pixels in (False, True):
-            precisions.write(graph, precision, path, exact_pixels)
-            # As the robot runs them: int8 a frame at a time, the others in batches.
-            found = run(path, crops, batched=dynamic_batch and precision != "int8")
-            agreement = float(np.sum(unit(found) * allowed, axis=2).max(axis=0).min())
-            if agreement >= _GOOD_AGREEMENT or precision != "int8":
+        for graph in _graphs(original, precision):
+            dynamic_batch = _has_dynamic_batch(graph)
+            agreement = _write_model(graph, precision, path, crops, allowed)
+            if agreement >= MIN_AGREEMENT[precision]:
                 break
         if not agreement >= MIN_AGREEMENT[precision]:
             raise OwclError(
@@ -105,3 +103,28 @@ def _write(original: OriginalModel, wanted: list[Precision], folder: Path) -> No
         text=original.write_text_model(folder) if original.write_text_model else None,
     )
     bundle.write_manifest(folder, manifest)
+
+
+def _graphs(original: OriginalModel, precision: Precision) -> Iterator[onnx.ModelProto]:
+    """The graphs to try for this precision, the fastest first."""
+    if precision == "int8" and original.merging_graph:
+        yield original.merging_graph()
+    yield original.graph(precision)
+
+
+def _write_model(
+    graph: onnx.ModelProto, precision: Precision, path: Path, crops: Image, allowed: Floats
+) -> float:
+    """Write one model, and return its lowest cosine to the embeddings (choices, N, D)."""
+    for exact_pixels in (False, True):
+        precisions.write(graph, precision, path, exact_pixels)
+        # As the robot runs them: int8 a frame at a time, the others in batches.
+        found = run(path, crops, batched=_has_dynamic_batch(graph) and precision != "int8")
+        agreement = float(np.sum(unit(found) * allowed, axis=2).max(axis=0).min())
+        if agreement >= _GOOD_AGREEMENT or precision != "int8":
+            break
+    return agreement
+
+
+def _has_dynamic_batch(graph: onnx.ModelProto) -> bool:
+    return bool(graph.graph.input[-1].type.tensor_type.shape.dim[0].dim_param)
