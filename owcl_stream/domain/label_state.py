@@ -1,9 +1,11 @@
 """The class of every sample, computed from a set of lessons, whatever order they arrived in."""
 
+import itertools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from owcl_stream.domain import labels, lessons
 from owcl_stream.domain.examples import MIN_VIEWS, Examples
@@ -30,6 +32,7 @@ class LabelState:
         self.log = sorted(log, key=lambda lesson: (lesson.counter, lesson.origin, lesson.id))
         self.by_id = {lesson.id: lesson for lesson in self.log}
         self.names: dict[str, str] = {}  # by class id
+        self._ids: dict[str, str] = {}  # of the named classes, by the key of the name
         self.members: dict[str, dict[str, _Sighting]] = {}  # by class id, then sample id
         self.owners: dict[str, str] = {}  # the class id of each sample that the head uses
         self.scene: set[str] = set()  # the unlabelled samples: views and backgrounds
@@ -98,10 +101,7 @@ class LabelState:
         return found
 
     def class_named(self, label: str) -> str | None:
-        key = labels.key(label)
-        return next(
-            (id for id, name in self.names.items() if key and labels.key(name) == key), None
-        )
+        return self._ids.get(labels.key(label))
 
     def name_of(self, sample: str) -> str | None:
         """The name of a sample's class; None if it is ignored or marked unknown."""
@@ -150,6 +150,10 @@ class LabelState:
 
     def classes(self) -> list[Examples]:
         """The classes that have pictures."""
+        return list(self._classes)
+
+    @cached_property
+    def _classes(self) -> list[Examples]:
         return [examples for examples in map(self.examples, self.names) if examples.sightings]
 
     def sessions(self, class_id: str) -> Examples:
@@ -168,9 +172,9 @@ class LabelState:
         """The class name of each description in use: those of classes with few pictures."""
         found: dict[str, str] = {}
         for class_id, members in self.members.items():
-            own = list(filter(is_description, members))
-            if len(members) - len(own) < MIN_VIEWS and class_id not in RESERVED:
-                found |= dict.fromkeys(own, self.names[class_id])
+            pictures = itertools.islice(itertools.filterfalse(is_description, members), MIN_VIEWS)
+            if len(list(pictures)) < MIN_VIEWS and class_id not in RESERVED:
+                found |= dict.fromkeys(filter(is_description, members), self.names[class_id])
         return dict(sorted(found.items()))
 
     def taught_by(self, whole: str) -> list[lessons.TeachAction]:
@@ -259,7 +263,8 @@ class LabelState:
             self._last_class[sample] = class_id
             del self.members[class_id][sample]
             if not self.members[class_id]:
-                del self.members[class_id], self.names[class_id]
+                del self.members[class_id]
+                self._ids.pop(labels.key(self.names.pop(class_id)), None)
         return places
 
     def _put(self, places: dict[str, _Sighting], class_id: str, name: str) -> None:
@@ -271,6 +276,8 @@ class LabelState:
         self._take(places)
         if places:
             self.names[class_id] = self._last_names[class_id] = name
-            self._earlier_names[class_id].add(labels.key(name))
+            self._earlier_names[class_id].add(key := labels.key(name))
+            if key:
+                self._ids[key] = class_id
             self.members.setdefault(class_id, {}).update(places)
             self.owners |= dict.fromkeys(places, class_id)

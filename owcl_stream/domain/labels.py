@@ -56,7 +56,7 @@ def robot(name: str) -> str:
         ) from None
 
 
-@lru_cache(maxsize=16_384)  # looking up one class needs the keys of all
+@lru_cache(maxsize=16_384)  # replaying the log needs the key of every name
 def key(label: str) -> str:
     """A key that is equal for labels that differ only in case, Unicode form or spacing."""
     folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", label).casefold())

@@ -8,7 +8,6 @@ from numbers import Real
 from typing import ClassVar, Literal, TypeVar
 
 import numpy as np
-import scipy
 
 from owcl_stream.domain.arrays import Floats
 from owcl_stream.domain.errors import OwclError
@@ -99,7 +98,7 @@ class Head:
         for index, (name, odds) in enumerate(self.words.classify(embeddings)):
             old = verdicts[index]
             is_open = old.status == "unknown" and old.is_question
-            if is_open and scipy.special.expit(odds) >= old.confidence:
+            if is_open and probability(odds) >= old.confidence:
                 closest = tuple(dict.fromkeys([name, *old.closest]))[:_CLOSEST]
                 verdicts[index] = self._verdict("named", closest, self.score_at(odds), doubt=0)
         return verdicts
@@ -125,7 +124,7 @@ class Head:
             odds = float(terms @ context.coefficients)
             score = self.score_at(odds + _BOX_ODDS)
             judged = self._verdict("named", verdict.closest, score, doubt=0)
-            return replace(judged, confidence=float(scipy.special.expit(odds)))
+            return replace(judged, confidence=probability(odds))
         if len(backgrounds) and 1 - backgrounds[-1] < _BACKGROUND_REACH * (1 - own):
             score = min(verdict.score, self.threshold - self.scale)
             return self._verdict("named", verdict.closest, score, self.doubt)
@@ -141,7 +140,7 @@ class Head:
         ]
 
     def _verdict(self, role: Role, closest: tuple[str, ...], score: float, doubt: float) -> Verdict:
-        confidence = float(scipy.special.expit(self.odds_of(score))) if role == "named" else 0.0
+        confidence = probability(self.odds_of(score)) if role == "named" else 0.0
         if score < self.threshold:
             return Verdict("unknown", None, closest, score, True, confidence)
         if role == "unknown":  # mirrored, so that every unknown lies below the threshold
@@ -158,6 +157,11 @@ def check_strictness(strictness: float | None) -> float | None:
     return None if strictness is None else float(strictness)
 
 
-def log_odds(probability: float) -> float:
-    probability = min(max(probability, 1e-12), 1 - 1e-12)
-    return math.log(probability / (1 - probability))
+def log_odds(chance: float) -> float:
+    chance = min(max(chance, 1e-12), 1 - 1e-12)
+    return math.log(chance / (1 - chance))
+
+
+def probability(odds: float) -> float:
+    """The inverse of `log_odds`. Importing SciPy's would delay the first prediction."""
+    return math.exp(-np.logaddexp(0, -odds))

@@ -70,6 +70,7 @@ def fit(classes: Sequence[Examples], lookup: Lookup, statistics: Statistics) -> 
         threshold=max(min(pseudo, held_out) - margin, _MIN_FRACTION * pseudo),
         weights=ridge.weights,
         factor=ridge.factor,
+        update=ridge.update,
         penalty=np.array(_PENALTY),
         class_bias=bias,
     )

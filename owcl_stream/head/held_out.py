@@ -1,5 +1,7 @@
 """Cross-validation in closed form: the outputs that samples would get from a fit without them."""
 
+from functools import cached_property
+
 import numpy as np
 
 from owcl_stream.domain.arrays import Floats
@@ -20,17 +22,19 @@ class HeldOut:
         weights: Floats,  # (N,)
     ) -> None:
         self.column, self._examples = column, examples
-        self._covariance, self._outputs = covariance, rows @ ridge.weights
+        self._covariance, self._rows, self._weights = covariance, rows, ridge.weights
         self._penalties = ridge.penalty / weights
-        self._targets = np.zeros_like(self._outputs)
-        self._targets[:, column] = 1
+
+    @cached_property
+    def _outputs(self) -> Floats:
+        return self._rows @ self._weights
 
     def as_a_class(self) -> tuple[Floats, Floats]:
         return self._without(slice(None))
 
     def own_outputs(self) -> Floats:
         """(N,) each sample's output for its class, when it alone is left out."""
-        own = np.sum(self._outputs * self._targets, axis=1)
+        own = self._rows @ self._weights[:, self.column]
         return 1 - (1 - own) / (1 - np.diag(self._covariance) / self._penalties)
 
     def by_fold(self) -> tuple[Floats, Floats]:
@@ -48,5 +52,6 @@ class HeldOut:
         return np.concatenate(outputs), np.concatenate(variances)
 
     def _without(self, fold: slice) -> tuple[Floats, Floats]:
-        outputs, targets = self._outputs[fold], self._targets[fold]
+        targets = np.zeros_like(outputs := self._outputs[fold])
+        targets[:, self.column] = 1
         return leave_out(self._covariance[fold, fold], outputs, targets, self._penalties[fold])

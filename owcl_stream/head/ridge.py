@@ -15,12 +15,15 @@ from owcl_stream.domain.arrays import Floats
 
 Key = tuple[str, ...]  # the samples of a block of rows
 
+_MAX_RANK = 512  # of an update; applying it then takes half as long as the factor
+
 
 @dataclass(frozen=True)
 class Ridge:
     weights: Floats  # (M, K)
     factor: Floats  # (M, M) from a `Root`, (N, M) from `solve_few`
     penalty: float  # λ
+    update: Floats | None = None  # (2, R, M) holds U and V: the whole factor is `factor` + UᵀV
 
     @property
     def is_few(self) -> bool:
@@ -29,51 +32,88 @@ class Ridge:
 
     def variance(self, rows: Floats) -> Floats:
         """The diagonal of `covariance`: (N, M) → (N,)."""
-        squares = np.sum((rows @ self.factor.T) ** 2, axis=1)
+        squares = np.sum(_image(rows, self.factor, self.update) ** 2, axis=1)
         return np.sum(rows**2, axis=1) - squares if self.is_few else squares
 
     def covariance(self, rows: Floats) -> Floats:
         """(N, M) → (N, N)."""
-        image = rows @ self.factor.T
+        image = _image(rows, self.factor, self.update)
         return rows @ rows.T - image @ image.T if self.is_few else image @ image.T
 
 
-class Root:
-    """A factor B (M, M) with BᵀB = λ (G + λI)⁻¹, updated when a few rows change.
+def _image(rows: Floats, factor: Floats, update: Floats | None) -> Floats:
+    """h Bᵀ. The rows take the factor's precision, as converting the factor would take longer."""
+    rows = rows.astype(factor.dtype, copy=False)
+    image = rows @ factor.T
+    if update is not None:
+        image += rows @ update[1].T @ update[0]
+    return image.astype(np.float64, copy=False)
 
-    That takes M² steps a row, where factorising again would take M³.
+
+class Root:
+    """A factor B (M, M) with BᵀB = λ (G + λI)⁻¹, and the weights, updated when few rows change.
+
+    That takes M² steps a row, where factorising again would take M³. B is a fixed array plus an
+    update of low rank, so a new head shares most of its memory and its file with the last one.
     """
 
     def __init__(self, gram: Floats, penalty: float) -> None:
         """Factorise the lower half of G (M, M). With G + λI = LLᵀ, B starts as √λ L⁻¹."""
         lower = scipy.linalg.cholesky(gram + penalty * np.eye(len(gram)), lower=True)
         self._factor = scipy.linalg.lapack.dtrtri(lower, lower=True)[0] * np.sqrt(penalty)
+        self._update = np.zeros((2, 0, len(gram)))
         self._penalty = penalty
+        self._classes: list[Key] = []  # of the last solution
+        self._weights = np.zeros((0, len(gram)))  # (K, M) of those classes, for the present G
         self._images: dict[Key, Floats] = {}  # h Bᵀ, of the rows last given to `covariances`
 
+    @property
+    def rank(self) -> int:
+        return self._update.shape[1]
+
     def change(self, rows: Floats, sign: int) -> None:
-        """G ± HᵀH. With A = H Bᵀ, B becomes (I ± AᵀA/λ)^−½ B, which is (I + UᵀA) B."""
-        image = rows @ self._factor.T
+        """G ± HᵀH. With A = H Bᵀ, B becomes (I ± AᵀA/λ)^−½ B, which is B + Uᵀ(AB)."""
+        image = self._image(rows)
         values, vectors = np.linalg.eigh(image @ image.T)
-        growth = np.sqrt(1 + sign * values / self._penalty)
+        growth, solved = np.sqrt(1 + sign * values / self._penalty), self._times_factor(image)
         step = (vectors * -sign / (self._penalty * growth * (1 + growth))) @ vectors.T @ image
-        # Into a new array, as the last head still holds the old one.
-        self._factor = scipy.linalg.blas.dgemm(1, step.T, image @ self._factor, 1, self._factor)
+        # Into new arrays, as the last head still holds the old ones.
+        self._update = np.concatenate([self._update, [step, solved]], axis=1)
+        inverse = (vectors * -sign / (self._penalty * growth**2)) @ vectors.T  # by Woodbury
+        self._weights = self._weights + self._weights @ rows.T @ inverse @ solved
         for other in self._images.values():
             other += other @ image.T @ step
+        if self.rank > _MAX_RANK:
+            self.compact()
 
-    def solve(self, sums: Floats) -> Ridge:
-        """Solve for the class sums C (M, K)."""
-        weights = self._factor.T @ (self._factor @ sums) / self._penalty
-        return Ridge(weights, self._factor, self._penalty)
+    def compact(self) -> None:
+        """Add the update to the fixed array."""
+        self._factor = scipy.linalg.blas.dgemm(1, *self._update, 1, self._factor, trans_a=True)
+        self._update = np.zeros((2, 0, len(self._factor)))
+
+    def solve(self, sums: Mapping[Key, Floats]) -> Ridge:
+        """Solve for each class's column of C (M,). Only a new key takes M² steps."""
+        weights = dict(zip(self._classes, self._weights, strict=True))
+        if new := [key for key in sums if key not in weights]:
+            image = self._image(np.stack([sums[key] for key in new]))
+            weights.update(zip(new, self._times_factor(image) / self._penalty, strict=True))
+        self._classes, self._weights = list(sums), np.stack([weights[key] for key in sums])
+        update = self._update if self.rank else None
+        return Ridge(self._weights.T, self._factor, self._penalty, update)
 
     def covariances(self, rows: Mapping[Key, Floats]) -> list[Floats]:
         """The covariance of each block of rows. The blocks of the previous call are cached."""
         self._images = {
-            key: self._images[key] if key in self._images else block @ self._factor.T
+            key: self._images[key] if key in self._images else self._image(block)
             for key, block in rows.items()
         }
         return [image @ image.T for image in self._images.values()]
+
+    def _image(self, rows: Floats) -> Floats:
+        return _image(rows, self._factor, self._update)
+
+    def _times_factor(self, image: Floats) -> Floats:
+        return image @ self._factor + image @ self._update[0].T @ self._update[1]
 
 
 def solve_few(rows: Floats, targets: Floats, penalty: float) -> Ridge:

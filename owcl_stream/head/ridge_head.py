@@ -25,12 +25,13 @@ _SAME_VIEW_LOG_ODDS = 5.0
 class RidgeHead(Head):
     penalty: Floats  # () λ
     factor: Floats  # see `Ridge`
+    update: Floats | None = None  # of the factor
     directions: Floats | None = None  # (R, D) that the scene's whitening shrinks
     index: SampleIndex | None = None
 
     @property
     def ridge(self) -> Ridge:
-        return Ridge(self.weights, self.factor, float(self.penalty))
+        return Ridge(self.weights, self.factor, float(self.penalty), self.update)
 
     def rows(self, embeddings: Floats) -> Floats:
         """The regression's input: (N, D) → (N, M)."""
@@ -42,7 +43,8 @@ class RidgeHead(Head):
 
     def classify_by_pictures(self, embeddings: Floats) -> list[Verdict]:
         rows = self.rows(embeddings)
-        return self.judge(rows @ self.weights, self.ridge.variance(rows), embeddings)
+        outputs = (rows.astype(self.weights.dtype) @ self.weights).astype(np.float64)
+        return self.judge(outputs, self.ridge.variance(rows), embeddings)
 
     def judge(
         self, outputs: Floats, variance: Floats, embeddings: Floats | None = None

@@ -13,10 +13,12 @@ from owcl_stream.domain.examples import MAX_CLASS_WEIGHT, Examples, Lookup
 from owcl_stream.head import ridge, scene
 from owcl_stream.head.held_out import HeldOut
 from owcl_stream.head.projection import project
+from owcl_stream.head.separation import Separation
 
 WIDTH = 2048  # M
 _BLOCK = 2048  # rows projected at a time, to bound memory
 _FEW = 256  # rows; up to here, a dual solve or a low-rank update is quicker than factorising G
+_USUAL_RANK = 128  # of a factor's update; above this, `compact` merges it
 
 
 def features(embeddings: Floats) -> Floats:
@@ -104,6 +106,7 @@ class Statistics:
         self._terms: dict[str, _Term] = {}
         self._embeddings: dict[str, Floats] = {}  # kept, as a purged one can no longer be looked up
         self._roots: dict[float, ridge.Root] = {}  # by λ
+        self._separation = Separation()
         self._rows: dict[ridge.Key, Floats] = {}  # of the samples that were last held out
         self._gram: Floats | None = None  # its lower half; None until there are many samples
 
@@ -169,8 +172,23 @@ class Statistics:
             return ridge.solve_few(np.vstack([scale * rows, self._scene_rows]), targets, penalty)
         if penalty not in self._roots:
             self._roots[penalty] = ridge.Root(self._gram, penalty)
-        sums = np.stack([sums.projected for sums in self.classes.values()], axis=1)
-        return self._roots[penalty].solve(sums)
+        return self._roots[penalty].solve({key: own.projected for key, own in self.classes.items()})
+
+    def separations(self) -> Floats:
+        """(K,) the squared distance from each prototype to the nearest other."""
+        prototypes = {key: sums.prototype for key, sums in self.classes.items()}
+        return self._separation.squared_distances(prototypes)
+
+    def compact(self) -> bool:
+        """Merge long updates into their factors. Returns whether `solve` has new arrays to give."""
+        long = [root for root in self._roots.values() if root.rank > _USUAL_RANK]
+        for root in long:
+            root.compact()
+        return bool(long)
+
+    def drop_factors(self) -> None:
+        """Factorise anew at the next `solve`. An update shows the rows that it has removed."""
+        self._roots = {}
 
     def held_out(self, solved: ridge.Ridge, parts: dict[int, Examples]) -> list[HeldOut]:
         """Hold out these samples of each class, by column. `solved` is the last solution."""

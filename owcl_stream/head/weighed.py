@@ -86,7 +86,7 @@ def fit(
     class_terms = np.zeros((len(classes), 5))
     class_terms[:, :2] = 1, 1 / len(classes)
     class_terms[:, 2] = _log_spread(sums, named, unrelated)
-    class_terms[:, 3] = _log_separation(np.stack([own.prototype for own in sums]), unrelated)
+    class_terms[:, 3] = _log_separation(statistics.separations(), unrelated)
     class_terms[:, 4] = named * counts[~named].sum() / counts.sum()
     plain, change = map(msgspec.structs.astuple, (settings.coefficients, settings.per_adaptation))
     return WeighedHead(
@@ -95,6 +95,7 @@ def fit(
         threshold=0.0,
         weights=ridge.weights,
         factor=ridge.factor,
+        update=ridge.update,
         penalty=np.array(settings.penalty),
         directions=statistics.directions,
         coefficients=np.array(plain),
@@ -122,15 +123,12 @@ def _log_spread(classes: list[ClassSums], named: Flags, unrelated: float) -> Flo
     return np.log(np.where(named, spreads, np.minimum(spreads, usual)))
 
 
-def _log_separation(prototypes: Floats, unrelated: float) -> float:
+def _log_separation(squared_distances: Floats, unrelated: float) -> float:
     """The mean log distance from each prototype to the next.
 
     Where the taught classes look alike, untaught objects are likely to resemble them too.
     """
-    products = prototypes @ prototypes.T
-    distances = (np.diag(products)[:, None] + np.diag(products) - 2 * products) / unrelated
-    np.fill_diagonal(distances, np.inf)
-    return np.log(distances.min(axis=1).clip(_NEAREST, _FARTHEST)).mean()
+    return np.log((squared_distances / unrelated).clip(_NEAREST, _FARTHEST)).mean()
 
 
 def _classes_to_hold_out(classes: list[Examples]) -> Iterator[tuple[int, Examples]]:

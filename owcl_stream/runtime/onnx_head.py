@@ -26,9 +26,9 @@ class OnnxHead:
         with as_file(files("owcl_stream.runtime") / "ridge.onnx") as path:
             self._session = providers.open_session(path, *place)
         projection = normal("projection", embedding_size, WIDTH)
-        self._projection = self._upload(projection * np.sqrt(2 / WIDTH))
+        inputs = {"projection": self._upload(projection * np.sqrt(2 / WIDTH))}
         self._no_directions = np.zeros((1, embedding_size))
-        self._loaded: tuple[Head | None, dict[str, Any]] = (None, {})
+        self._loaded: tuple[RidgeHead | None, dict[str, Any]] = (None, inputs)
 
     def classify(self, head: Head, embeddings: Floats, on_device: Any) -> list[Verdict]:
         if not isinstance(head, RidgeHead):
@@ -47,15 +47,21 @@ class OnnxHead:
 
     def _inputs(self, head: RidgeHead) -> dict[str, Any]:
         loaded, inputs = self._loaded
-        if not loaded or loaded.weights is not head.weights:  # a rename keeps them
-            arrays = {
-                "directions": self._no_directions if head.directions is None else head.directions,
-                "weights": head.ridge.weights,
-                "factor": head.ridge.factor.T,  # as LAPACK left it, so that no copy transposes
-                "is_few": np.array([float(head.ridge.is_few)]),
-            }
-            inputs = {name: self._upload(array) for name, array in arrays.items()}
-            self._loaded = head, (inputs := inputs | {"projection": self._projection})
+        if loaded and loaded.weights is head.weights and loaded.factor is head.factor:
+            return inputs  # a rename keeps them
+        no_update = (np.zeros((1, side)) for side in head.factor.shape)
+        left, right = no_update if head.update is None else head.update
+        arrays = {
+            "directions": self._no_directions if head.directions is None else head.directions,
+            "weights": head.weights.T,
+            "update_left": left,
+            "update_right": right,
+            "is_few": np.array([float(head.ridge.is_few)]),
+        }
+        if not loaded or loaded.factor is not head.factor:
+            arrays["factor"] = head.factor.T  # as LAPACK left it, so that no copy transposes
+        inputs = inputs | {name: self._upload(array) for name, array in arrays.items()}
+        self._loaded = head, inputs
         return inputs
 
     def _upload(self, array: Floats) -> Any:

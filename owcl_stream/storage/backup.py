@@ -225,8 +225,7 @@ def _swap(state: State, ready: State) -> str | None:
         for path in old:
             Path(kept, path.name).hardlink_to(path)
         _sync(Path(kept), state.folder)
-    head_file.amendment(state.head).unlink(missing_ok=True)
-    for path in (state.head, *record, *files, state.log_index):
+    for path in (*reversed(head_file.files(state.head)), *record, *files, state.log_index):
         path.unlink(missing_ok=True)
     _sync(state.folder)
     for path in filter(Path.exists, (ready.regions, ready.store, ready.head)):

@@ -1,7 +1,8 @@
 """The file that passes a head from the learner to inference. It is replaced atomically.
 
-Unlike a message, a file cannot be missed by a process that joins late or starts again. A lesson
-that changes no array, as a rename does, writes only a small JSON file that amends the large one.
+Unlike a message, a file cannot be missed by a process that joins late or starts again. Most of it
+is the ridge's factor, which few lessons change. So up to two smaller files amend it: an update with
+every other array, and then a JSON file with only the names and the version, as after a rename.
 """
 
 import errno
@@ -13,6 +14,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import fields, replace
 from pathlib import Path
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
@@ -22,11 +24,14 @@ from owcl_stream.head.base import Head
 from owcl_stream.head.context import Context
 from owcl_stream.head.kinds import HEADS
 from owcl_stream.head.neighbours import SampleIndex
+from owcl_stream.head.ridge_head import RidgeHead
+from owcl_stream.head.statistics import WIDTH
 from owcl_stream.head.words import WordClassifier
 from owcl_stream.storage.state import private
 
 _FileMark = tuple[int, int, int] | None  # inode, time and size, to detect a replaced file
-Mark = tuple[_FileMark, _FileMark]  # of the head's file and of its amendment
+Mark = tuple[_FileMark, ...]  # of the head's `files`
+Change = Literal["all", "all_but_the_factor", "names"]  # since the head that the files hold
 
 _HEADER = ("version", "names", "roles", "threshold", "strictness")
 _INDEX = [field.name for field in fields(SampleIndex)]
@@ -38,13 +43,14 @@ log = logging.getLogger(__name__)
 
 
 class _Amendment(msgspec.Struct, frozen=True):
-    amends: int  # the version of the head in the large file
+    amends: int  # the version of the head in the other files
     version: int
     names: tuple[str, ...]
 
 
-def amendment(path: Path) -> Path:
-    return path.with_suffix(".json")
+def files(path: Path) -> tuple[Path, Path, Path]:
+    """The head's file, its update, and its amendment."""
+    return path, path.with_suffix(".update.npz"), path.with_suffix(".json")
 
 
 def write(path: Path, head: Head) -> None:
@@ -53,22 +59,29 @@ def write(path: Path, head: Head) -> None:
 
 
 @contextmanager
-def writing(path: Path, head: Head, has_same_arrays: bool = False) -> Iterator[None]:
+def writing(path: Path, head: Head, change: Change = "all") -> Iterator[None]:
     """Write the head to a temporary file before the block, and put it in place after.
 
     There is no fsync, as this is a cache: the learner writes it again if it is damaged.
     """
-    partial, amended = path.with_suffix(".partial"), _version(path) if has_same_arrays else None
+    partial, (_, update, amendment) = path.with_suffix(".partial"), files(path)
+    whole = _header(path).get("version") if change != "all" else None
     try:
-        if amended is None:
+        if whole is None:
+            target = path
             _write_archive(private(partial), head)
-        else:
+        elif change == "names":
+            target, updated = amendment, _header(update)
+            amended = updated["version"] if updated.get("amends") == whole else whole
             changes = _Amendment(amended, head.version, head.names)
             private(partial).write_bytes(msgspec.json.encode(changes))
+        else:
+            target = update
+            _write_archive(private(partial), head, amends=whole)
         yield
-        partial.replace(path if amended is None else amendment(path))
-        if amended is None:
-            amendment(path).unlink(missing_ok=True)
+        partial.replace(target)
+        for outdated in files(path)[files(path).index(target) + 1 :]:
+            outdated.unlink(missing_ok=True)
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise DiskFull(path.parent) from None
@@ -77,7 +90,7 @@ def writing(path: Path, head: Head, has_same_arrays: bool = False) -> Iterator[N
         partial.unlink(missing_ok=True)
 
 
-def _write_archive(path: Path, head: Head) -> None:
+def _write_archive(path: Path, head: Head, amends: int | None = None) -> None:
     values = {field.name: getattr(head, field.name) for field in fields(head)}
     header = {"kind": head.kind} | {name: values.pop(name) for name in _HEADER}
     if index := values.pop("index", None):
@@ -87,8 +100,12 @@ def _write_archive(path: Path, head: Head) -> None:
     if words := values.pop("words"):
         header["described"] = words.names
         values |= {f"words_{name}": getattr(words, name) for name in _WORDS}
-    if "factor" in values:  # most of the file; inference computes in single precision anyway
-        values["factor"] = values["factor"].astype(np.float32)
+    if amends is not None:
+        header["amends"], values["factor"] = amends, None
+    if isinstance(head, RidgeHead):  # inference computes in single precision anyway
+        for name in ("factor", "update", "weights"):
+            if values[name] is not None:
+                values[name] = values[name].astype(np.float32, copy=False)
     arrays = {name: array for name, array in values.items() if array is not None}
     arrays["fields"] = np.frombuffer(msgspec.json.encode(header), np.uint8)
     with zipfile.ZipFile(path, "w") as archive:
@@ -98,7 +115,7 @@ def _write_archive(path: Path, head: Head) -> None:
 
 
 def mark(path: Path) -> Mark:
-    return _file_mark(path), _file_mark(amendment(path))
+    return tuple(map(_file_mark, files(path)))
 
 
 def _file_mark(path: Path) -> _FileMark:
@@ -111,16 +128,20 @@ def _file_mark(path: Path) -> _FileMark:
 def read(path: Path) -> Head | None:
     """Read a head. Return None if the file is missing or damaged."""
     with suppress(Exception):  # a damaged file raises errors of many classes
-        return _amended(_read_archive(path), path)
+        return _amended(_updated(_as_head(*_load(path)), path), path)
     return None
 
 
-def _read_archive(path: Path) -> Head:
+def _load(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    """An archive's header and arrays."""
     with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
         values = dict(archive)
-    header = msgspec.json.decode(values.pop("fields").tobytes())
+    return msgspec.json.decode(values.pop("fields").tobytes()), values
+
+
+def _as_head(header: dict[str, Any], values: dict[str, Any]) -> Head:
     header |= {"names": tuple(header["names"]), "roles": tuple(header["roles"])}
-    if "factor" in values:  # converted once, and not in each product
+    if "factor" in values and len(values["factor"]) < WIDTH:  # the dual form's variance subtracts
         values["factor"] = values["factor"].astype(np.float64)
     if "index_sketches" in values:
         values["index"] = SampleIndex(*(values.pop(f"index_{name}") for name in _INDEX))
@@ -133,15 +154,23 @@ def _read_archive(path: Path) -> Head:
     return kind(**{name: header[name] for name in _HEADER}, **values)
 
 
-def _version(path: Path) -> int | None:
+def _header(path: Path) -> dict[str, Any]:
     with suppress(Exception), path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
-        return msgspec.json.decode(archive["fields"].tobytes())["version"]
-    return None
+        return msgspec.json.decode(archive["fields"].tobytes())
+    return {}
+
+
+def _updated(head: Head, path: Path) -> Head:
+    with suppress(FileNotFoundError):
+        header, values = _load(files(path)[1])
+        if header["amends"] == head.version and isinstance(head, RidgeHead):
+            return _as_head(header, values | {"factor": head.factor})
+    return head
 
 
 def _amended(head: Head, path: Path) -> Head:
     with suppress(FileNotFoundError):
-        changes = msgspec.json.decode(amendment(path).read_bytes(), type=_Amendment)
+        changes = msgspec.json.decode(files(path)[2].read_bytes(), type=_Amendment)
         if changes.amends == head.version:
             return replace(head, version=changes.version, names=changes.names)
     return head
@@ -151,9 +180,9 @@ class HeadFileReader:
     """Reloads a head when its file changes, and keeps the last good one. It deletes nothing."""
 
     def __init__(self, path: Path) -> None:
-        self.head = self._archived = Head()
+        self.head = self._whole = self._updated = Head()
         self._path = path
-        self._seen: Mark = (None, None)
+        self._seen: Mark = ()
         self._failed: Mark | None = None
         self._retry_at = self._report_at = 0.0
         self.refresh()
@@ -163,15 +192,18 @@ class HeadFileReader:
         is_due = found != self._failed or time.monotonic() >= self._retry_at
         if found[0] and found != self._seen and is_due:
             try:
-                if found[0] != self._seen[0]:
-                    self._archived = _read_archive(self._path)
-                head = _amended(self._archived, self._path)
+                whole, updated = self._whole, self._updated
+                if found[:1] != self._seen[:1]:
+                    whole = _as_head(*_load(self._path))
+                if found[:2] != self._seen[:2]:
+                    updated = _updated(whole, self._path)
+                head = _amended(updated, self._path)
             except Exception as error:  # damage, or a temporary lack of memory
                 self._failed, self._retry_at = found, time.monotonic() + _RETRY_S
                 self._report(error)
             else:
-                if mark(self._path)[0] == found[0]:  # else its amendment may have been deleted
-                    self.head, self._seen = head, found
+                if mark(self._path)[:2] == found[:2]:  # else what amends them may have been deleted
+                    self.head, self._whole, self._updated, self._seen = head, whole, updated, found
         return self.head
 
     def _report(self, error: Exception) -> None:

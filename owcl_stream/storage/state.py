@@ -50,7 +50,8 @@ class State:
         self.create_folder()
         private(self.store)  # SQLite gives its -wal and -shm the same mode
         # In a copied state, other users may be able to read these files.
-        for path in (self.log, self.log_index, self.record, self.head, self.regions, self.token):
+        heads = self.folder.glob("head.*")
+        for path in (self.log, self.log_index, self.record, *heads, self.regions, self.token):
             with suppress(FileNotFoundError):
                 _make_private(path)
 

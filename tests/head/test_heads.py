@@ -105,7 +105,7 @@ def test_many_small_lessons_and_their_undoing_leave_no_trace(fit):
         fit(*classes, photos(f"passing{number}", 16), statistics=used)
     classes[0] = photos("c0", 150)  # past the most that count, so that some make way
     stepwise, fresh = fit(*classes, statistics=used), fit(*classes)
-    assert np.triu(stepwise.factor, 1).any()  # a fresh one is triangular
+    assert (stepwise.update is None, fresh.update is None) == (False, True)
     assert stepwise.threshold == pytest.approx(fresh.threshold, abs=1e-6)
     probes = embed(ids("passing0", 5) + ids("c0", 5) + ids("c1", 5, 500))
     scores = ([one.score for one in head.classify(probes)] for head in (stepwise, fresh))

@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -10,17 +12,23 @@ ROWS, PROBES = RANDOM.random((30, 50)) / 4, RANDOM.random((7, 50)) / 4
 TARGETS = np.eye(3)[np.arange(30) % 3]
 
 
+SUMS = dict(enumerate(TARGETS.T @ ROWS))
+
+
 def by_the_formula(rows, targets, probes):
     inverse = np.linalg.inv(rows.T @ rows + PENALTY * np.eye(50))
     return probes @ inverse @ rows.T @ targets, PENALTY * np.diag(probes @ inverse @ probes.T)
 
 
-def by_steps():
+def by_steps(compacts=False):
     """All but ten rows and the probes, then ten more, then without the probes."""
     first = np.vstack([ROWS[10:], PROBES])
     root = ridge.Root(first.T @ first, PENALTY)
     root.covariances({"kept": ROWS[:4]})
+    root.solve({0: SUMS[0], "gone": SUMS[1]})
     root.change(ROWS[:10], +1)
+    if compacts:
+        root.compact()
     root.change(PROBES, -1)
     return root
 
@@ -34,16 +42,19 @@ def test_covariances_that_were_kept_follow_the_rows_that_come_and_go():
 
 def test_a_ridge_that_was_handed_out_never_changes():
     root = by_steps()
-    factor = (fit := root.solve(ROWS.T @ TARGETS)).factor.copy()
+    before = copy.deepcopy(fit := root.solve(SUMS))
     root.change(PROBES, +1)
-    assert np.array_equal(fit.factor, factor)
+    root.compact()
+    for name in ("factor", "update", "weights"):
+        assert np.array_equal(getattr(fit, name), getattr(before, name))
 
 
 @pytest.mark.parametrize(
     "fit",
     [
-        ridge.Root(ROWS.T @ ROWS, PENALTY).solve(ROWS.T @ TARGETS),
-        by_steps().solve(ROWS.T @ TARGETS),
+        ridge.Root(ROWS.T @ ROWS, PENALTY).solve(SUMS),
+        by_steps().solve(SUMS),
+        by_steps(compacts=True).solve(SUMS),
         ridge.solve_few(ROWS, TARGETS, PENALTY),
     ],
 )

@@ -39,7 +39,8 @@ def heads(bundle):
         Head(),
         weighed.fit(classes(1, 1), lookup, sums, bundle.profile),
         weighed.fit(classes(3, 99), lookup, sums, bundle.profile),
-        weighed.fit(classes(4, 99), lookup, sums, bundle.profile),
+        weighed.fit(classes(4, 99), lookup, sums, bundle.profile),  # its factor has an update
+        weighed.fit(classes(4, 90), lookup, sums, bundle.profile),
         weighed.fit(classes(2, 10), lookup, sums, bundle.profile, list(embeddings)[::9]),
         checked.fit(classes(3, 10), lookup, sums),
         published.fit(classes(2, 5), lookup, []),

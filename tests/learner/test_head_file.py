@@ -1,6 +1,9 @@
 """When the head's file is written, and what its readers do to it."""
 
+from pathlib import Path
+
 import numpy as np
+import pytest
 
 from owcl_stream import Recognizer
 from owcl_stream.head import weighed
@@ -66,3 +69,63 @@ def test_a_reader_short_of_memory_keeps_the_file_and_tries_again(recognizer, sta
         assert follower.refresh().names == ()
     assert path.read_bytes() == content
     assert follower.refresh().names == ("mug",)
+
+
+def taught(handler, name, count):
+    """Teach a class of random embeddings, and return them."""
+    random = np.random.default_rng(list(name.encode()))
+    rows = random.normal(size=WIDTH) + random.normal(0, 0.3, (count, WIDTH))
+    handler.answer(requests.Teach(name, embeddings=rows.tolist()))
+    return rows
+
+
+@pytest.fixture
+def large(recognizer, state):
+    """A learner with too many samples for the dual form."""
+    taught(handler := RequestHandler(State(state)), "many", 300)
+    return handler
+
+
+def assert_served(follower, handler, rows):
+    expected = handler.learner.head.classify(rows)
+    for head in (follower.refresh(), head_file.read(follower._path)):
+        assert head.version == handler.learner.head.version
+        assert [v.label for v in head.classify(rows)] == [v.label for v in expected]
+        scores = [v.score for v in head.classify(rows)]
+        assert scores == pytest.approx([v.score for v in expected], abs=1e-3)
+
+
+def test_a_lesson_leaves_the_factor_in_its_file(large, state):
+    whole, update, _ = head_file.files(state / "head.npz")
+    follower, before = head_file.HeadFileReader(whole), head_file.mark(whole)[0]
+    for name in ("mug", "cup"):
+        assert_served(follower, large, rows := taught(large, name, 8))
+        large.answer(requests.Rename(name, f"my {name}"))
+        assert_served(follower, large, rows)
+        assert follower.head.classify(rows)[0].label == f"my {name}"
+    assert head_file.mark(whole)[0] == before
+    assert update.stat().st_size < whole.stat().st_size / 10
+    taught(large, "long", 150)
+    large.learner.compact()
+    assert not update.exists()
+    assert_served(follower, large, rows)
+
+
+@pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_bytes(b"rot")])
+def test_a_lost_update_is_fitted_again(large, state, damage):
+    rows = taught(large, "mug", 8)
+    damage(head_file.files(state / "head.npz")[1])
+    RequestHandler(State(state))
+    assert head_file.read(state / "head.npz").classify(rows)[0].label == "mug"
+
+
+@pytest.mark.parametrize("by_another_program", [False, True])
+def test_a_purge_leaves_no_update_that_shows_its_samples(large, state, by_another_program):
+    taught(large, "secret", 8)
+    large.answer(requests.Undo())
+    (RequestHandler(State(state)) if by_another_program else large).answer(requests.Purge("secret"))
+    assert head_file.read(state / "head.npz").update is None
+    assert not head_file.files(state / "head.npz")[1].exists()
+    taught(large, "mug", 3)
+    update = head_file.read(state / "head.npz").update
+    assert update is None or update.shape[1] == 3

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from owcl_stream import OwclError, Recognizer
+from owcl_stream.storage import head_file
 from owcl_stream.storage.state import State
 from tests.things import view, views
 
@@ -19,8 +20,8 @@ def test_an_empty_folder_is_made_private_and_so_are_the_files_of_a_copied_state(
     state.chmod(0o777)
     State(state).create()
     assert mode(state) == 0o700
-    names = ("store.sqlite", "store.sqlite-wal", "store.sqlite-shm", "head.npz", "regions.json")
-    for path in (state / name for name in names):
+    names = ("store.sqlite", "store.sqlite-wal", "store.sqlite-shm", "regions.json")
+    for path in (*(state / name for name in names), *head_file.files(state / "head.npz")):
         path.write_text("kept")
         path.chmod(0o666)
     State(state).create()

@@ -111,6 +111,7 @@ class _Maintenance:
         if time.monotonic() - self._failed_at >= _RETRY_S:
             with self._reporting("the learner's background work failed"):
                 learner.maintain()
+                learner.compact()
                 has_more = self._handler.inbox.work_ahead()
         with self._reporting("the latest sightings were not recorded"):
             has_more |= learner.record.maintain(learner.setup.retention)

@@ -17,10 +17,12 @@ from owcl_stream.head import context, kinds, ridge_head, statistics, words
 from owcl_stream.head.base import Head
 from owcl_stream.head.neighbours import Sketches
 from owcl_stream.head.review import HeldOutScores, Reviewer, fraction_accepted
+from owcl_stream.head.ridge_head import RidgeHead
 from owcl_stream.head.statistics import Statistics
 from owcl_stream.head.weighed import WeighedHead
 from owcl_stream.runtime import shipped
 from owcl_stream.runtime.bundle import CLASSIFIER, Bundle
+from owcl_stream.services.learner.sample_cache import SampleCache
 from owcl_stream.storage import head_file
 from owcl_stream.storage.record_store import RecordStore
 from owcl_stream.storage.state import State
@@ -46,6 +48,8 @@ class Learner:
         self._head_mark: head_file.Mark | None = None
         self._version = -1  # of the labels; the head is older while a lesson's parts arrive
         self._fit_at = 0.0
+        self._erased: set[str] = set()  # at the last fit
+        self._context_samples = SampleCache(self.store.embeddings, self.tokens)
         self.catch_up()
 
     def catch_up(self) -> None:
@@ -68,6 +72,12 @@ class Learner:
         if self._head_mark != head_file.mark(self._head_path):
             head_file.write(self._head_path, self.head)
             self._head_mark = head_file.mark(self._head_path)
+
+    def compact(self) -> None:
+        """Shorten the factor's update between lessons, so that none has to write the whole head."""
+        if self.head.version == self._version and self.statistics.compact():
+            self.head, self._head_mark = self._fit(self.label_state, self.setup), None
+            self.maintain()
 
     def warm_up(self) -> None:
         """Build the statistics now, so that the first lesson is as quick as the rest."""
@@ -165,7 +175,8 @@ class Learner:
             if not defer_fit:
                 renamed = self._renamed(label_state, setup)
                 head = renamed or self._fit(label_state, setup)
-                after_commit.enter_context(head_file.writing(self._head_path, head, bool(renamed)))
+                change = "names" if renamed else self._change(head)
+                after_commit.enter_context(head_file.writing(self._head_path, head, change))
         self.label_state, self.setup, self._version = label_state, setup, setup.head_version
         self._fit_at = time.monotonic() + _MAX_FIT_DELAY_S
         if not defer_fit:
@@ -175,6 +186,12 @@ class Learner:
             with suppress(DiskFull):  # the purge is committed, and `maintain` tries again
                 self.is_log_clear = store.truncate_log(may_wait=True)
 
+    def _change(self, head: Head) -> head_file.Change:
+        is_stored = self._head_mark == head_file.mark(self._head_path)
+        if is_stored and isinstance(head, RidgeHead) and isinstance(self.head, RidgeHead):
+            return "all_but_the_factor" if head.factor is self.head.factor else "all"
+        return "all"
+
     def _renamed(self, after: LabelState, setup: Setup) -> Head | None:
         """The head for these labels, if only class names differ from the present head."""
         before = self.label_state
@@ -182,6 +199,7 @@ class Learner:
             self.head.version != self._version
             or self._head_mark != head_file.mark(self._head_path)
             or (before.members, before.scene) != (after.members, after.scene)
+            or before.erased != after.erased
             or setup.head == "pro-kt"
             or self.head.words
             or (setup.head == "published" and before.newest_task() != after.newest_task())
@@ -192,6 +210,10 @@ class Learner:
         return replace(self.head, version=setup.head_version, names=renamed)
 
     def _fit(self, label_state: LabelState, setup: Setup) -> Head:
+        if label_state.erased != self._erased:
+            self.statistics.drop_factors()
+            self._context_samples.clear()
+            self._erased = label_state.erased
         if setup.head == "pro-kt":
             head = own_classifier(setup.bundle)
         else:
@@ -216,8 +238,8 @@ class Learner:
         return context.fit(
             {columns[examples.name]: examples for examples in named},
             backgrounds,
-            self.store.embeddings,
-            self.tokens,
+            self._context_samples.embeddings,
+            self._context_samples.tokens,
             shipped.box_coefficients(),
             self.setup.manifest.unrelated_cosine,
             are_painted=self.setup.mode != "objects",

@@ -55,7 +55,7 @@ def check_permissions(state: State) -> Iterator[Finding]:
     if folder.st_uid != os.getuid():
         what = f"{state.folder} belongs to another user"
         yield Finding("state", "warning", what, "run owcl, and this check, as that user")
-    files = [state.store, state.head, state.token, *state.folder.glob("*.lock")]
+    files = [state.store, *head_file.files(state.head), state.token, *state.folder.glob("*.lock")]
     if foreign := [f for f in files if f.exists() and f.stat().st_uid != folder.st_uid]:
         what = f"{foreign[0]} has another owner than its folder, as after a run with sudo"
         yield Finding("state", "fault", what, _command(f"sudo chown {folder.st_uid}", *foreign))
