@@ -23,24 +23,27 @@ Result = TypeVar("Result")
 class Encoder:
     """Runs the model in worker threads. `backlog` limits the crops that can wait at once.
 
-    On a CPU each worker takes one crop. That is 20% faster than using all cores for each crop, and
+    On a CPU, `depth` times as many may be in progress, as later crops overlap with earlier ones.
+    Each worker takes one crop. That is 20% faster than using all cores for each crop, and
     an int8 model would quantise a batch as a whole. A GPU has one worker, because no other thread
     may use the GPU while a CUDA graph is being captured.
     """
 
-    def __init__(self, bundle: Bundle, device: Device = "auto", backlog: int | None = None) -> None:
+    def __init__(
+        self, bundle: Bundle, device: Device = "auto", backlog: int | None = None, depth: int = 1
+    ) -> None:
         self.bundle = bundle
         self.size = bundle.manifest.preprocessing.size
         self._started: dict[int, float] = {}  # by worker
         choices = selection.candidates(device)
-        selection.on_first_working(choices, lambda provider: self._open(provider, backlog))
+        selection.on_first_working(choices, lambda provider: self._open(provider, backlog, depth))
         self.providers = choices[choices.index(self.provider) :]  # its own, and the slower ones
 
-    def _open(self, provider: Provider, backlog: int | None) -> None:
+    def _open(self, provider: Provider, backlog: int | None, depth: int) -> None:
         cores, on_cpu = providers.cores(), provider == "cpu"
         limit = providers.GPU_BATCH if self.bundle.manifest.dynamic_batch and not on_cpu else 1
         self.worker_batch_size = min(backlog or limit, limit)
-        self.workers = min(backlog or cores, cores) if on_cpu else 1
+        self.workers = min(backlog * depth if backlog else cores, cores) if on_cpu else 1
         self.batch_size = self.workers * self.worker_batch_size  # enough crops for every worker
         threads = cores - self.workers + 1 if on_cpu else 1  # the workers share a thread pool
         self._pool = ThreadPoolExecutor(self.workers, "encoder")

@@ -24,6 +24,7 @@ class Frame:
     stamp: Stamp | None = None
     position_s: float | None = None  # the time in its own file, if `seconds` runs through several
     boxes: list[Box] | None = None  # from the sender's own detector
+    skipped: int = 0  # frames before this one that were not wanted, and so not decoded
 
     @property
     def image(self) -> Image:

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from owcl_stream.domain.arrays import Image
 from owcl_stream.domain.errors import reason
 from owcl_stream.sources import disk, hdr
+from owcl_stream.sources.decoding import Decoder
 from owcl_stream.sources.frame import STILLS_FPS, Damaged, Frame, printable
 from owcl_stream.sources.gain import AutoGain
 from owcl_stream.sources.silence import SilenceLimit
@@ -30,7 +31,6 @@ SUFFIXES = frozenset(_SUFFIXES.split())
 # These list other files or addresses, which FFmpeg opens by itself, and without its TLS options.
 PLAYLIST_FORMATS = {"concat", "dash", "hls", "imf", "sdp"}
 _MAX_PIXEL_ASPECT = 4  # a stream that claims more is wrong
-_MAX_BAD_PACKETS = 300  # in a row; key frames are never that far apart
 
 _Matrix = NDArray[np.int32]  # the display matrix, 3 × 3
 
@@ -48,7 +48,8 @@ def decode(
 def decode_recording(container: InputContainer, name: str) -> Iterator[Frame | Damaged]:
     """The container's frames, with a report in place of each bad one."""
     number = -1
-    for number, frame in enumerate(_frames(container, False, None)):
+    for frame in _frames(container, False, None):
+        number += 1 + (frame.skipped if frame else 0)
         yield frame or Damaged(f"frame {number} of {name} is damaged")
     if number < 0:
         raise ValueError("it holds no frame")
@@ -62,8 +63,10 @@ def _frames(
         raise ValueError("it holds no video")
     stream, gain = container.streams.video[0], AutoGain()
     checked_kind = None  # conversion is deferred only for a format that has converted once
-    for number, frame in enumerate(_decoded(container, limit)):
-        if frame is None:
+    number = -1
+    for decoded in Decoder(stream).decode(_packets(container, limit)):
+        number += 1 + decoded.skipped
+        if (frame := decoded.frame) is None:
             yield None
             continue
         # A stream that was not probed learns the shape of its pixels from the decoder.
@@ -73,26 +76,9 @@ def _frames(
         pixels = partial(_as_shown, frame, width, gain)
         seconds = number / STILLS_FPS if frame.time is None else frame.time
         kind = frame.format.name, frame.width, frame.height, frame.colorspace
-        yield Frame(pixels if kind == checked_kind else pixels(), None if live else seconds)
+        image = pixels if kind == checked_kind else pixels()
+        yield Frame(image, None if live else seconds, skipped=decoded.skipped)
         checked_kind = kind
-
-
-def _decoded(
-    container: InputContainer, limit: SilenceLimit | None
-) -> Iterator[av.VideoFrame | None]:
-    """Decode the packets, and yield None for each bad one."""
-    bad_packets = 0
-    for packet in _packets(container, limit):
-        try:
-            frames = packet.decode()
-        except av.FFmpegError:
-            bad_packets += 1
-            if bad_packets > _MAX_BAD_PACKETS:
-                raise
-            yield None
-        else:
-            bad_packets = 0
-            yield from frames
 
 
 def _packets(

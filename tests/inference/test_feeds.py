@@ -11,11 +11,12 @@ import pytest
 from owcl_stream import OwclError
 from owcl_stream.services.inference import feeds
 from owcl_stream.sources import camera as local
+from owcl_stream.sources import photos
 from owcl_stream.sources.frame import Frame
 from owcl_stream.sources.spec import SourceSpec, open_source
 from tests import servers
 from tests.command import eventually
-from tests.things import view
+from tests.things import view, views
 from tests.watching import watching
 
 
@@ -155,3 +156,34 @@ def test_a_camera_whose_driver_hangs_is_reopened_a_limited_number_of_times(usb, 
         usb.hangs = False
         usb.released.set()
         ours.next_frame()
+
+
+def test_a_live_video_skips_frames_while_few_are_taken_and_stops_when_all_are(tmp_path):
+    photos.write_video(path := tmp_path / "a.mp4", views("red", 1) * 400, 30)
+    (feed,) = (all_feeds := feeds.Feeds([SourceSpec(str(path), fps=1e6)], 32)).all
+    put, taken, decoded = feed._put, [0], []
+
+    def put_and_take(frame):
+        put(frame)
+        decoded.append(feed.count - 1)
+        if feed.count - taken[-1] > (20 if feed.count < 200 else 1):
+            taken.extend(each.frame for each in all_feeds.cropped(1))
+            feed.in_progress = 0
+
+    feed._put = put_and_take
+    feed.read()
+    assert taken[:10] == list(range(0, 200, 20))
+    assert len([number for number in decoded if 60 <= number < 180]) < 50
+    assert taken[-100:] == list(range(300, 400))
+    assert feed.dropped + len(taken[1:]) == feed.count == 400
+
+
+def test_a_live_frame_starts_beside_the_last_one_only_when_that_is_well_under_way(camera):
+    (feed,) = (all_feeds := feeds.Feeds([SourceSpec(camera.address)], 32)).all
+    feed._put(Frame(view("red")))
+    all_feeds.cropped(1)
+    feed._put(Frame(view("red")))
+    feed.job_s = 1000
+    assert not feed.is_ready()
+    feed.job_s = 0
+    assert feed.is_ready()

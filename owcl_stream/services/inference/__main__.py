@@ -44,7 +44,7 @@ def infer(settings: InferenceSettings, stopping: threading.Event) -> None:
     backlog = len(feeds.all) if is_one_crop_each else None
     size = bundle.manifest.embedding_size
     threading.Thread(target=statistics.prepare, args=(size,)).start()  # while the model loads
-    encoder = Encoder(bundle, settings.device, backlog)
+    encoder = Encoder(bundle, settings.device, backlog, depth=2)
     log.info("running %s in %s on %s", bundle.manifest.origin, encoder.precision, encoder.provider)
     pipeline = PerceptionPipeline(encoder, settings.mode)
     if not pipeline.finder:  # objects are classified one at a time, on the processor

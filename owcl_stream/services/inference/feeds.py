@@ -14,13 +14,15 @@ from owcl_stream.domain.examples import Mode
 from owcl_stream.perception.cropper import Cropper
 from owcl_stream.perception.detections import Detections
 from owcl_stream.services.inference.stage_timer import StageTimer
-from owcl_stream.sources import images, naming
+from owcl_stream.sources import decoding, images, naming
 from owcl_stream.sources.frame import Damaged, Frame, SourceFailed, SourceInterrupted
 from owcl_stream.sources.logins import without_secrets
 from owcl_stream.sources.spec import SourceSpec
 
 _RECONNECT_S = 1.0  # between the starts of two attempts, so that a timeout is not added to it
 _READ_AHEAD, _OBJECTS_READ_AHEAD = 32, 2  # frames of a recording; the latter are kept at full size
+_SKIPPED_FRACTION = 0.75  # of the frames that a live source is expected to drop; under 1, to adapt
+_STAGGER = 0.4  # of a frame's time in the model, before the source's next frame may start beside it
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +30,8 @@ log = logging.getLogger(__name__)
 class Feed:
     """One source's queue. A live source keeps only its newest frame; a recording drops none.
 
-    Most live frames may be dropped, so a live frame is converted and cropped only when it is taken.
+    Most live frames may be dropped, so a live frame is converted and cropped only when it is taken,
+    and a video is decoded only as far as the frames that are likely to be taken need.
     """
 
     def __init__(self, spec: SourceSpec, cropper: Cropper, changed: threading.Condition) -> None:
@@ -46,17 +49,37 @@ class Feed:
         self.has_objects = cropper.mode == "objects"  # if so, each frame builds on the one before
         self.waiting: deque[Callable[[], Detections]] = deque()
         self.in_progress = 0  # frames that were taken from `waiting`, and are not yet published
+        self.job_s = 0.0  # the time that its last frame spent in the model and the head
         self.timer = StageTimer()
         self._changed = changed
         self._is_paused = False
         self._started = 0.0
         self._last_damage = ""
+        self._taken_at = 0.0
+        self._taken_counts = deque([0, 0, 0], maxlen=3)  # `count` when the last frames were taken
 
     def is_pending(self) -> bool:
         return bool(self.waiting or self.in_progress)
 
     def is_ready(self) -> bool:
-        return bool(self.waiting) and not (self.has_objects and self.in_progress)
+        if not (self.waiting and self.in_progress):
+            return bool(self.waiting)
+        is_due = self.is_recording or time.monotonic() >= self._taken_at + _STAGGER * self.job_s
+        return is_due and not self.has_objects
+
+    def take(self) -> Callable[[], Detections]:
+        self.in_progress += 1
+        self._taken_at = time.monotonic()
+        self._taken_counts.append(self.count)
+        return self.waiting.popleft()
+
+    def _unwanted_frames(self) -> int:
+        """How many of the next frames are likely to be dropped, if the last two gaps repeat."""
+        if self.is_recording:
+            return 0
+        first, second, last = tuple(self._taken_counts)
+        dropped = min(second - first, last - second) - 1
+        return last + int(_SKIPPED_FRACTION * dropped) - self.count
 
     def has_stopped(self) -> bool:
         return self.state == "ended" or self.has_failed
@@ -69,6 +92,7 @@ class Feed:
                 self._changed.notify_all()
 
     def read(self) -> None:
+        decoding.unwanted_frames.set(self._unwanted_frames)
         while not self.has_stopped():
             next_attempt = time.monotonic() + _RECONNECT_S
             try:
@@ -126,11 +150,12 @@ class Feed:
             self._skip(frame.message if self.spec.is_on_disk else self._named(frame.message))
             return
         is_live = frame.seconds is None or self.spec.fps is not None
+        number = self.count + frame.skipped
         if frame.seconds is not None and self.spec.fps:
             self._started = self._started or time.monotonic()
-            time.sleep(max(0, self._started + self.count / self.spec.fps - time.monotonic()))
+            time.sleep(max(0, self._started + number / self.spec.fps - time.monotonic()))
         seconds = time.monotonic() if frame.seconds is None else frame.seconds
-        detections = Detections(self.name, self.count, seconds, frame.file, frame.stamp)
+        detections = Detections(self.name, number, seconds, frame.file, frame.stamp)
         if not frame.still:
             detections.position_s = frame.seconds if frame.position_s is None else frame.position_s
         detections.boxes, detections.is_photo = frame.boxes, frame.still
@@ -143,13 +168,13 @@ class Feed:
             return
         with self._changed:
             if is_live:
-                self.dropped += len(self.waiting)
+                self.dropped += len(self.waiting) + frame.skipped
                 self.waiting.clear()
             else:
                 self.is_recording = True
                 self._changed.wait_for(lambda: len(self.waiting) < limit and not self._is_paused)
             self.waiting.append((lambda: ready) if ready else prepare)
-            self.count, self.has_objects = self.count + 1, has_objects
+            self.count, self.has_objects = number + 1, has_objects
             if self.state == "down":
                 log.info("%s is sending frames again", self.name)
             self.state, self.error = "running", None
@@ -204,9 +229,8 @@ class Feeds:
             while len(feeds) < max_frames and self.any_waiting():
                 self._round_robin.rotate(-1)
                 if (feed := self._round_robin[-1]).is_ready():
-                    feed.in_progress += 1
                     feeds.append(feed)
-                    preparers.append(feed.waiting.popleft())
+                    preparers.append(feed.take())
             self._changed.notify_all()
         frames = list((pool.map if pool and feeds[1:] else map)(Feed.try_prepare, feeds, preparers))
         for feed, detections in zip(feeds, frames, strict=True):

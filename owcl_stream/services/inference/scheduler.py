@@ -31,11 +31,12 @@ class BatchScheduler:
             self.in_progress.append((frames, jobs))
         while (index := self._finished()) is not None:
             frames, jobs = self.in_progress.pop(index)
-            timers = [self._feeds.of(frame).timer for frame in frames if not frame.is_reused]
+            served = [self._feeds.of(frame) for frame in frames if not frame.is_reused]
             for model_s, head_s in [job.result() for job in jobs]:
-                for timer in timers:
-                    timer.seconds["model"] += model_s / len(timers)
-                    timer.seconds["head"] += head_s / len(timers)
+                for feed in served:
+                    feed.timer.seconds["model"] += model_s / len(served)
+                    feed.timer.seconds["head"] += head_s / len(served)
+                    feed.job_s = model_s + head_s
             for detections in frames:
                 yield (feed := self._feeds.of(detections)), detections
                 feed.in_progress -= 1
