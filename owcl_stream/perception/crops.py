@@ -79,12 +79,12 @@ def padded(image: Image, size: int) -> Image:
 
 def resized(image: Image, width: int, height: int) -> Image:
     """The image at this size, without aliasing."""
-    ratio = max(image.shape[1] / width, image.shape[0] / height)
-    # INTER_AREA is many times faster when it exactly halves the size, so halve repeatedly.
-    interpolation = cv2.INTER_AREA if 1 < ratio < 2 else cv2.INTER_LINEAR
+    # INTER_AREA is many times faster when it exactly halves the size, so it does nothing else.
+    if 1 < max(image.shape[1] / width, image.shape[0] / height) < 2:
+        image = _resize(image, 2 * width, 2 * height, cv2.INTER_LINEAR)
     while (rows := image.shape[0] // 2) >= height and (columns := image.shape[1] // 2) >= width:
         image = _resize(image[: 2 * rows, : 2 * columns], columns, rows, cv2.INTER_AREA)
-    return _resize(image, width, height, interpolation)
+    return _resize(image, width, height, cv2.INTER_LINEAR)
 
 
 def _resize(image: Image, width: int, height: int, interpolation: int) -> Image:

@@ -4,7 +4,6 @@ import time
 from concurrent.futures import Future
 
 import numpy as np
-import scipy
 
 from owcl_stream.domain.arrays import Image
 from owcl_stream.domain.boxes import Box
@@ -54,5 +53,5 @@ class Finder:
             raise OwclError(cause, "try another --device", "failed")
         corners = np.hstack([rows[:, :2] - rows[:, 2:4] / 2, rows[:, :2] + rows[:, 2:4] / 2])
         boxes = corners.clip(0, 1) * np.tile(inside.shape[1::-1], 2) + np.tile(region[:2], 2)
-        objectness = scipy.special.logit(rows[:, 4].clip(1e-6, 1 - 1e-6))
-        return Proposals(image, region, boxes, objectness, rows[:, 5:])
+        chances = rows[:, 4].clip(1e-6, 1 - 1e-6)
+        return Proposals(image, region, boxes, np.log(chances / (1 - chances)), rows[:, 5:])

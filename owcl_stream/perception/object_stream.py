@@ -183,21 +183,20 @@ class ObjectStream:
         jobs = self._encoder.submit([view.detection for view in unstarted])
         for view, job in zip(unstarted, jobs, strict=True):
             view.job = job
+        ready = {}
         for box in order:
             if (started := pending[box].job) and (waits or started.done()):
                 started.result()
-                box.view, box.pending, box.voted_s = pending[box].detection, None, -np.inf
-                (box.view.verdict,) = head.classify(box.view.embedding[None], [box.view.token])
-                self.tracker.add_view(box, box.view, pending[box].is_same_object, frame)
-                frame.is_reused = False
+                ready[box] = box.view = pending[box].detection
+        _classify(ready, head)
+        for box, new in ready.items():
+            box.pending, frame.is_reused = None, False
+            self.tracker.add_view(box, new, pending[box].is_same_object, frame)
 
     def _report(self, frame: Detections, head: Head) -> None:
         views = {box: box.view for box in self._follower.boxes if box.view}
-        if head is not self._head and views:
-            embeddings = np.stack([view.embedding for view in views.values()])
-            verdicts = head.classify(embeddings, [view.token for view in views.values()])
-            for (box, view), verdict in zip(views.items(), verdicts, strict=True):
-                view.verdict, box.voted_s = verdict, -np.inf
+        if head is not self._head:
+            _classify(views, head)
         self._head = frame.head = head
         is_users = frame.boxes is not None
         shown = list(views) if is_users else suppression.reported(views)
@@ -232,6 +231,14 @@ class ObjectStream:
             assert frame.picture is not None  # a blip has gone, though the finder has yet to say so
             track.is_confirmed = box.change_in(frame.picture) <= OTHER_VIEW or track.views.count > 1
         return replace(view, box=visible, sighting=track.id)
+
+
+def _classify(views: dict[FollowedBox, Detection], head: Head) -> None:
+    if views:
+        embeddings = np.stack([view.embedding for view in views.values()])
+        verdicts = head.classify(embeddings, [view.token for view in views.values()])
+        for (box, view), verdict in zip(views.items(), verdicts, strict=True):
+            view.verdict, box.voted_s = verdict, -np.inf
 
 
 def _urgency(box: FollowedBox) -> tuple[bool, bool, bool, float]:

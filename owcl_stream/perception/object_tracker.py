@@ -89,14 +89,15 @@ class ObjectTracker:
         for box in hidden:
             self.lose(box, frame)
         new, lost = [box for box in shown if not box.track], list(self._lost)
-        scores = np.zeros((len(new), len(lost)))
-        for row, column in np.ndindex(scores.shape):
-            box, track = new[row], lost[column]
-            scores[row, column] = self._score(box.box, shown[box], track, track in displaced)
-        for row, column in np.transpose(scipy.optimize.linear_sum_assignment(-scores)):
-            if scores[row, column]:
-                new[row].track = lost[column]
-                del self._lost[lost[column]]
+        if new and lost:
+            boxes = as_array([box.box for box in new])
+            embeddings = np.stack([shown[box].embedding for box in new])
+            columns = [self._scores(boxes, embeddings, t, t in displaced) for t in lost]
+            scores = np.column_stack(columns)
+            for row, column in np.transpose(scipy.optimize.linear_sum_assignment(-scores)):
+                if scores[row, column]:
+                    new[row].track = lost[column]
+                    del self._lost[lost[column]]
         for box in new:
             if not box.track:
                 box.track = Track(self.bundle, frame, is_confirmed=False)
@@ -104,17 +105,18 @@ class ObjectTracker:
             box.track.add_view(shown[box])
             box.voted_s = -np.inf
 
-    def _score(self, box: Floats, view: Detection, track: Track, is_displaced: bool) -> float:
-        """How well a lost track fits; 0 if it may not be continued."""
-        boxes, limits = self._lost[track].boxes, self.bundle.limits
-        overlap = iou(as_array(box), boxes).max(initial=0)
-        diagonals = np.linalg.norm(boxes[:, 2:] - boxes[:, :2], axis=1) + 1
-        distances = np.linalg.norm(centre(boxes) - centre(box), axis=1) / diagonals
+    def _scores(
+        self, boxes: Floats, embeddings: Floats, track: Track, is_displaced: bool
+    ) -> Floats:
+        """(N,) how well a lost track fits each box; 0 if it may not be continued there."""
+        own, limits = self._lost[track].boxes, self.bundle.limits
+        overlap = iou(boxes, own).max(axis=1, initial=0)
+        diagonals = np.linalg.norm(own[:, 2:] - own[:, :2], axis=1) + 1
+        distances = np.linalg.norm(centre(own) - centre(boxes)[:, None], axis=2) / diagonals
         # The similarity that is needed rises with the distance.
-        distance = distances.min(initial=self.reach)
+        distance = distances.min(axis=1, initial=self.reach)
         needed = np.interp(distance, [0, self.reach], [limits.track, limits.group])
-        similarity = track.views.similarity(view.embedding)
-        is_replacement = is_displaced and overlap >= MIN_OVERLAP  # a better box of the same object
-        if similarity < needed and not is_replacement:
-            return 0.0
-        return max(similarity, 0) + _OVERLAP_WEIGHT * float(overlap)
+        similarity = track.views.similarity(embeddings)
+        is_replacement = is_displaced & (overlap >= MIN_OVERLAP)  # a better box of the same object
+        scores = np.maximum(similarity, 0) + _OVERLAP_WEIGHT * overlap
+        return np.where((similarity >= needed) | is_replacement, scores, 0)

@@ -26,9 +26,9 @@ class ViewSelector:
     def count(self) -> int:
         return len(self._kept)
 
-    def similarity(self, embedding: Floats) -> float:
-        """To the nearest of the kept views."""
-        return float(self._bundle.similarity(self._units, embedding).max())
+    def similarity(self, embeddings: Floats) -> Floats:
+        """(..., D) → (...), to the nearest of the kept views."""
+        return self._bundle.similarity(self._units, embeddings).max(axis=0)
 
     def offer(self, *detections: Detection) -> None:
         for detection in detections:
@@ -66,7 +66,8 @@ class MainObjectViews(ViewSelector):
             self.offer(main)
 
     def _may_be_it(self, detection: Detection) -> bool:
-        return not self.count or self.similarity(detection.embedding) >= self._bundle.limits.group
+        limit = self._bundle.limits.group
+        return not self.count or bool(self.similarity(detection.embedding) >= limit)
 
 
 def as_view(detection: Detection) -> View:

@@ -45,8 +45,8 @@ class SightingReporter:
 
     def update(self, tracks: list[Track]) -> list[Sighting]:
         """Return the reports that are due, given the source's current tracks."""
-        reports = []
-        for track in [track for track in self._reported if track not in tracks]:
+        reports, current, zones_by_id = [], set(tracks), _zones(tracks)
+        for track in [track for track in self._reported if track not in current]:
             was_asked = self._reported[track].asked_s > -math.inf
             if was_asked or self._records:
                 reports.append(self._report(track, ended=True, needs_a_label=was_asked))
@@ -57,7 +57,7 @@ class SightingReporter:
             if track not in self._reported:
                 self._reported[track] = _Reported(track.last.seconds)
             last = self._reported[track]
-            if zones := _zones(track):
+            if zones := zones_by_id.get(track.id):
                 last.zones = [zone for zone in last.zones if zone not in zones] + zones
             if track.votes.needs_a_label:
                 is_unchanged = bool(track.box) and last.views == track.views.count
@@ -103,10 +103,12 @@ def _is_due(track: Track, since_s: float, is_unchanged: bool) -> bool:
     return abs(track.last.seconds - since_s) >= interval_s
 
 
-def _zones(track: Track) -> list[str]:
-    """The zones that the track was in when it was last seen."""
-    frame = track.last
-    for detection in frame.objects if frame.zones else ():
-        if detection.sighting == track.id:
-            return detection.as_object(frame.zones).zones
-    return []
+def _zones(tracks: list[Track]) -> dict[str, list[str]]:
+    """The zones that each track was in when it was last seen, by its id."""
+    last = {track.id: track.last for track in tracks if track.last.zones}
+    return {
+        detection.sighting: detection.as_object(frame.zones).zones
+        for frame in {id(frame): frame for frame in last.values()}.values()
+        for detection in frame.objects
+        if last.get(detection.sighting) is frame
+    }

@@ -20,7 +20,8 @@ from owcl_stream.sources.spec import SourceSpec
 from owcl_stream.storage.state import State
 from owcl_stream.storage.store import required_setup
 
-_START_DELAY_S = 3  # with live sources, inference starts up to this long before the others
+# With live sources, inference starts up to this long before the others; longer with a finder.
+_START_DELAY_S, _OBJECTS_START_DELAY_S = 3, 5
 _WATCH_EVERY_S = 0.05
 _STALE_S = 10  # a source that gives no prediction for this long is unhealthy
 
@@ -159,6 +160,7 @@ def supervise(
         *([ManagedProcess("console", console, fds=[console.listener])] if console else []),
         *(ManagedProcess(f"bridges.{name}", settings) for name, settings in bridges.items()),
     ]
+    delay_s = _OBJECTS_START_DELAY_S if setup.mode == "objects" else _START_DELAY_S
     with ExitStack() as stack:
         try:
             stack.enter_context(state.pipeline_lock().acquire(timeout=1))
@@ -170,5 +172,5 @@ def supervise(
         for child in children:
             stack.callback(child.stop)
             if child.name != "inference" and is_live:
-                child.start_at = time.monotonic() + _START_DELAY_S
+                child.start_at = time.monotonic() + delay_s
         yield Supervisor(children, subscriber)
