@@ -15,7 +15,7 @@ def bench(
         Option(
             metavar="NAME",
             help=f"One of {', '.join(suite.PARTS)}. Repeatable.",
-            show_default="all except soak",
+            show_default="all except scaling and soak",
         ),
     ] = None,
     frames: Annotated[
@@ -25,7 +25,7 @@ def bench(
     rounds: Annotated[int, Option(min=1, max=20, help="Repetitions of each timing.")] = 3,
     model: ModelOption = None,
     whole_frame: Annotated[
-        bool, Option("--whole-frame", help="Leave out the part `objects`.")
+        bool, Option("--whole-frame", help="Leave out the parts `objects` and `stills`.")
     ] = False,
     device: DeviceOption = "auto",
     as_json: JsonOption = False,

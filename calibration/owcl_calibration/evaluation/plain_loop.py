@@ -32,7 +32,7 @@ def _measure(job: PeerJob, _: object) -> None:
 
     if job.peer == "objects" and manifest.finder:
         find = _finder(manifest.finder.origin, device)
-        time_loop(job, lambda image: embed(find(image)))
+        time_loop(job, lambda image: embed(find(image.copy())))
     else:
         time_loop(job, embed)
 

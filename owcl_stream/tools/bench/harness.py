@@ -105,21 +105,30 @@ class BenchmarkHarness:
         return videos.moving(self.folder / "moving")
 
     @cached_property
+    def full_hd(self) -> Path:
+        return videos.full_hd(self.folder / "full-hd")
+
+    @cached_property
     def usual_state(self) -> State:
         return self.state(20, 1000)
 
-    def state(self, classes: int, samples: int) -> State:
-        return states.fill(Path(tempfile.mkdtemp(dir=self.folder)), self.bundle, classes, samples)
+    def state(self, classes: int, samples: int, finds: bool = False) -> State:
+        folder = Path(tempfile.mkdtemp(dir=self.folder))
+        return states.fill(folder, self.bundle, classes, samples, finds)
+
+    def recording_fps(self) -> float:
+        with self.running(self.usual_state, "--source", self.video) as run:
+            return run.fps(run.skip(self.frames))
 
     @contextmanager
-    def running(self, state: State, *options: object) -> Iterator[BenchmarkRun]:
-        """Start `owcl run`, and wait until both inference and the learner are ready."""
+    def running(self, state: State, *options: object, warm_up: int = 8) -> Iterator[BenchmarkRun]:
+        """Start `owcl run`, and wait for inference, the learner, and `warm_up` more frames."""
         arguments = ["run", "--device", self.provider, "--port", 0, "--json", *options]
         with tempfile.TemporaryFile() as log, start_owcl(state, *arguments, log=log) as child:
             try:
                 (run := BenchmarkRun(child, state)).skip(1)
                 run.client.classes()
-                run.skip(8)
+                run.skip(warm_up)
                 yield run
             except Reported:
                 log.seek(0)
@@ -137,3 +146,12 @@ def start_owcl(
     command = [sys.executable, "-m", "owcl_stream.cli", *arguments, "--state", state.folder]
     env = {name: value for name, value in os.environ.items() if not name.startswith("OWCL_")}
     return subprocess.Popen([*map(str, command)], stdout=subprocess.PIPE, stderr=log, env=env)
+
+
+def run_owcl(state: State, *arguments: object) -> float:
+    """Run a command to its end, and return its processor time in seconds."""
+    before = sum(os.times()[2:4])
+    (child := start_owcl(state, *arguments)).communicate()
+    if child.returncode:
+        raise Reported(f"`owcl {arguments[0]}` failed")
+    return sum(os.times()[2:4]) - before

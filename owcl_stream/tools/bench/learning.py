@@ -6,11 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from owcl_stream.tools.bench.figure import Figure
-from owcl_stream.tools.bench.harness import LIVE, BenchmarkHarness, BenchmarkRun
+from owcl_stream.tools.bench.harness import LIVE, BenchmarkHarness, BenchmarkRun, run_owcl
 
-_SIZES = ((20, 1000, 500), (100, 50_000, 1000), (1000, 20_000, 3000))  # classes, samples, max ms
+_SIZES = ((20, 1000, 200), (100, 50_000, 700), (1000, 20_000, 700))  # classes, samples, max ms
 _LABELS_PER_ROUND = 7
 _PAUSE_S = 0.5
+MAX_START_S = 2.8
 
 
 def learning(harness: BenchmarkHarness) -> Iterator[Figure]:
@@ -19,11 +20,11 @@ def learning(harness: BenchmarkHarness) -> Iterator[Figure]:
         with harness.running(state, "--source", harness.video, *LIVE) as run:
             with run.stages() as stages:
                 frame_s = 1 / run.fps(run.skip(harness.frames))
-            labels = [_label(run) for _ in range(_LABELS_PER_ROUND * harness.rounds)]
+            labels = [label(run) for _ in range(_LABELS_PER_ROUND * harness.rounds)]
         delays_s, gaps_s = zip(*labels, strict=True)
         key, head = f"classes_{classes}", 0.1 * stages["head"] / frame_s
         what = f"{classes:,} classes of {samples:,} samples: first prediction"
-        yield Figure(f"{key}_start_s", what, run.times[0] - run.started, "s", maximum=3)
+        yield Figure(f"{key}_start_s", what, run.times[0] - run.started, "s", maximum=MAX_START_S)
         for percentile, target in ((50, None), (95, max_ms)):
             what = f"  from label to effect, p{percentile}"
             ms = 1000 * np.percentile(delays_s, percentile)
@@ -33,9 +34,12 @@ def learning(harness: BenchmarkHarness) -> Iterator[Figure]:
         yield Figure(
             f"{key}_head_share", "  the head's part of a frame's time", head, "%", maximum=5
         )
+        cpu_s = run_owcl(state, "rename", "thing 0", "renamed")
+        what = "  processor time of `owcl rename` with no pipeline"
+        yield Figure(f"{key}_rename_s", what, cpu_s, "s", maximum=2)
 
 
-def _label(run: BenchmarkRun) -> tuple[float, float]:
+def label(run: BenchmarkRun) -> tuple[float, float]:
     """Label the longest sighting, and undo it. Return the delay and the longest frame gap."""
     while not (groups := run.client.unknowns()):
         run.skip(1)

@@ -2,6 +2,7 @@
 
 import importlib.util
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -39,10 +40,7 @@ def objects(harness: BenchmarkHarness) -> Iterator[Figure]:
     live = [each for each in run.predictions if _WARM_UP_S * FPS <= each.frame < _FRAMES]
     fps = (len(live) - 1) / (live[-1].published_at - live[0].published_at)
     yield Figure("objects_fps", f"ten objects, from a live camera at {FPS} fps", fps, "fps")
-    if importlib.util.find_spec("transformers"):
-        bundle = str(harness.bundle.folder)
-        job = PeerJob("objects", bundle, str(video), _PEER_FRAMES, harness.provider)
-        plain = float(process.call(_TORCH_LOOP, job).split()[-1])
+    if plain := plain_loop_fps(harness, video, _PEER_FRAMES):
         yield Figure(
             "objects_transformers_fps", "a transformers loop over both models", plain, "fps"
         )
@@ -58,6 +56,14 @@ def objects(harness: BenchmarkHarness) -> Iterator[Figure]:
     yield Figure("objects_named_max_s", "  slowest", max(delays), "s", maximum=1.5)
     target = 1536 if harness.provider == "cpu" else None
     yield Figure("objects_memory_mib", "memory of all processes", memory, "MiB", maximum=target)
+
+
+def plain_loop_fps(harness: BenchmarkHarness, source: Path, frames: int) -> float | None:
+    """The rate of a transformers loop over both models, if transformers is installed."""
+    if not importlib.util.find_spec("transformers"):
+        return None
+    job = PeerJob("objects", str(harness.bundle.folder), str(source), frames, harness.provider)
+    return float(process.call(_TORCH_LOOP, job).split()[-1])
 
 
 def _things(number: int) -> list[str]:

@@ -8,6 +8,7 @@ from owcl_stream.runtime import providers
 from owcl_stream.tools.bench import videos
 from owcl_stream.tools.bench.figure import Figure
 from owcl_stream.tools.bench.harness import LIVE, BenchmarkHarness
+from owcl_stream.tools.bench.speed import share_of_recording
 
 _WINDOW_S = 15  # a static scene is embedded once in this time
 _CAMERAS = 4
@@ -26,13 +27,14 @@ def still(harness: BenchmarkHarness) -> Iterator[Figure]:
 
 
 def cameras(harness: BenchmarkHarness) -> Iterator[Figure]:
-    sources = ["--source", videos.full_hd(harness.folder / "full-hd")] * _CAMERAS
+    sources = ["--source", harness.full_hd] * _CAMERAS
     with harness.running(harness.usual_state, *sources, *LIVE) as run, run.stages() as stages:
         indices = run.skip(2 * harness.frames)
     fps = run.fps(indices)
     counts = Counter(prediction.source for prediction in run.predictions[indices]).values()
     ratio = min(counts) / max(counts) if len(counts) == _CAMERAS else 0
     yield Figure("cameras_fps", "four live 1080p cameras, together", fps, "fps")
+    yield share_of_recording(harness, "cameras_of_recording", fps, _CAMERAS * videos.FPS, 0.8)
     yield Figure("cameras_share", "  slowest relative to fastest", ratio, "×", minimum=0.9)
     workers = min(providers.cores(), _CAMERAS) if harness.provider == "cpu" else 1
     busy = (stages["model"] + stages["head"]) * fps / 1000 / workers

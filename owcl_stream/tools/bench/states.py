@@ -17,9 +17,9 @@ from owcl_stream.storage.state import State
 _VIEWS = 10  # per sighting
 
 
-def fill(folder: Path, bundle: Bundle, classes: int, samples: int) -> State:
+def fill(folder: Path, bundle: Bundle, classes: int, samples: int, finds: bool = False) -> State:
     """Store one lesson per class, and fit the head. States of different sizes share no sample."""
-    binding.bind(state := State(folder), bundle, whole_frame=True)
+    binding.bind(state := State(folder), bundle, whole_frame=not finds)
     learner, random = Learner(state), np.random.default_rng([classes, samples])
     size, origin = bundle.manifest.embedding_size, learner.setup.origin
     with closing(learner.store) as store:

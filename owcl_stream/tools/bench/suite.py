@@ -1,6 +1,8 @@
 """The parts of the benchmark, and running a selection of them."""
 
 import logging
+import platform
+import re
 import tempfile
 from pathlib import Path
 
@@ -9,19 +11,20 @@ from owcl_stream.perception.encoder import Encoder
 from owcl_stream.runtime import locate, providers
 from owcl_stream.runtime.bundle import DEFAULT_MODEL
 from owcl_stream.runtime.selection import Device
-from owcl_stream.tools.bench import learning, objects, scenes, soak, speed, writes
+from owcl_stream.tools.bench import learning, objects, scaling, scenes, soak, speed, stills, writes
 from owcl_stream.tools.bench.figure import Figure
 from owcl_stream.tools.bench.harness import BenchmarkHarness
 
 _SHORT = speed.speed, speed.latency, scenes.still, scenes.cameras, learning.learning, writes.writes
-PARTS = {part.__name__: part for part in (*_SHORT, objects.objects, soak.soak)}
+_WITH_FINDER = objects.objects, stills.stills
+PARTS = {part.__name__: part for part in (*_SHORT, *_WITH_FINDER, scaling.scaling, soak.soak)}
 
 log = logging.getLogger(__name__)
 
 
 def usual_parts(whole_frame: bool) -> list[str]:
-    """All but the soak test. Only `objects` uses the finder."""
-    return [part.__name__ for part in _SHORT] + ["objects"] * (not whole_frame)
+    """All but the two longest."""
+    return [part.__name__ for part in (_SHORT if whole_frame else (*_SHORT, *_WITH_FINDER))]
 
 
 def measure(
@@ -36,7 +39,8 @@ def measure(
     del encoder  # its session would hold memory during the measurements
     frames = frames or (64 if provider == "cpu" else 1024)
     origin, cores = bundle.manifest.origin, providers.cores()
-    log.info("%s in %s on %s, with %d cores", origin, precision, provider, cores)
+    processor, has_vnni = _processor()
+    log.info("%s in %s on %s, with %d cores of %s", origin, precision, provider, cores, processor)
     figures: list[Figure] = []
     with tempfile.TemporaryDirectory(prefix="owcl-bench-") as folder:
         harness = BenchmarkHarness(bundle, provider, Path(folder), frames, rounds)
@@ -44,4 +48,12 @@ def measure(
             log.info("measuring %s", part.__name__)
             figures += part(harness)
     setup: dict[str, object] = {"model": origin, "provider": provider, "precision": precision}
-    return setup | {"cores": cores, "frames": frames, "rounds": rounds}, figures
+    setup |= {"processor": processor, "vnni": has_vnni, "cores": cores}
+    return setup | {"frames": frames, "rounds": rounds}, figures
+
+
+def _processor() -> tuple[str, bool]:
+    """Its name, and whether Linux lists VNNI, the int8 instructions that the targets assume."""
+    described = file.read_text() if (file := Path("/proc/cpuinfo")).exists() else ""
+    name = re.search(r"model name\s*: (.*)", described)
+    return name[1] if name else platform.machine(), "vnni" in described

@@ -1,8 +1,9 @@
-"""The benchmark's videos. Each is a folder of links to one file, so that it repeats."""
+"""The benchmark's videos. Most are a folder of links to one file, so that they repeat."""
 
 from collections.abc import Iterable
 from pathlib import Path
 
+import av
 import cv2
 import numpy as np
 
@@ -12,7 +13,7 @@ from owcl_stream.sources import photos
 FPS = 30
 _FIRST = "0.mp4"
 _SCENE_FRAMES = 2 * FPS
-_REPEATS = 200
+_REPEATS, _STREAM_REPEATS = 200, 150
 _SENSOR_NOISE = 3  # the standard deviation, in levels of 255
 
 
@@ -33,8 +34,18 @@ def still(folder: Path) -> Path:
 
 
 def full_hd(folder: Path) -> Path:
+    """One long stream with a key frame every two seconds, as a camera sends."""
     frames = photos.simulated_video("motorcycle", _SCENE_FRAMES)
-    return _loop(folder, (np.asarray(cv2.resize(f, (1920, 1080)), np.uint8) for f in frames))
+    once = _loop(folder, (np.asarray(cv2.resize(f, (1920, 1080)), np.uint8) for f in frames))
+    with av.open(path := folder.with_suffix(".mp4"), "w") as out, av.open(once / _FIRST) as source:
+        stream = out.add_stream_from_template(original := source.streams.video[0])
+        for repeat in range(_STREAM_REPEATS):
+            source.seek(0)
+            for packet in filter(lambda packet: packet.size, source.demux(original)):
+                packet.pts = packet.dts = (packet.dts or 0) + repeat * (original.duration or 0)
+                packet.stream = stream
+                out.mux(packet)
+    return path
 
 
 def _loop(folder: Path, frames: Iterable[Image]) -> Path:

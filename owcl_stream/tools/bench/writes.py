@@ -6,11 +6,9 @@ import sys
 import time
 from collections.abc import Iterator
 
-from owcl_stream.domain.errors import Reported
-from owcl_stream.storage.state import State
 from owcl_stream.tools.bench import videos
 from owcl_stream.tools.bench.figure import Figure
-from owcl_stream.tools.bench.harness import LIVE, BenchmarkHarness, start_owcl
+from owcl_stream.tools.bench.harness import LIVE, BenchmarkHarness, run_owcl
 
 _WARM_UP_S, _WINDOW_S = 30, 60
 _CLASSES, _SAMPLES = 102, 1020
@@ -21,7 +19,7 @@ log = logging.getLogger(__name__)
 def writes(harness: BenchmarkHarness) -> Iterator[Figure]:
     if sys.platform != "linux":  # other systems do not count a process's writes
         return
-    _run_owcl(harness.state(_CLASSES, _SAMPLES), "share", shared := harness.folder / "classes.owcl")
+    run_owcl(harness.state(_CLASSES, _SAMPLES), "share", shared := harness.folder / "classes.owcl")
     state, video = harness.state(20, 1000), videos.single_object(harness.folder / "single")
     with harness.running(state, "--source", video, *LIVE) as run:
         time.sleep(_WARM_UP_S)
@@ -34,7 +32,7 @@ def writes(harness: BenchmarkHarness) -> Iterator[Figure]:
             run.skip(1)
         before_import = run.client.teach("new", sightings=groups[0].id).head_version
         totals.append(run.written_bytes())
-        _run_owcl(state, "import", shared)
+        run_owcl(state, "import", shared)
         after_import = run.client.status().head_version
         run.wait(lambda: run.predictions[-1].head_version >= after_import)
         totals.append(run.written_bytes())
@@ -48,9 +46,3 @@ def writes(harness: BenchmarkHarness) -> Iterator[Figure]:
     yield Figure("label_mib", "writes for a label", label / 2**20, "MiB")
     yield Figure("import_mib", f"writes to import {_CLASSES} classes", imported / 2**20, "MiB")
     yield Figure("import_heads", "  new heads that it made", heads, "heads", maximum=1)
-
-
-def _run_owcl(state: State, *arguments: object) -> None:
-    (child := start_owcl(state, *arguments)).communicate()
-    if child.returncode:
-        raise Reported(f"`owcl {arguments[0]}` failed")
