@@ -8,6 +8,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
+from typing import Literal
 
 import av
 
@@ -54,7 +55,9 @@ class Decoder:
             if skipped and not frames:  # after a flush, the decoder fills its delay again
                 skipped += 1
 
-    def _frames(self, packet: "av.Packet[av.VideoStream]", skip: str) -> list[av.VideoFrame | None]:
+    def _frames(
+        self, packet: "av.Packet[av.VideoStream]", skip: Literal["DEFAULT", "NONREF"]
+    ) -> list[av.VideoFrame | None]:
         self._codec.skip_frame = skip
         try:
             frames = packet.decode()

@@ -187,3 +187,13 @@ def test_a_live_frame_starts_beside_the_last_one_only_when_that_is_well_under_wa
     assert not feed.is_ready()
     feed.job_s = 0
     assert feed.is_ready()
+
+
+def test_a_camera_that_slows_down_has_its_next_frame_decoded(camera):
+    (feed,) = (all_feeds := feeds.Feeds([SourceSpec(camera.address)], 32)).all
+    for _ in range(3):
+        feed._put(Frame(view("red"), skipped=20))
+        all_feeds.cropped(1)
+        feed.in_progress = 0
+    assert feed._unwanted_frames() == 15
+    eventually(lambda: feed._unwanted_frames() == 0)

@@ -6,6 +6,7 @@ from contextlib import closing
 from threading import Event
 from urllib.parse import quote
 
+import numpy as np
 import pytest
 
 from owcl_stream.sources.frame import SourceFailed, SourceInterrupted
@@ -62,6 +63,28 @@ def test_a_camera_returns_from_each_fault_of_its_server_while_another_goes_on(ca
             sender.side = 96
             eventually(lambda: ours.next_frame().shape == (96, 96, 3))
         assert ours.feed.damaged == 0
+
+
+def test_a_slow_model_gets_undamaged_new_frames_though_others_are_not_decoded(tmp_path):
+    def counter(number):
+        sent.append(number)
+        return np.full((64, 64, 3), 16 + 4 * (number % 56), np.uint8)
+
+    def slowly(frame):
+        ages.append((sent[-1] - round((frame.picture.mean() - 16) / 4)) % 56)
+        spreads.append(frame.picture.std())
+        Event().wait(0.5)
+
+    sent, ages, spreads = [], [], []
+    url = f"rtsp://127.0.0.1:{(port := programs.free_port())}/open"
+    with rtsp.mediamtx(tmp_path, port), rtsp.Camera(url, picture=counter):
+        eventually(lambda: first(url))
+        with watching(url, model=slowly) as (ours,):
+            eventually(lambda: len(ours.taken) >= 8)
+    assert ours.feed.damaged == 0
+    assert ours.feed.dropped > 30
+    assert max(spreads) < 2
+    assert np.median(ages[3:]) < 5  # frames, of the 10 between two that are taken
 
 
 def test_a_camera_whose_frames_are_further_apart_than_the_timeout_stays_up(tmp_path):

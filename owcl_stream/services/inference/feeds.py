@@ -22,6 +22,7 @@ from owcl_stream.sources.spec import SourceSpec
 _RECONNECT_S = 1.0  # between the starts of two attempts, so that a timeout is not added to it
 _READ_AHEAD, _OBJECTS_READ_AHEAD = 32, 2  # frames of a recording; the latter are kept at full size
 _SKIPPED_FRACTION = 0.75  # of the frames that a live source is expected to drop; under 1, to adapt
+_SKIP_MARGIN_S = 0.25  # skipping ends this long after the next frame should have been taken
 _STAGGER = 0.4  # of a frame's time in the model, before the source's next frame may start beside it
 
 log = logging.getLogger(__name__)
@@ -55,7 +56,7 @@ class Feed:
         self._is_paused = False
         self._started = 0.0
         self._last_damage = ""
-        self._taken_at = 0.0
+        self._taken_at = self._skips_until = 0.0
         self._taken_counts = deque([0, 0, 0], maxlen=3)  # `count` when the last frames were taken
 
     def is_pending(self) -> bool:
@@ -69,13 +70,14 @@ class Feed:
 
     def take(self) -> Callable[[], Detections]:
         self.in_progress += 1
-        self._taken_at = time.monotonic()
+        now = time.monotonic()
+        self._taken_at, self._skips_until = now, now + (now - self._taken_at) + _SKIP_MARGIN_S
         self._taken_counts.append(self.count)
         return self.waiting.popleft()
 
     def _unwanted_frames(self) -> int:
         """How many of the next frames are likely to be dropped, if the last two gaps repeat."""
-        if self.is_recording:
+        if self.is_recording or time.monotonic() > self._skips_until:  # a camera may slow down
             return 0
         first, second, last = tuple(self._taken_counts)
         dropped = min(second - first, last - second) - 1
