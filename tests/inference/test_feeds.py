@@ -10,6 +10,7 @@ import pytest
 
 from owcl_stream import OwclError
 from owcl_stream.services.inference import feeds
+from owcl_stream.services.inference.skipping import FrameSkipper
 from owcl_stream.sources import camera as local
 from owcl_stream.sources import photos
 from owcl_stream.sources.frame import Frame
@@ -161,6 +162,7 @@ def test_a_camera_whose_driver_hangs_is_reopened_a_limited_number_of_times(usb, 
 def test_a_live_video_skips_frames_while_few_are_taken_and_stops_when_all_are(tmp_path):
     photos.write_video(path := tmp_path / "a.mp4", views("red", 1) * 400, 30)
     (feed,) = (all_feeds := feeds.Feeds([SourceSpec(str(path), fps=1e6)], 32)).all
+    feed._skipper = FrameSkipper(all_feeds.budget, fps=30)  # only the test does not wait
     put, taken, decoded = feed._put, [0], []
 
     def put_and_take(frame):
@@ -195,5 +197,5 @@ def test_a_camera_that_slows_down_has_its_next_frame_decoded(camera):
         feed._put(Frame(view("red"), skipped=20))
         all_feeds.cropped(1)
         feed.in_progress = 0
-    assert feed._unwanted_frames() == 15
-    eventually(lambda: feed._unwanted_frames() == 0)
+    assert feed._skipper.unwanted_frames() == 15
+    eventually(lambda: feed._skipper.unwanted_frames() == 0)

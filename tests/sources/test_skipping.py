@@ -25,11 +25,18 @@ def pictures():
     return [picture[::8, ::8].copy() for picture in photos.simulated_video("cat", FRAMES)]
 
 
-def when_behind(frames):
+def when_behind(frames, unwanted=UNWANTED, fraction=1.0):
     """All that a consumer gets which falls behind after the first frame."""
 
+    class Behind(decoding.Consumer):
+        def unwanted_frames(self):
+            return unwanted if taken else 0
+
+        def allowed_fraction(self, frame_s, fps):
+            return fraction
+
     def consume():
-        decoding.unwanted_frames.set(lambda: UNWANTED if taken else 0)
+        decoding.consumer.set(Behind())
         for frame in frames:
             taken.append(frame)
 
@@ -60,10 +67,26 @@ def test_every_frame_is_exact_or_counted_as_skipped(pictures, tmp_path, encoding
         assert np.array_equal(frame.image, whole[frame.seconds])
 
 
+@pytest.mark.parametrize("encoding", ENCODINGS)
+@pytest.mark.parametrize("fraction", [0, 0.3])
+def test_over_the_budget_exact_frames_keep_coming(pictures, tmp_path, encoding, fraction):
+    path = save(tmp_path / "a.mp4", pictures, *ENCODINGS[encoding])
+    whole = {frame.seconds: frame.image for frame in video.read(path)}
+    frames = when_behind(video.read(path), 0, fraction)
+    assert (len(frames) < FRAMES / 2) == (encoding not in ("one key frame", "intra refresh"))
+    assert max(frame.skipped for frame in frames) < 25
+    assert sum(1 + frame.skipped for frame in frames) == FRAMES
+    for frame in frames:
+        assert np.array_equal(frame.image, whole[frame.seconds])
+
+
 def test_the_frames_before_a_key_frame_are_not_decoded(pictures):
     class Counted:
         def __init__(self, packet):
-            self.packet, self.size, self.is_keyframe = packet, packet.size, packet.is_keyframe
+            self.packet = packet
+
+        def __getattr__(self, name):
+            return getattr(self.packet, name)
 
         def decode(self):
             decoded.append(self)
@@ -76,4 +99,5 @@ def test_the_frames_before_a_key_frame_are_not_decoded(pictures):
         when_behind(
             decoding.Decoder(container.streams.video[0]).decode(map(Counted, container.demux()))
         )
-    assert len(decoded) < FRAMES / 2
+    # The first second shows the decoder that it can start again from a key frame.
+    assert len([p for p in decoded if p.size and p.pts * p.time_base >= 1]) < (FRAMES - 30) / 2

@@ -46,6 +46,7 @@ def infer(settings: InferenceSettings, stopping: threading.Event) -> None:
     threading.Thread(target=statistics.prepare, args=(size,)).start()  # while the model loads
     encoder = Encoder(bundle, settings.device, backlog, depth=2)
     log.info("running %s in %s on %s", bundle.manifest.origin, encoder.precision, encoder.provider)
+    feeds.budget.is_model_on_cpu = encoder.provider == "cpu"
     pipeline = PerceptionPipeline(encoder, settings.mode)
     if not pipeline.finder:  # objects are classified one at a time, on the processor
         pipeline.onnx_head = encoder.in_worker(OnnxHead, encoder.provider, size).result()

@@ -13,6 +13,7 @@ from owcl_stream.domain.events import SourceState
 from owcl_stream.domain.examples import Mode
 from owcl_stream.perception.cropper import Cropper
 from owcl_stream.perception.detections import Detections
+from owcl_stream.services.inference.skipping import DecodingBudget, FrameSkipper
 from owcl_stream.services.inference.stage_timer import StageTimer
 from owcl_stream.sources import decoding, images, naming
 from owcl_stream.sources.frame import Damaged, Frame, SourceFailed, SourceInterrupted
@@ -21,8 +22,6 @@ from owcl_stream.sources.spec import SourceSpec
 
 _RECONNECT_S = 1.0  # between the starts of two attempts, so that a timeout is not added to it
 _READ_AHEAD, _OBJECTS_READ_AHEAD = 32, 2  # frames of a recording; the latter are kept at full size
-_SKIPPED_FRACTION = 0.75  # of the frames that a live source is expected to drop; under 1, to adapt
-_SKIP_MARGIN_S = 0.25  # skipping ends this long after the next frame should have been taken
 _STAGGER = 0.4  # of a frame's time in the model, before the source's next frame may start beside it
 
 log = logging.getLogger(__name__)
@@ -35,7 +34,13 @@ class Feed:
     and a video is decoded only as far as the frames that are likely to be taken need.
     """
 
-    def __init__(self, spec: SourceSpec, cropper: Cropper, changed: threading.Condition) -> None:
+    def __init__(
+        self,
+        spec: SourceSpec,
+        cropper: Cropper,
+        changed: threading.Condition,
+        budget: DecodingBudget,
+    ) -> None:
         self._source = naming.open_even_if_absent(spec)
         self.name = naming.name(spec, self._source)
         self.identity = naming.identity(spec, self._source)
@@ -56,8 +61,7 @@ class Feed:
         self._is_paused = False
         self._started = 0.0
         self._last_damage = ""
-        self._taken_at = self._skips_until = 0.0
-        self._taken_counts = deque([0, 0, 0], maxlen=3)  # `count` when the last frames were taken
+        self._skipper = FrameSkipper(budget, spec.fps if spec.is_on_disk else None)
 
     def is_pending(self) -> bool:
         return bool(self.waiting or self.in_progress)
@@ -65,23 +69,13 @@ class Feed:
     def is_ready(self) -> bool:
         if not (self.waiting and self.in_progress):
             return bool(self.waiting)
-        is_due = self.is_recording or time.monotonic() >= self._taken_at + _STAGGER * self.job_s
-        return is_due and not self.has_objects
+        due_at = self._skipper.taken_at + _STAGGER * self.job_s
+        return (self.is_recording or time.monotonic() >= due_at) and not self.has_objects
 
     def take(self) -> Callable[[], Detections]:
         self.in_progress += 1
-        now = time.monotonic()
-        self._taken_at, self._skips_until = now, now + (now - self._taken_at) + _SKIP_MARGIN_S
-        self._taken_counts.append(self.count)
+        self._skipper.note_taken()
         return self.waiting.popleft()
-
-    def _unwanted_frames(self) -> int:
-        """How many of the next frames are likely to be dropped, if the last two gaps repeat."""
-        if self.is_recording or time.monotonic() > self._skips_until:  # a camera may slow down
-            return 0
-        first, second, last = tuple(self._taken_counts)
-        dropped = min(second - first, last - second) - 1
-        return last + int(_SKIPPED_FRACTION * dropped) - self.count
 
     def has_stopped(self) -> bool:
         return self.state == "ended" or self.has_failed
@@ -94,7 +88,7 @@ class Feed:
                 self._changed.notify_all()
 
     def read(self) -> None:
-        decoding.unwanted_frames.set(self._unwanted_frames)
+        decoding.consumer.set(self._skipper)
         while not self.has_stopped():
             next_attempt = time.monotonic() + _RECONNECT_S
             try:
@@ -116,6 +110,7 @@ class Feed:
                     self.state = "ended"
                 else:
                     self._fail(message)
+            self._skipper.release()
             # After every attempt: before Python 3.11, setting the clock back extends a timed wait.
             with self._changed:
                 self._changed.notify_all()
@@ -173,10 +168,11 @@ class Feed:
                 self.dropped += len(self.waiting) + frame.skipped
                 self.waiting.clear()
             else:
-                self.is_recording = True
+                self.is_recording = self._skipper.is_recording = True
                 self._changed.wait_for(lambda: len(self.waiting) < limit and not self._is_paused)
             self.waiting.append((lambda: ready) if ready else prepare)
-            self.count, self.has_objects = number + 1, has_objects
+            self.count = self._skipper.count = number + 1
+            self.has_objects = has_objects
             if self.state == "down":
                 log.info("%s is sending frames again", self.name)
             self.state, self.error = "running", None
@@ -194,7 +190,11 @@ class Feed:
 class Feeds:
     def __init__(self, specs: Sequence[SourceSpec], size: int, mode: Mode = "centre") -> None:
         self._changed = threading.Condition()
-        self.all = [Feed(s, Cropper(size, mode, s.region, s.zones), self._changed) for s in specs]
+        self.budget = DecodingBudget()
+        self.all = [
+            Feed(s, Cropper(size, mode, s.region, s.zones), self._changed, self.budget)
+            for s in specs
+        ]
         self._round_robin = deque(self.all)
         names = naming.numbered([feed.name for feed in self.all])  # a file may be given twice
         former_names = naming.numbered([feed.release_1_name for feed in self.all])

@@ -12,6 +12,7 @@ from owcl_stream.sources import photos
 from owcl_stream.tools.bench import learning
 from owcl_stream.tools.bench.figure import Figure
 from owcl_stream.tools.bench.harness import LIVE, BenchmarkHarness
+from owcl_stream.tools.bench.scenes import full_hd_cameras
 
 Costs = tuple[float, float]  # seconds, and MiB
 
@@ -35,9 +36,9 @@ def scaling(harness: BenchmarkHarness) -> Iterator[Figure]:
 
 
 def _cameras(harness: BenchmarkHarness, count: int) -> Costs:
-    sources = ["--source", harness.full_hd] * count
-    with harness.running(harness.usual_state, *sources, *LIVE, warm_up=3 * count) as run:
-        return count / run.fps(run.skip(max(harness.frames, 2 * count))), run.memory_mib()
+    options = full_hd_cameras(harness, count)
+    with harness.running(harness.usual_state, *options, warm_up=5 * count) as run:
+        return count / run.fps(run.skip(max(2 * harness.frames, 4 * count))), run.memory_mib()
 
 
 def _objects(harness: BenchmarkHarness, count: int) -> Costs:

@@ -27,8 +27,8 @@ def still(harness: BenchmarkHarness) -> Iterator[Figure]:
 
 
 def cameras(harness: BenchmarkHarness) -> Iterator[Figure]:
-    sources = ["--source", harness.full_hd] * _CAMERAS
-    with harness.running(harness.usual_state, *sources, *LIVE) as run, run.stages() as stages:
+    options = full_hd_cameras(harness, _CAMERAS)
+    with harness.running(harness.usual_state, *options) as run, run.stages() as stages:
         indices = run.skip(2 * harness.frames)
     fps = run.fps(indices)
     counts = Counter(prediction.source for prediction in run.predictions[indices]).values()
@@ -40,3 +40,8 @@ def cameras(harness: BenchmarkHarness) -> Iterator[Figure]:
     busy = (stages["model"] + stages["head"]) * fps / 1000 / workers
     target = 0.9 if fps < 0.9 * _CAMERAS * videos.FPS else None  # a model that keeps up may idle
     yield Figure("cameras_busy", "  utilisation of the model", busy, "×", minimum=target)
+
+
+def full_hd_cameras(harness: BenchmarkHarness, count: int) -> list[object]:
+    """The options of `owcl run`. The stream repeats, so reuse would skip the model."""
+    return [*["--source", harness.full_hd] * count, *LIVE, "--no-reuse"]
