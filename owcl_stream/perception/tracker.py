@@ -46,7 +46,8 @@ class Tracker:
         drift_ratio: the distance to a track's mean may be this many times that bound, so that
             slow drift cannot join two objects.
         jump_ratio: a step this many times the track's largest recent step starts a new track.
-            This separates look-alikes, which pass both similarity limits.
+            This separates look-alikes, which pass both similarity limits. In a video, the old
+            track goes on if the next frame fits it again.
         min_jump_ratio: a step up to this fraction of that bound is never a jump.
         max_missed_frames: a longer gap, at the source's recent frame rate, ends every track.
         min_gap_s, max_gap_s: the bounds on the length of that gap.
@@ -59,35 +60,48 @@ class Tracker:
     max_missed_frames: int = 3
     min_gap_s: float = 2.0
     max_gap_s: float = 60.0
-    tracks: list[Track] = field(default_factory=list, init=False)  # those in the last frame
+    tracks: list[Track] = field(default_factory=list, init=False)  # the last frame's come first
     _intervals_s: deque[float] = field(default_factory=lambda: deque(maxlen=3), init=False)
 
     def update(self, detections: Detections) -> list[Track]:
         """Return the track of each object. A track that no object continues has ended."""
         unmatched = [] if self._follows_a_gap(detections) else list(self.tracks)
-        self.tracks = []
+        unmatched.sort(key=lambda track: not track.is_confirmed)
+        current, interrupted = [], []
         for detection in detections.objects:
-            track = self._match(unmatched, detection.embedding) or Track(self.bundle, detections)
+            steps = {track: self._step(track, detection.embedding) for track in unmatched}
+            near = [track for track, step in steps.items() if step < np.inf]
+            if track := next((t for t in near if not self._is_jump(t, steps[t])), None):
+                unmatched.remove(track)
+                track.steps.append(steps[track])
+                track.is_confirmed = True
+            else:  # one frame of a video may jump by noise alone, so the next one decides
+                waiting = (
+                    []
+                    if detections.is_photo
+                    else [t for t in near if t.last is self.tracks[0].last]
+                )
+                track = Track(self.bundle, detections, is_confirmed=not waiting)
+                interrupted += waiting
             track.last, track.frames = detections, track.frames + 1
             track.embedding_sum += unit(detection.embedding)
             track.add_view(detection)
-            self.tracks.append(track)
-        return self.tracks
+            current.append(track)
+        self.tracks = current + interrupted
+        return current
 
-    def _match(self, tracks: list[Track], embedding: Floats) -> Track | None:
-        """Remove and return the first of `tracks` that this embedding continues."""
+    def _step(self, track: Track, embedding: Floats) -> float:
+        """The distance to the track's last frames, or infinity if it is past either limit."""
         bound = 1 - self.bundle.limits.track
-        for track in tracks:
-            max_step, min_jump = bound, self.min_jump_ratio * bound
-            if len(track.steps) >= _MIN_STEPS:
-                max_step = min(max_step, max(self.jump_ratio * max(track.steps), min_jump))
-            step = 1 - self.bundle.similarity(np.stack(track.recent_embeddings), embedding).max()
-            to_mean = self.bundle.similarity(track.embedding_sum, embedding)
-            if step <= max_step and 1 - to_mean <= self.drift_ratio * bound:
-                track.steps.append(step)
-                tracks.remove(track)
-                return track
-        return None
+        step = 1 - self.bundle.similarity(np.stack(track.recent_embeddings), embedding).max()
+        to_mean = 1 - self.bundle.similarity(track.embedding_sum, embedding)
+        return step if step <= bound and to_mean <= self.drift_ratio * bound else np.inf
+
+    def _is_jump(self, track: Track, step: float) -> bool:
+        if len(track.steps) < _MIN_STEPS:
+            return False
+        min_jump = self.min_jump_ratio * (1 - self.bundle.limits.track)
+        return step > max(self.jump_ratio * max(track.steps), min_jump)
 
     def _follows_a_gap(self, detections: Detections) -> bool:
         if not self.tracks:

@@ -77,6 +77,18 @@ def test_a_look_alike_starts_another_sighting_unless_the_view_changes_as_much_an
     assert (sightings(noise=0.05), sightings(noise=0.27)) == ([9, 9], [18])
 
 
+def test_one_outlying_frame_of_a_video_does_not_split_a_sighting_or_join_its_views(pipeline):
+    random, reporter, reports = np.random.default_rng(0), SightingReporter(), []
+    pear, difference = random.normal(size=(2, WIDTH))
+    for number, thing in enumerate([pear] * 9 + [pear + 0.33 * difference] + [pear] * 9):
+        predict(pipeline, number, number / 20, thing + random.normal(0, 0.05, WIDTH), UNKNOWN)
+        reports += reporter.update(pipeline.tracks("camera"))
+    (last,) = reporter.update([])
+    assert {(report.id, report.ended) for report in reports} == {(last.id, False)}
+    assert (last.frames, last.last_frame) == (18, 18)
+    assert max(np.std(view.embedding - pear) for view in last.views) < 0.1
+
+
 @pytest.mark.parametrize(
     ("times_s", "sightings"),
     [
