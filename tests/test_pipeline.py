@@ -12,8 +12,10 @@ import pytest
 import zmq
 
 from owcl_stream import OwclError, Stale
+from owcl_stream.api.running import running
 from owcl_stream.protocol import replies, requests, sockets
 from owcl_stream.sources import images
+from owcl_stream.sources.spec import SourceSpec
 from owcl_stream.storage.state import State
 from tests.command import eventually, processes
 from tests.things import save_folder, save_video, view, views
@@ -195,3 +197,12 @@ def test_a_second_pipeline_on_one_state_is_refused(owcl, supervisor, camera, cli
 def test_a_client_says_when_there_is_no_pipeline(client):
     with pytest.raises(OwclError, match="no pipeline is running"):
         client.classes()
+
+
+def test_the_learner_has_been_started_when_the_first_prediction_is_yielded(
+    bundle, state, camera, client, monkeypatch
+):
+    monkeypatch.setattr("owcl_stream.services.supervisor.supervisor._START_DELAY_S", 1000)
+    with running(State(state), bundle, "cpu", [SourceSpec(camera.address)]) as supervisor:
+        next(supervisor.predictions())
+        assert client.classes() == []

@@ -64,6 +64,8 @@ class Supervisor:
             if isinstance(event, Prediction):
                 if not self.last_prediction_at:  # inference is ready, so start the others now
                     self.start_all()
+                    for child in self.children:  # the caller's next step may wait for the learner
+                        child.poll()
                 self.last_prediction_at[event.source] = time.monotonic()
                 for writer in self.writers:
                     writer.write(event)
