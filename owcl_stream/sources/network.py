@@ -40,7 +40,9 @@ class NetworkSource:
             self._trust.context()  # raises if the file cannot be used
         if scheme == "rtsps" and av.library_versions["libavformat"][0] < _MIN_LIBAVFORMAT_FOR_RTSPS:
             cause = f"PyAV {av.__version__} cannot verify {self.name}"
-            raise OwclError(cause, "install av>=16", "missing_dependency")
+            raise OwclError(
+                cause, "install PyAV's wheel, or build it with FFmpeg 8", "missing_dependency"
+            )
 
     def frames(self) -> Iterator[Frame | Damaged]:
         stream: rtsp.RtspStream | HttpStream
