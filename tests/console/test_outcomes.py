@@ -157,6 +157,7 @@ def test_many_classes_can_be_searched_and_sorted_and_keep_their_place(robot, vis
     expect(page.locator(".pill", has_text="Checking")).to_have_count(0)
     expect(page.locator(".class").first).to_contain_text("Confused with")
 
+    expect(page.get_by_text("The cameras are not running")).to_be_attached()  # it moves the list
     names.last.scroll_into_view_if_needed()
     place = page.evaluate("scrollY")
     names.last.tap()
